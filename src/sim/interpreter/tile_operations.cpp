@@ -121,8 +121,12 @@ Runner compile(const ir::Reduce& reduce, Context& context) {
     };
     std::vector<Value> results(lines.count);
     for (std::int64_t line = 0; line < lines.count; ++line) {
-      Value& result = results[line] = values[lines.index(line, 0)];
-      for (int i = 1; i < lines.length; ++i) result = combine(reduce.op, dtype, result, values[lines.index(line, i)]);
+      const auto at = [&](int i) -> Value& { return values[lines.index(line, i)]; };
+      // In pairs: one chain along a long row would round far worse than a GPU's threads do.
+      for (int gap = 1; gap < lines.length; gap *= 2) {
+        for (int i = 0; i + gap < lines.length; i += 2 * gap) at(i) = combine(reduce.op, dtype, at(i), at(i + gap));
+      }
+      results[line] = at(0);
     }
     if (reduce.cluster) {
       const Lockstep::Shares& shares = context.lockstep().gather(reduce, std::move(results), where);
