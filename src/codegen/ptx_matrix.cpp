@@ -30,10 +30,11 @@ std::string print_call(Context& context, const thread::LoadMatrix& load) {
 }
 
 std::string print_call(Context& context, const thread::StoreMatrix& store) {
-  return context.prelude.call(
-      mnemonic(fmt::format("stmatrix.sync.aligned.m8n8.x{}.shared.b16", store.matrices), "[$row], $source",
-               {address_operand(context, "row", store.row),
-                registers_operand(context, Role::input, "source", store.source, store.matrices * word_bytes)}));
+  return context.prelude.call(mnemonic(
+      fmt::format("stmatrix.sync.aligned.m8n8.x{}{}.shared.b16", store.matrices, store.transpose ? ".trans" : ""),
+      "[$row], $source",
+      {address_operand(context, "row", store.row),
+       registers_operand(context, Role::input, "source", store.source, store.matrices * word_bytes)}));
 }
 
 std::string print_call(Context& context, const thread::Mma& mma) {

@@ -25,7 +25,9 @@ std::optional<MemoryAccess> memory_access_of(const thread::Stmt& stmt) {
           [&](const thread::WriteVector& write) { return plain(store, "st", write.target, write.bytes, write.guard); },
           [&](const thread::Atomic& update) { return plain(atomic, "atom", update.target, 0, update.guard); },
           [&](const thread::LoadMatrix& read) { return matrices("ldmatrix", read.matrices, read.transpose, read.row); },
-          [&](const thread::StoreMatrix& write) { return matrices("stmatrix", write.matrices, false, write.row); },
+          [&](const thread::StoreMatrix& write) {
+            return matrices("stmatrix", write.matrices, write.transpose, write.row);
+          },
           [](const thread::AsyncCopy& copy) -> Found {
             return MemoryAccess{async_copy, "cp.async", copy.target, copy.bytes};
           },

@@ -48,8 +48,9 @@ class OperationReader {
   void describe(const TensorGemm& product) {
     const Gemm& gemm = product.gemm;
     const auto [m, n, k] = passes::shape_of(gemm);
-    const auto [rows, columns, replicas] = product.warps;
-    say(Kind::operation, "{} {} {} @ {}: {}x{}x{} on tensor cores; {}x{} warps take {}x{} each{}", gemm.c.buffer->name,
+    const auto [rows, columns, replicas, transposed] = product.warps;
+    say(Kind::operation, "{}{} {} {} @ {}: {}x{}x{} on tensor cores; {}x{} warps take {}x{} each{}",
+        transposed ? "the transpose of " : "", gemm.c.buffer->name,
         is_true(gemm.clear) ? "=" : "+=", gemm.a.buffer->name, gemm.b.buffer->name, m, n, k, rows, columns, m / rows,
         n / columns,
         replicas > 1
@@ -91,8 +92,10 @@ class OperationReader {
   }
 
   void describe(const BulkStore& store) {
+    const std::string_view panels =
+        store.in_strips ? "the warps send strips of rows together" : "each warp sends its own panels";
     say(Kind::operation, "copy {}: {}{}", passes::describe(store.copy),
-        store.scratch ? "each warp sends its own panels, through " + store.scratch->name : "one thread sends the tile",
+        store.scratch ? fmt::format("{}, through {}", panels, store.scratch->name) : "one thread sends the tile",
         store.lingers ? ", and they drain while the block moves on" : "");
   }
 

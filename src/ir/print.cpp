@@ -154,7 +154,8 @@ class Printer : public ExprPrinter {
 
   void print(const TensorGemm& product) {
     print(product.gemm);
-    put(" warps ", product.warps.rows, "x", product.warps.columns, "x", product.warps.replicas);
+    put(" warps ", product.warps.rows, "x", product.warps.columns, "x", product.warps.replicas,
+        flag(product.warps.transposed, " transposed"));
     put(product.wgmma_width != 0 ? fmt::format(" wgmma n{}", product.wgmma_width) : " mma");
   }
 
@@ -179,7 +180,7 @@ class Printer : public ExprPrinter {
     put("bulk_");
     print(store.copy);
     if (store.scratch) put(" through ", store.scratch);
-    put(flag(store.repeats, " repeats"), flag(store.lingers, " lingers"));
+    put(flag(store.repeats, " repeats"), flag(store.lingers, " lingers"), flag(store.in_strips, " in strips"));
   }
 
   void print(const RingLoad& load) {

@@ -9,6 +9,7 @@
 namespace tilejit::ir {
 
 /// A product on tensor cores. c, and a if it is a fragment, are whole and laid out for `warps`; b is shared.
+/// If `warps` is transposed, so is the product of a and b on its way into c.
 struct TensorGemm {
   Gemm gemm;
   layout::WarpGrid warps;
@@ -80,6 +81,9 @@ struct BulkStore {
   Buffer scratch;
   bool repeats = false;  ///< A later trip may write the same elements, so this one must land first.
   bool lingers = false;  ///< `scratch` is its alone, so the last panels may drain while the block moves on.
+  /// A warp has only 16 neighbours in a row of a transposed accumulator. So `scratch` holds strips of whole rows, which
+  /// the warps fill together, and barriers stand inside.
+  bool in_strips = false;
 };
 
 /// Slots that the producer fills with TMA and the consumers hand back, in order. Each tile's first dimension is the

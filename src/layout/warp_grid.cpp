@@ -1,5 +1,7 @@
 #include "layout/warp_grid.hpp"
 
+#include <array>
+
 namespace tilejit::layout {
 namespace {
 
@@ -25,7 +27,10 @@ FragmentLayout operand_layout(int m, int n, int run, const WarpGrid& warps, bool
 
 }  // namespace
 
-FragmentLayout accumulator_layout(int m, int n, const WarpGrid& warps) { return operand_layout(m, n, 2, warps, true); }
+FragmentLayout accumulator_layout(int m, int n, const WarpGrid& warps) {
+  const FragmentLayout product = operand_layout(m, n, 2, warps, true);
+  return warps.transposed ? project(product, std::array{column, row}) : product;
+}
 
 FragmentLayout left_operand_layout(int m, int k, int element_bytes, const WarpGrid& warps) {
   return operand_layout(m, k, 4 / element_bytes, warps, false);
@@ -59,10 +64,13 @@ std::vector<WarpGrid> warp_grids(int m, int n, int warps) {
 
 std::optional<WarpGrid> warp_grid_of(const FragmentLayout& layout) {
   if (layout.shape.size() != 2) return std::nullopt;
-  const int m = layout.shape[row];
-  const int n = layout.shape[column];
-  for (const WarpGrid& warps : warp_grids(m, n, slot_count(layout.threads) / warp_size)) {
-    if (accumulator_layout(m, n, warps) == layout) return warps;
+  for (const bool transposed : {false, true}) {
+    const int m = layout.shape[transposed ? column : row];
+    const int n = layout.shape[transposed ? row : column];
+    for (WarpGrid warps : warp_grids(m, n, slot_count(layout.threads) / warp_size)) {
+      warps.transposed = transposed;
+      if (accumulator_layout(m, n, warps) == layout) return warps;
+    }
   }
   return std::nullopt;
 }

@@ -16,6 +16,7 @@ struct WarpGrid {
   int rows = 1;
   int columns = 1;
   int replicas = 1;
+  bool transposed = false;  ///< The accumulator is N x M, and holds the product's transpose.
   bool operator==(const WarpGrid&) const = default;
 };
 
@@ -30,7 +31,7 @@ FragmentLayout right_operand_layout(int k, int n, int element_bytes, const WarpG
 /// Every way for this many warps to share an M x N product.
 std::vector<WarpGrid> warp_grids(int m, int n, int warps);
 
-/// The grid for which `layout` is an accumulator's, if there is one.
+/// The grid for which `layout` is an accumulator's, transposed or not, if there is one.
 std::optional<WarpGrid> warp_grid_of(const FragmentLayout& layout);
 
 }  // namespace tilejit::layout

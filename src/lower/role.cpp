@@ -89,7 +89,8 @@ class RoleLowering {
 
   void lower_node(const TensorGemm& product) {
     const Gemm& gemm = product.gemm;
-    context_.comment(fmt::format("{} += {} @ {}", gemm.c.buffer->name, gemm.a.buffer->name, gemm.b.buffer->name));
+    context_.comment(fmt::format("{}{} += {} @ {}", product.warps.transposed ? "the transpose of " : "",
+                                 gemm.c.buffer->name, gemm.a.buffer->name, gemm.b.buffer->name));
     check_inside(context_, gemm.a);
     check_inside(context_, gemm.b);
     product.wgmma_width > 0 ? lower_wgmma(context_, product) : lower_mma(context_, product);

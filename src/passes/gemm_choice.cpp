@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <tuple>
+#include <utility>
 
 #include "passes/register_budget.hpp"
 
@@ -19,11 +20,29 @@ bool have_tensor_cores(DType a, DType b, bool tf32) {
   return a == b && (a == DType::f16 || a == DType::bf16 || (a == DType::f32 && tf32));
 }
 
+enum class Instruction : std::uint8_t { multiply_add, mma, wgmma };
+
+Instruction instruction_for(const ir::Gemm& gemm, const Schedule& schedule) {
+  if (tensor_core_obstacle(gemm)) return Instruction::multiply_add;
+  const bool has_wgmma = choose_wgmma_width(gemm, choose_warp_grid(gemm, schedule, false), 0, schedule) > 0;
+  return has_wgmma ? Instruction::wgmma : Instruction::mma;
+}
+
 }  // namespace
 
 GemmShape shape_of(const ir::Gemm& gemm) {
-  const std::vector<int> c = ir::shape_of(gemm.c);
-  return {c[0], c[1], ir::shape_of(gemm.a)[gemm.transpose_a ? 0 : 1]};
+  const std::vector<int> a = ir::shape_of(gemm.a);
+  return {a[gemm.transpose_a ? 1 : 0], ir::shape_of(gemm.b)[gemm.transpose_b ? 0 : 1], a[gemm.transpose_a ? 0 : 1]};
+}
+
+ir::Gemm transposed(ir::Gemm gemm) {
+  std::swap(gemm.a, gemm.b);
+  gemm.transpose_a = !std::exchange(gemm.transpose_b, !gemm.transpose_a);
+  return gemm;
+}
+
+bool gains_by_transposing(const ir::Gemm& gemm, const Schedule& schedule) {
+  return instruction_for(transposed(gemm), schedule) > instruction_for(gemm, schedule);
 }
 
 Obstacle tensor_core_obstacle(const ir::Gemm& gemm) {

@@ -157,7 +157,8 @@ class CopySelector {
     if (source->space == Space::shared ? !schedule_.shared_layouts.at(source).swizzled : !warps) return stmt;
 
     const int element_bytes = size_of(copy.target.buffer->dtype);
-    const int warp_row_bytes = warps ? copy.target.axes.back().size / warps->columns * element_bytes : 0;
+    const int sharers = warps && !warps->transposed ? warps->columns : 1;
+    const int panel_row_bytes = warps ? copy.target.axes.back().size / sharers * element_bytes : 0;
     const std::string& name = copy.target.buffer->name;
     Obstacle obstacle = tma_obstacle(copy, copy.target, schedule_);
     if (revisited_.contains(copy.target.buffer))
@@ -168,7 +169,7 @@ class CopySelector {
     if (has_valid(copy.source)) obstacle = {"its source ends early", "put the valid count on the target"};
     if (!warps && source->dtype != copy.target.buffer->dtype) obstacle = conversion();
     if (!warps && !obstacle) obstacle = tma_obstacle(copy.source, schedule_);
-    if (warps && (warp_row_bytes % 32 != 0 || element_bytes > 4)) {
+    if (warps && (panel_row_bytes % 32 != 0 || element_bytes > 4)) {
       obstacle = {"a warp's columns make no swizzled panel",
                   "give each warp a multiple of 32 bytes of a row, in elements of at most 4 bytes"};
     }
@@ -182,22 +183,35 @@ class CopySelector {
     const Expr suits = suits_bulk_store(copy.target);
     if (warps) {
       store.lingers = in_loop ? is_true(suits) && is_on_grid(copy.target) : schedule_.kernel.persistent;
-      store.scratch = make_scratch(copy, warp_row_bytes, warps->rows, stmt.where());
+      store.in_strips = warps->transposed;
+      store.scratch = store.in_strips ? make_strips(copy, panel_row_bytes, *warps, stmt.where())
+                                      : make_panels(copy, panel_row_bytes, *warps, stmt.where());
     }
     const Stmt bulk(store, stmt.where());
     return is_true(suits) ? bulk : Stmt(If{suits, {bulk}, {stmt}}, stmt.where());
   }
 
   /// A few panels of 16 rows for each warp.
-  Buffer make_scratch(const Copy& copy, int warp_row_bytes, int warp_rows, const Location& where) {
+  Buffer make_panels(const Copy& copy, int row_bytes, const layout::WarpGrid& warps, const Location& where) {
+    const int panel_bytes = std::gcd(row_bytes, 128);
+    const int needed = shape_of(copy.source)[0] / (16 * warps.rows) * (row_bytes / panel_bytes);
+    return make_scratch(copy, {warps.rows * warps.columns, std::min(needed, allowance_.store_panels), 16}, panel_bytes,
+                        where);
+  }
+
+  /// A few strips of whole rows for each column of warps, in about the room that panels would take.
+  Buffer make_strips(const Copy& copy, int row_bytes, const layout::WarpGrid& warps, const Location& where) {
+    const int share = shape_of(copy.source)[0] / warps.columns;
+    const int rows = std::clamp(warps.rows * 16 * 128 / row_bytes / 8 * 8, 8, share);
+    const int strips = std::min(round_up(share, rows) / rows, allowance_.store_panels);
+    return make_scratch(copy, {warps.columns, strips, rows}, row_bytes, where);
+  }
+
+  Buffer make_scratch(const Copy& copy, std::vector<int> shape, int row_bytes, const Location& where) {
     const DType dtype = copy.target.buffer->dtype;
-    const int panel_bytes = std::gcd(warp_row_bytes, 128);
-    const int needed = shape_of(copy.source)[0] / (16 * warp_rows) * (warp_row_bytes / panel_bytes);
-    const int panels = std::min(needed, allowance_.store_panels);
-    const std::vector<int> shape{schedule_.kernel.threads / layout::warp_size, panels, 16,
-                                 panel_bytes / size_of(dtype)};
+    shape.push_back(row_bytes / size_of(dtype));
     Buffer scratch = make_buffer(copy.target.buffer->name + "_panels", dtype, Space::shared, shape, where);
-    schedule_.shared_layouts[scratch] = layout::paneled(shape, size_of(dtype), panel_bytes);
+    schedule_.shared_layouts[scratch] = layout::paneled(shape, size_of(dtype), std::gcd(row_bytes, 128));
     return scratch;
   }
 

@@ -39,6 +39,8 @@ class GemmSelector {
 
   void select(bool by_rows) {
     const Region result = gemm_.c;
+    is_transposed_ = should_transpose(by_rows);
+    if (is_transposed_) gemm_ = transposed(gemm_);
     if (const Obstacle obstacle = tensor_core_obstacle(gemm_); !obstacle) {
       use_tensor_cores(by_rows);
     } else {
@@ -65,6 +67,18 @@ class GemmSelector {
     Region copy = temporary(region, dtype, space, ir::shape_of(region));
     emit(plain_copy(region, copy));
     return copy;
+  }
+
+  /// The grid that the accumulator is laid out for already, if any.
+  std::optional<layout::WarpGrid> anchored_warps() const {
+    const auto known = schedule_.fragment_layouts.find(gemm_.c.buffer);
+    if (!can_accumulate_in_place() || known == schedule_.fragment_layouts.end()) return std::nullopt;
+    return layout::warp_grid_of(known->second);
+  }
+
+  bool should_transpose(bool by_rows) const {
+    if (const auto warps = anchored_warps()) return warps->transposed && !tensor_core_obstacle(transposed(gemm_));
+    return !by_rows && gemm_.policy == WarpPolicy::automatic && gains_by_transposing(gemm_, schedule_);
   }
 
   void use_own_accumulator() {
@@ -115,12 +129,10 @@ class GemmSelector {
   }
 
   layout::WarpGrid anchor_accumulator(bool by_rows) {
-    const auto known = schedule_.fragment_layouts.find(gemm_.c.buffer);
-    if (can_accumulate_in_place() && known != schedule_.fragment_layouts.end()) {
-      if (const auto warps = layout::warp_grid_of(known->second)) return *warps;
-    }
-    if (!can_accumulate_in_place() || known != schedule_.fragment_layouts.end()) use_own_accumulator();
-    const layout::WarpGrid warps = choose_warp_grid(gemm_, schedule_, by_rows);
+    if (const auto warps = anchored_warps()) return *warps;
+    if (!can_accumulate_in_place() || schedule_.fragment_layouts.contains(gemm_.c.buffer)) use_own_accumulator();
+    layout::WarpGrid warps = choose_warp_grid(gemm_, schedule_, by_rows);
+    warps.transposed = is_transposed_;
     const GemmShape shape = shape_of(gemm_);
     anchor(gemm_.c.buffer, layout::accumulator_layout(shape.m, shape.n, warps));
     return warps;
@@ -208,6 +220,7 @@ class GemmSelector {
   Gemm gemm_;
   Location where_;
   Block& out_;
+  bool is_transposed_ = false;
 };
 
 void anchor_annotations(Schedule& schedule) {

@@ -12,7 +12,9 @@ using namespace ir;
 /// A warpgroup that held the turn here would keep the others from ever arriving, or would waste it.
 bool waits_for_others(const Stmt& stmt) {
   const auto* reduce = stmt.as<FragmentReduce>();
-  return stmt.as<Barrier>() || stmt.as<GemmWait>() || stmt.as<ClusterReduce>() || (reduce && reduce->scratch);
+  const auto* store = stmt.as<BulkStore>();
+  return stmt.as<Barrier>() || stmt.as<GemmWait>() || stmt.as<ClusterReduce>() || (reduce && reduce->scratch) ||
+         (store && store->in_strips);
 }
 
 Block with_turns(Block body) {

@@ -196,6 +196,7 @@ struct StoreMatrix {
   Address row;
   Registers source;
   int matrices = 4;
+  bool transpose = false;
 };
 
 /// mma.sync m16n8 over 32 bytes of K: c (4 words) += a (4 words) @ b (2 words). The arrays' dtypes choose the form:

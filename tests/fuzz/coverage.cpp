@@ -110,12 +110,15 @@ class Collector {
     Overloaded{
         [&](const Mma& mma) { lowering("mma.sync"), form("mma.sync {} x {}", mma.a.array->dtype, mma.b.array->dtype); },
         [&](const LoadMatrix& load) { form("ldmatrix x{}{}", load.matrices, load.transpose ? " transposed" : ""); },
-        [&](const StoreMatrix& store) { lowering("stmatrix"), form("stmatrix x{}", store.matrices); },
+        [&](const StoreMatrix& store) {
+          lowering("stmatrix"), form("stmatrix x{}{}", store.matrices, store.transpose ? " transposed" : "");
+        },
         [&](const AsyncCopy& copy) { lowering("cp.async"), form("cp.async {:2} bytes", copy.bytes); },
         [&](const Declare& declare) {
           if (declare.array->name == "parts") lowering("reduction across warps");
         },
         [&](const Comment& comment) {
+          if (comment.text.starts_with("the transpose of")) lowering("gemm transposed");
           if (comment.text == "cumsum") lowering("cumsum");
           if (comment.text.starts_with("join the lanes")) lowering("running sum split over lanes");
           if (comment.text.starts_with("clear the end")) lowering("TMA load with a valid count");

@@ -9,6 +9,12 @@ constexpr int side = 64;
 int a_at(int i, int k) { return scattered(i, k) + 3; }
 int b_at(int k, int j) { return (scattered(j + 1, k) + 3) / 2; }
 
+int product_at(int i, int j) {
+  int total = 0;
+  for (int k = 0; k < side; ++k) total += a_at(i, k) * b_at(k, j);
+  return total;
+}
+
 /// Multiplies two tiles, of which a transposed one is stored as such.
 void check_product(Rig& rig, DType a_type, DType b_type, Space a_space, const T::GemmOptions& options, int swizzle) {
   rig.check_block(128, [&] {
@@ -27,11 +33,7 @@ void check_product(Rig& rig, DType a_type, DType b_type, Space a_space, const T:
     const auto c = T::alloc_fragment({side, side}, sum);
     T::clear(c);
     T::gemm(a, b, c, options);
-    T::copy(c, rig.output(shape, sum, [](int i, int j) {
-      int total = 0;
-      for (int k = 0; k < side; ++k) total += a_at(i, k) * b_at(k, j);
-      return total;
-    }));
+    T::copy(c, rig.output(shape, sum, product_at));
   });
 }
 
@@ -61,6 +63,23 @@ TEST_CASE("tensor cores multiply every pair of types from shared memory and from
   const Space space = GENERATE(from_range(both_spaces));
   CAPTURE(name_of(a), name_of(b), space);
   check_product(rig, a, b, space, {.transpose_b = true, .tf32 = a == T::f32}, 64);
+}
+
+TEST_CASE("a product whose rows fill no band is made as its transpose") {
+  Rig rig;
+  const auto [rows, columns, threads] =
+      GENERATE(table<int, int, int>({{8, 64, 128}, {40, 128, 256}, {88, 64, 128}, {24, 16, 32}}));
+  const DType out = GENERATE(T::f16, T::f32);
+  const bool through_shared = GENERATE(false, true);
+  CAPTURE(rows, columns, name_of(out), through_shared);
+  rig.check_block(threads, [&, rows = rows, columns = columns] {
+    const auto a = loaded(Space::shared, rig.input({rows, side}, T::f16, a_at), {rows, side});
+    const auto b = loaded(Space::shared, rig.input({side, columns}, T::f16, b_at), {side, columns});
+    const auto c = T::alloc_fragment({rows, columns}, T::f32), kept = T::alloc_shared({rows, columns}, out);
+    T::gemm(a, b, c, {.clear_accum = true});
+    if (through_shared) T::copy(c, kept);
+    T::copy(through_shared ? kept : c, rig.output({rows, columns}, out, product_at));
+  });
 }
 
 }  // namespace tilejit::test

@@ -169,6 +169,9 @@ TEST_CASE("every warp grid covers its operands and is recognised again") {
   for (const WarpGrid& grid : grids) {
     check_covers(accumulator_layout(m, n, grid), warps * warp_size);
     CHECK(warp_grid_of(accumulator_layout(m, n, grid)) == grid);
+    const WarpGrid turned{grid.rows, grid.columns, grid.replicas, true};
+    CHECK(accumulator_layout(m, n, turned).shape == std::vector{n, m});
+    CHECK(warp_grid_of(accumulator_layout(m, n, turned)) == turned);
     for (const int bytes : {1, 2, 4}) check_covers(left_operand_layout(m, 32 / bytes, bytes, grid), warps * warp_size);
     if (grid.columns == 1 && n % 16 == 0) CHECK(left_operand_layout(m, n, 2, grid) == accumulator_layout(m, n, grid));
   }

@@ -68,7 +68,7 @@ void assemble(const thread::LoadMatrix& load, Assembler& assembler) {
 
 void assemble(const thread::StoreMatrix& store, Assembler& assembler) {
   assembler.begin("stmatrix", Assembler::Needs::sm_90);
-  emit_matrix_move(store.row, Mode::write, store.source, store.matrices, false, assembler);
+  emit_matrix_move(store.row, Mode::write, store.source, store.matrices, store.transpose, assembler);
 }
 
 void assemble(const thread::Mma& mma, Assembler& assembler) {

@@ -28,7 +28,8 @@ Generator::Product Generator::plan_product(const Shape& shape, bool floats) {
   } else if (quirk(15)) {
     b = floats ? choose_.pick({T::bf16, T::f32, T::f64}) : T::i8;
   }
-  const bool is_odd = shape[0] % 16 != 0 || shape[1] % 8 != 0 || (!floats && size_of(a) > 1) || quirk(20);
+  const bool is_odd = shape[0] % 8 != 0 || shape[1] % 8 != 0 || shape[0] % 16 + shape[1] % 16 == 16 ||
+                      (!floats && size_of(a) > 1) || quirk(20);
   const int depth = is_odd ? choose_.pick({1, 2, 3, 8, 12}) : choose_.pick({1, 1, 2, 2, 3, 4, 4, 8}) * 32 / size_of(a);
   const bool transpose_a = choose_.one_in(4);
   const bool transpose_b = size_of(a) == 2 ? choose_.one_in(2) : !quirk(3);

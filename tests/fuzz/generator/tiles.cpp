@@ -37,7 +37,7 @@ Shape Generator::matrix_shape() {
   const int rows = choose_.one_in(tidiness_ > 1 ? 4 : 2) ? other : for_warpgroups;
   int columns = choose_.pick({8, 16, 16, 24, 32, 32, 32, 40, 48, 64, 64, 64, 88, 96, 128, 128, 256});
   while (rows * columns > max_registers * threads_ || rows * columns > 192 * 96) columns = round_up(columns / 2, 8);
-  return {rows, columns};
+  return choose_.one_in(6) ? Shape{columns, rows} : Shape{rows, columns};
 }
 
 Generator::Wish Generator::any_wish(const Shape& shape, double limit) {
