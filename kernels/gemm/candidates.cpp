@@ -1,5 +1,6 @@
 #include "gemm/candidates.hpp"
 
+#include <functional>
 #include <map>
 
 #include "gemm/cost_model.hpp"
@@ -9,6 +10,10 @@ namespace tilejit::kernels {
 namespace {
 
 constexpr int max_splits = 64;
+
+bool has_whole_bands(const GemmTuning& tuning) {
+  return tuning.tile_m % GemmTiling::warpgroup_rows == 0 || tuning.tile_n % GemmTiling::warpgroup_rows == 0;
+}
 
 void check_ranges(std::string_view operation, const GemmProblem& problem, const GpuTraits& gpu,
                   const GemmTuning& given) {
@@ -21,7 +26,7 @@ void check_ranges(std::string_view operation, const GemmProblem& problem, const 
     require(false, operation, name, value, multiple + "from 0 to " + std::to_string(most));
   };
   const bool grouped = problem.form == GemmForm::grouped;
-  check("tile_m", given.tile_m, 64, 256);
+  check("tile_m", given.tile_m, 8, 256);
   check("tile_n", given.tile_n, 16, 256 / problem.weights());
   check("tile_k", given.tile_k, problem.promotes() ? scale_block : 32 / size_of(problem.a_dtype),
         problem.promotes() ? scale_block : 256);
@@ -30,32 +35,35 @@ void check_ranges(std::string_view operation, const GemmProblem& problem, const 
   check("cluster_m", given.cluster_m, 1, grouped ? 1 : 8);
   check("cluster_n", given.cluster_n, 1, given.cluster_m > 1 ? 1 : 8);
   check("teams", given.teams, 1, 2);
+  require(has_whole_bands(given), operation, "tile_n", given.tile_n, "a multiple of 64 unless tile_m is one");
   require(problem.scaling != GemmScaling::block || given.tile_n == 0 || 256 % given.tile_n == 0, operation, "tile_n",
           given.tile_n, "a power of two with block scales");
 }
 
 /// As many as fit beside the stores' panels and the tiles that the compiler converts operands in.
-int stages_that_fit(const GemmTiling& tiling, const GpuTraits& gpu) {
+int stages_that_fit(const GemmTiling& tiling) {
   const GemmProblem& problem = tiling.problem;
-  constexpr int most = 8, barrier_bytes = 1024, panel_bytes_per_thread = 64;
+  const GpuTraits& gpu = tiling.gpu;
+  constexpr int barrier_bytes = 1024, panel_bytes_per_thread = 64;
   int taken = barrier_bytes + tiling.column_bytes();
   if (problem.turns_operands()) taken += tiling.stage_bytes() * tiling.teams;
   if (problem.is_fp8() && !is_hopper(gpu)) taken += 2 * tiling.stage_bytes();
   const auto beside = [&](int panels) {
     return (gpu.shared_bytes - taken - panels * tiling.threads() * panel_bytes_per_thread) / tiling.stage_bytes();
   };
-  // A fourth stage is worth more than a second panel.
-  const int stages = is_hopper(gpu) ? std::max(beside(2), std::min(beside(1), 4)) : beside(0);
-  return std::clamp(stages, 1, is_hopper(gpu) ? most : most / 2);
+  if (!is_hopper(gpu)) return std::clamp(beside(0), 1, 4);
+  // A fourth stage is worth more than a second panel, and so is any where a block stores only once.
+  const int stages = tiling.share_of_sms() <= 1 ? beside(1) : std::max(beside(2), std::min(beside(1), 4));
+  // Only a few blocks need more than eight to keep the DRAM busy.
+  return std::clamp(stages, 1, tiling.share_of_sms() < 0.33 ? 12 : 8);
 }
 
-/// Twice the output in f32, or 32 MiB where that is more. The last bucket of a dynamic M has no end.
+/// Twice the output in f32, or 32 MiB where that is more.
 bool workspace_is_allowed(const GemmTiling& tiling) {
   const GemmProblem& problem = tiling.problem;
   const double columns = static_cast<double>(tiling.splits) * tiling.partial_columns();
   if (tiling.splits == 1 || columns <= 2.0 * problem.n) return true;
-  return !(problem.dynamic_m && problem.m >= largest_m_bucket) &&
-         columns * problem.m * problem.planes() * 4 <= 32 << 20;
+  return !problem.has_unbounded_rows() && columns * problem.m * problem.planes() * 4 <= 32 << 20;
 }
 
 bool fits_in_registers(const GemmTiling& tiling) {
@@ -66,8 +74,8 @@ bool fits_in_registers(const GemmTiling& tiling) {
 int epilogue_registers(const GemmTiling& tiling) {
   const GemmProblem& problem = tiling.problem;
   const bool is_team = tiling.teams > 1;
-  const int row_scales = problem.scaling == GemmScaling::row ? 4 * tiling.tile_m / tiling.threads() : 0;
-  const int for_vectors = tiling.column_bytes() / 16 + row_scales;
+  const int rows = tiling.is_transposed() ? tiling.tile_m / 4 : 4 * tiling.tile_m / tiling.threads();
+  const int for_vectors = tiling.column_bytes() / 16 + (problem.scaling == GemmScaling::row ? rows : 0);
   const int for_heavy_epilogue = is_team ? 64 + 8 * size_of(problem.out_dtype) : tiling.sum_registers() > 128 ? 48 : 32;
   // Each of their elements has an address and a guard of its own.
   const int odd_tensors = problem.has_odd_output() ? 1 + (problem.residual ? 2 : 0) : 0;
@@ -76,13 +84,25 @@ int epilogue_registers(const GemmTiling& tiling) {
          for_heavy_epilogue * ((problem.has_light_epilogue() ? 0 : 1) + odd_tensors);
 }
 
+/// A thread of a transposed tile has many rows, and no two neighbours in any. That suits only what TMA moves.
+bool transposes_well(const GemmTiling& tiling) {
+  const GemmProblem& problem = tiling.problem;
+  const bool moves_elements = problem.residual || problem.own_epilogue || problem.has_odd_output() ||
+                              problem.scaling == GemmScaling::block || problem.form == GemmForm::grouped;
+  const bool has_instruction = problem.a_dtype != DType::i8 || tiling.tile_m <= 24 || tiling.tile_m % 16 == 0;
+  return is_hopper(tiling.gpu) && !problem.transpose_a && has_instruction &&
+         tiling.tile_m % (8 * tiling.cluster_n) == 0 && (!moves_elements || tiling.sum_registers() <= 16);
+}
+
 /// Leaves out what can run, but would spill or lose a fast instruction.
-bool is_promising(const GemmTiling& tiling, const GpuTraits& gpu) {
+bool is_promising(const GemmTiling& tiling) {
   const GemmProblem& problem = tiling.problem;
   const bool splits_evenly =
       tiling.splits == 1 || std::int64_t{tiling.steps()} * (tiling.splits - 1) * tiling.tile_k < problem.k;
   if (!splits_evenly || !workspace_is_allowed(tiling)) return false;
-  if (!is_hopper(gpu)) return tiling.tile_n % 32 == 0 && tiling.tile_m != 192 && tiling.accumulator_registers() <= 128;
+  if (tiling.is_transposed() && !transposes_well(tiling)) return false;
+  if (!is_hopper(tiling.gpu))
+    return tiling.tile_n % 32 == 0 && tiling.tile_m != 192 && tiling.accumulator_registers() <= 128;
 
   // Threads that load or transpose operands themselves need all the help that they can get.
   const bool is_fed = !problem.turns_operands() && !problem.has_odd_operands();
@@ -123,8 +143,13 @@ std::vector<GemmTuning> combinations(const GemmProblem& problem, const GpuTraits
   for (int width = 256 / problem.weights(); width > 0; width -= 16) {
     if (problem.scaling != GemmScaling::block || 256 % width == 0) widths.push_back(width);
   }
-  vary(&GemmTuning::tile_m, {128, 256, 192, 64});
+  std::vector<int> heights{128, 256, 192, 64};
+  for (int height = 8; height < std::min(problem.m + 16, 256); height += 8) {
+    if (height % GemmTiling::warpgroup_rows != 0) heights.push_back(height);
+  }
+  vary(&GemmTuning::tile_m, heights);
   vary(&GemmTuning::tile_n, widths);
+  std::erase_if(all, std::not_fn(has_whole_bands));
   vary(&GemmTuning::tile_k,
        problem.promotes() ? std::vector{scale_block} : std::vector{depth, is_hopper(gpu) ? 2 * depth : depth / 2});
   vary(&GemmTuning::splits, one_unless(!grouped, {1, 2, 3, 4, 5, 6, 8, 11, 16, 22, 32, max_splits}));
@@ -143,13 +168,13 @@ std::vector<GemmTuning> ranked_tunings(std::string_view operation, const GemmPro
   // The others are for a caller whose settings leave nothing promising.
   std::multimap<double, GemmTuning> promising, others;
   for (const GemmTuning& tuning : combinations(problem, gpu, given)) {
-    GemmTiling tiling{tuning, problem};
+    GemmTiling tiling{tuning, problem, gpu};
     if (!fits_in_registers(tiling) || (given.splits == 0 && !workspace_is_allowed(tiling))) continue;
-    const int fitting = stages_that_fit(tiling, gpu), stages = tuned_or(given.stages, fitting);
+    const int fitting = stages_that_fit(tiling), stages = tuned_or(given.stages, fitting);
     tiling.stages = std::min(stages, fitting);
-    const bool is_good = is_promising(tiling, gpu);
+    const bool is_good = is_promising(tiling);
     if (!is_good && !promising.empty()) continue;
-    (is_good ? promising : others).emplace(predicted_microseconds(tiling, gpu), tiling)->second.stages = stages;
+    (is_good ? promising : others).emplace(predicted_microseconds(tiling), tiling)->second.stages = stages;
   }
   std::vector<GemmTuning> ranked;
   for (const auto& [time, tuning] : promising.empty() ? others : promising) ranked.push_back(tuning);

@@ -13,38 +13,42 @@ constexpr double shared_rate = 128;   // bytes that the tensor cores read
 constexpr double special_rate = 16;   // tanh and the like
 
 // These are fitted to measurements on an H100.
-constexpr double launch_clocks = 7000;       // from the launch to the first product, and after the last store
-constexpr double dram_rate = 1480;           // bytes, for the whole GPU
-constexpr double idle_dram_share = 0.08;     // of that, lost for the share of SMs that have no tile
-constexpr double fetch_clocks = 23;          // for each sum of a thread: the epilogue's code first comes from DRAM
-constexpr double load_rate = 76;             // bytes that one SM takes in
-constexpr double outside_rate = 25;          // and zeros, for rows outside the tensor
-constexpr double box_clocks = 47;            // the least that one TMA load takes
-constexpr double load_latency = 1800;        // what the stages must cover
-constexpr double step_overhead = 60;         // barriers, where the products are too short to hide them
-constexpr double narrow_panel_factor = 1.2;  // for shared rows that aren't multiples of 128 bytes
-constexpr double few_stages_factor = 1.04;   // fewer than four don't cover every miss in L2
-constexpr double shared_power = 0.2;         // the GPU is limited by its power: clocks lost for each clock of reading
-constexpr double line_rate = 42;             // whole lines of 128 bytes that L2 serves, for the whole GPU
-constexpr double part_line_rate = 35;        // and rows that straddle two lines, or fill only part of one
-constexpr double unmerged_share = 0.42;      // of the requests for lines that neighbouring SMs also ask for
-constexpr double unhidden_share = 0.077;     // of a tile's own time, where it waits for L2
-constexpr double cluster_clocks = 1000;      // starting and ending together
-constexpr double tile_overhead = 490;        // the tensor cores run dry at the end of a tile
-constexpr double turn_clocks = 160;          // and for less long where another team takes over
-constexpr double store_rate = 20;            // bytes that one SM sends out
-constexpr double panel_clocks = 160;         // for each TMA store of a warp
-constexpr double odd_row_factor = 5;         // for rows that TMA can't take
-constexpr double promotion_factor = 0.25;    // clocks for each column that a band of rows promotes
-constexpr double split_clocks = 7400;        // the second kernel
-constexpr double partial_rate = 1500;        // bytes that it reads
+constexpr double launch_clocks = 6400;        // from the launch to the first product, and after the last store
+constexpr double dram_rate = 1550;            // bytes, for the whole GPU
+constexpr double idle_dram_share = 0.057;     // of that, lost for the share of SMs that have no tile
+constexpr double displaced_bytes = 3.2e7;     // what L2 holds, and writes back to make room for an operand that stays
+constexpr double displaced_share = 0.44;      // of that, the writes that compete with the reads
+constexpr double fetch_clocks = 14;           // for each sum of a thread: the epilogue's code first comes from DRAM
+constexpr double load_rate = 70;              // bytes that one SM takes in
+constexpr double outside_rate = 39;           // and zeros, for rows outside the tensor
+constexpr double box_clocks = 43;             // the least that one TMA load takes
+constexpr double load_latency = 1900;         // what the stages must cover
+constexpr double step_overhead = 33;          // barriers, where the products are too short to hide them
+constexpr double narrow_panel_factor = 1.21;  // for shared rows that aren't multiples of 128 bytes
+constexpr double few_stages_factor = 1.05;    // fewer than four don't cover every miss in L2
+constexpr double shared_power = 0.1;          // the GPU is limited by its power: clocks lost for each clock of reading
+constexpr double line_rate = 42;              // whole lines of 128 bytes that L2 serves, for the whole GPU
+constexpr double part_line_rate = 34;         // and rows that straddle two lines, or fill only part of one
+constexpr double unmerged_share = 0.48;       // of the requests for lines that neighbouring SMs also ask for
+constexpr double neighbourhood = 10;          // SMs whose requests can merge
+constexpr double unhidden_share = 0.11;       // of a tile's own time, where it waits for L2
+constexpr double cluster_clocks = 1100;       // starting and ending together
+constexpr double tile_overhead = 410;         // the tensor cores run dry at the end of a tile
+constexpr double turn_clocks = 160;           // and for less long where another team takes over
+constexpr double store_rate = 16;             // bytes that one SM sends out
+constexpr double panel_clocks = 120;          // for each TMA store of a warp
+constexpr double strip_clocks = 180;          // and for each strip of a transposed tile
+constexpr double odd_row_factor = 5;          // for rows that TMA can't take
+constexpr double promotion_factor = 0.25;     // clocks for each column that a band of rows promotes
+constexpr double split_clocks = 7500;         // the second kernel
+constexpr double partial_rate = 1600;         // bytes that it reads
 
 /// Like the larger of the two, but work that overlaps never does so perfectly.
 double overlapped(double a, double b) { return std::sqrt(std::sqrt(a * a * a * a + b * b * b * b)); }
 
 class Model {
  public:
-  Model(const GemmTiling& tiling, const GpuTraits& gpu, double rows) : tiling_(tiling), gpu_(gpu), rows_(rows) {}
+  Model(const GemmTiling& tiling, double rows) : tiling_(tiling), rows_(rows) {}
 
   double clocks() const {
     const double tiles =
@@ -81,10 +85,10 @@ class Model {
     return whole_clusters(std::ceil(rows_ / tiling_.tile_m), tiling_.cluster_m);
   }
 
-  /// wgmma reads `b` once for each band of 64 rows; warps with mma.sync have smaller shares.
+  /// wgmma reads the other operand once for each band; warps with mma.sync have smaller shares.
   double shared_clocks() const {
-    const int products = tiling_.width() / tiling_.product_width();
-    const double rows_read = bands_ * (products * GemmTiling::warpgroup_rows + tiling_.width());
+    const int products = tiling_.is_transposed() ? 1 : tiling_.width() / tiling_.product_width();
+    const double rows_read = bands_ * (products * GemmTiling::warpgroup_rows + tiling_.band_length());
     return rows_read * depth_bytes_ / shared_rate * (is_hopper(gpu_) ? 1 : 2);
   }
 
@@ -114,7 +118,7 @@ class Model {
   double step_clocks() const {
     double tensor = depth_bytes_ * tiling_.tile_m * tiling_.width() / tensor_rate * (is_hopper(gpu_) ? 1 : 2);
     const bool is_alone = tiling_.threads() == GemmTiling::warpgroup_threads;
-    if (problem_.promotes()) tensor += bands_ * tiling_.width() * promotion_factor * (is_alone ? 4 : 1);
+    if (problem_.promotes()) tensor += bands_ * tiling_.band_length() * promotion_factor * (is_alone ? 4 : 1);
     const bool has_narrow_panels = !problem_.transpose_b && tiling_.width() * element_bytes_ % 128 != 0;
     const double products = std::max(tensor, shared_clocks()), arrival = arrival_clocks();
     const double slowest = tiling_.stages == 1
@@ -136,12 +140,13 @@ class Model {
   /// What one tile takes of L2's time. Only here does a cluster help.
   double l2_clocks() const {
     const bool a_is_common = tiling_.rows_first();
-    const double a =
-        std::min<double>(tiling_.tile_m, rows_) / tiling_.cluster_n *
-        line_clocks(problem_.transpose_a ? problem_.m : problem_.k, a_is_common ? tiling_.column_tiles() : 1);
+    const double in_row = tiling_.column_tiles(), in_column = row_tiles() / (grouped_ ? matrices() : 1);
+    const double a = std::min<double>(tiling_.tile_m, rows_) / tiling_.cluster_n *
+                     line_clocks(problem_.transpose_a ? problem_.m : problem_.k,
+                                 a_is_common ? in_row : std::min(in_row, neighbourhood / in_column));
     const double b = static_cast<double>(tiling_.width()) / tiling_.cluster_m *
                      line_clocks(problem_.transpose_b ? problem_.k : problem_.n,
-                                 a_is_common ? 1 : row_tiles() / (grouped_ ? matrices() : 1));
+                                 a_is_common ? std::min(in_column, neighbourhood / in_row) : in_column);
     const double stores =
         std::min<double>(tiling_.tile_m, rows_) * panels() / (row_bytes() % 128 == 0 ? line_rate : part_line_rate);
     return tiling_.steps() * (a + b) * depth_bytes_ / 128 + stores;
@@ -153,10 +158,15 @@ class Model {
   }
   int panels() const { return row_bytes() / std::gcd(row_bytes(), 128); }
 
+  double waits_for_stores() const {
+    if (!tiling_.is_transposed()) return panels() * panel_clocks;
+    return std::ceil(tiling_.tile_m * row_bytes() / (64.0 * tiling_.threads())) * strip_clocks;
+  }
+
   double epilogue_clocks() const {
     const double moving = tiling_.tile_m * row_bytes() / store_rate;
     const bool is_odd = tiling_.splits == 1 && problem_.has_odd_output();
-    const double storing = tile_overhead + (is_odd ? moving * odd_row_factor : moving + panels() * panel_clocks);
+    const double storing = tile_overhead + (is_odd ? moving * odd_row_factor : moving + waits_for_stores());
     if (tiling_.splits > 1) return storing;
     const int specials = (problem_.activation > GemmActivation::relu ? 1 : 0) + (problem_.own_epilogue ? 1 : 0);
     return storing + specials * tiling_.tile_m * tiling_.tile_n / special_rate + (problem_.residual ? moving : 0);
@@ -164,7 +174,9 @@ class Model {
 
   double dram_bytes() const {
     const double rows = rows_ * problem_.planes(), columns = matrices() * problem_.n * problem_.weights();
+    const double kept = (tiling_.streams_a() ? 0 : rows) + (tiling_.streams_b() ? 0 : columns);
     return (rows + columns) * problem_.k * element_bytes_ +
+           std::min(kept * problem_.k * element_bytes_, displaced_bytes) * displaced_share +
            rows * problem_.n * size_of(problem_.out_dtype) * (problem_.residual ? 2 : 1);
   }
 
@@ -174,21 +186,21 @@ class Model {
   }
 
   const GemmTiling& tiling_;
-  const GpuTraits& gpu_;
   const double rows_;
+  const GpuTraits& gpu_ = tiling_.gpu;
   const GemmProblem& problem_ = tiling_.problem;
   const bool grouped_ = problem_.form == GemmForm::grouped;
   const int cluster_ = tiling_.cluster();
-  const int bands_ = tiling_.tile_m / GemmTiling::warpgroup_rows;
+  const int bands_ = tiling_.bands();
   const int element_bytes_ = size_of(problem_.a_dtype);
   const double depth_bytes_ = tiling_.tile_k * element_bytes_;
 };
 
 }  // namespace
 
-double predicted_microseconds(const GemmTiling& tiling, const GpuTraits& gpu) {
+double predicted_microseconds(const GemmTiling& tiling) {
   const int top = tiling.problem.m;
-  const auto at = [&](double rows) { return Model(tiling, gpu, rows).clocks() / clocks_per_microsecond; };
+  const auto at = [&](double rows) { return Model(tiling, rows).clocks() / clocks_per_microsecond; };
   if (!tiling.problem.dynamic_m) return at(top);
   // The first bucket serves decoding, where a few rows are usual. In the others, the round top is.
   if (top == smallest_m_bucket) return (at(top) + at(16) + at(4) + at(1)) / 4;

@@ -4,10 +4,7 @@
 
 namespace tilejit::kernels {
 
-/// Whether the GPU has wgmma and TMA.
-inline bool is_hopper(const GpuTraits& gpu) { return gpu.capability == 90; }
-
 /// With cold caches. For a dynamic M, the mean over its bucket.
-double predicted_microseconds(const GemmTiling& tiling, const GpuTraits& gpu);
+double predicted_microseconds(const GemmTiling& tiling);
 
 }  // namespace tilejit::kernels

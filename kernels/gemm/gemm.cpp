@@ -63,8 +63,8 @@ Jit make_jit(const std::string& name, MakeGemmEpilogue make_epilogue) {
     const GemmEpilogue own = make_epilogue({operands.batch, operands.m, operands.n, operands.k});
     problem.own_epilogue = static_cast<bool>(own);
     const GemmTuning given{tile_m, tile_n, tile_k, stages, splits, cluster_m, cluster_n, teams};
-    const GemmTuning best = ranked_tunings(name, problem, {capability, sm_count, shared_bytes}, given).front();
-    trace_gemm({best, problem}, operands, own);
+    const GpuTraits gpu{capability, sm_count, shared_bytes};
+    trace_gemm({ranked_tunings(name, problem, gpu, given).front(), problem, gpu}, operands, own);
   };
   return registered(Jit(name, std::move(trace), declarations()));
 }

@@ -88,7 +88,7 @@ class Product {
 
   void compute(const TilePlace& place) const {
     const T::Tile result = T::alloc_fragment({tiling_.tile_m, tiling_.tile_n}, problem_.out_dtype, "result");
-    if (problem_.gated) lay_out_by_rows(result);
+    if (problem_.gated) lay_out_in_bands(result);
     const TileEpilogue epilogue(problem_, operands_, own_, place, result);
     const T::Tile sum = multiply(place, 0);
     epilogue.store([&](int weight, const T::Expr& i, const T::Expr& j) { return sum(i, j + weight * tiling_.tile_n); },
@@ -101,7 +101,7 @@ class Product {
     const T::Tile a = alloc_factor(rows, problem_.transpose_a, problem_.a_dtype, "a_tile");
     const T::Tile b = alloc_factor(width, !problem_.transpose_b, problem_.b_dtype, "b_tile");
     T::Tile sum = T::alloc_fragment({rows, width}, problem_.sum_dtype(), "sum");
-    if (is_cut_into_columns()) lay_out_by_rows(sum);
+    if (needs_layout()) lay_out_in_bands(sum);
     // A sum that the first product overwrites keeps its registers throughout the last tile's epilogue.
     const bool is_crowded = problem_.scaling == GemmScaling::row || problem_.a_dtype == DType::i8 ||
                             (tiling_.has_three_warpgroups() && problem_.activation > GemmActivation::relu);
@@ -117,7 +117,7 @@ class Product {
       for_each_piece(tiling_.side_m(), operands_.m, place.row, [&](const T::Slice& along_m, int first, int count) {
         T::copy(problem_.transpose_a ? operands_.a(place.batch, along_k, along_m)
                                      : operands_.a(place.batch, along_m, along_k),
-                part_of(a, problem_.transpose_a, first, count));
+                part_of(a, problem_.transpose_a, first, count), {.read_once = tiling_.streams_a()});
       });
       for (int weight = 0; weight < problem_.weights(); ++weight) {
         const Batched& from = operands_.weights[weight].values;
@@ -140,7 +140,7 @@ class Product {
                const T::Expr& step) const {
     const int rows = tiling_.tile_m, columns = tiling_.product_width();
     const T::Tile product = T::alloc_fragment({rows, columns}, problem_.product_dtype(), "product");
-    if (is_cut_into_columns()) lay_out_by_rows(product);
+    if (needs_layout()) lay_out_in_bands(product);
     for (int first = 0; first < tiling_.width(); first += columns) {
       T::gemm(a, columns_of(b, first, columns), product, gemm_options(true));
       if (problem_.scaling != GemmScaling::block) {
@@ -198,11 +198,14 @@ class Product {
 
   T::Expr column_tiles() const { return T::ceildiv(operands_.n, tiling_.tile_n); }
 
-  bool is_cut_into_columns() const { return problem_.gated || tiling_.product_width() != tiling_.width(); }
+  bool needs_layout() const {
+    return tiling_.is_transposed() || problem_.gated || tiling_.product_width() != tiling_.width();
+  }
 
-  /// An accumulator whose warps have whole rows. A thread then holds the same places in every range of its columns.
-  void lay_out_by_rows(const T::Tile& tile) const {
-    constexpr int row = 0, column = 1;
+  /// An accumulator whose warps take whole bands in turn. A thread then holds the same places in every range of columns
+  /// that the tile is cut into.
+  void lay_out_in_bands(const T::Tile& tile) const {
+    const int row = tiling_.is_transposed() ? 1 : 0, column = 1 - row;
     const int warps = tiling_.threads() / 32, band = 16 * warps;
     const std::vector<int> shape = tile.shape();
     T::annotate_layout(

@@ -11,12 +11,12 @@ namespace tilejit::kernels {
 inline constexpr int scale_block = 128;
 
 /// A dynamic M is rounded up to a bucket, which has one tuning. With one for each power of two, that would lose 6% on
-/// average to partly filled waves; with four, under 2%.
+/// average to partly filled waves; with four, under 2%. Where all tiles run at once, their height has to fit closely.
 inline constexpr int smallest_m_bucket = 64, largest_m_bucket = 8192;
 
 /// The distance from the bucket of this M to the one before it.
 constexpr int m_bucket_width(int m) {
-  return std::max(smallest_m_bucket, static_cast<int>(std::bit_ceil(static_cast<unsigned>(m))) / 8);
+  return m <= 1024 ? smallest_m_bucket : static_cast<int>(std::bit_ceil(static_cast<unsigned>(m))) / 8;
 }
 
 enum class GemmForm : std::uint8_t { plain, batched, grouped };
@@ -58,6 +58,8 @@ struct GemmProblem {
   }
   /// The same for a dense output.
   bool has_odd_output() const { return n % (16 / size_of(out_dtype)) != 0; }
+  /// The last bucket of a dynamic M has no end.
+  bool has_unbounded_rows() const { return any_shape || (dynamic_m && m >= largest_m_bucket); }
   /// How many products have rows of their own.
   int planes() const { return form == GemmForm::batched ? batch : 1; }
 };

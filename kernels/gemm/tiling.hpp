@@ -1,6 +1,7 @@
 // A problem with a complete tuning, and what follows from the two.
 #pragma once
 #include <algorithm>
+#include <cmath>
 #include <cstdint>
 #include <numeric>
 
@@ -9,14 +10,24 @@
 
 namespace tilejit::kernels {
 
+/// Whether the GPU has wgmma and TMA.
+inline bool is_hopper(const GpuTraits& gpu) { return gpu.capability == 90; }
+
 struct GemmTiling : GemmTuning {
   static constexpr int warpgroup_rows = 64, warpgroup_threads = 128;
 
   const GemmProblem& problem;
+  GpuTraits gpu = {};
 
-  /// Of one team. A warpgroup takes up to two bands of 64 rows.
+  /// Tensor cores take bands of 64 rows, but any 8 columns. So other heights of a tile are made as its transpose.
+  bool is_transposed() const { return tile_m % warpgroup_rows != 0; }
+  int bands() const { return (is_transposed() ? width() : tile_m) / warpgroup_rows; }
+  int band_length() const { return is_transposed() ? tile_m : width(); }
+
+  /// Of one team. A warpgroup takes up to two bands.
   int threads() const {
-    return warpgroup_threads * (teams > 1 ? 1 : (tile_m == 4 * warpgroup_rows ? 2 : tile_m / warpgroup_rows));
+    const int side = is_transposed() ? tile_n : tile_m;
+    return warpgroup_threads * (teams > 1 ? 1 : (side == 4 * warpgroup_rows ? 2 : side / warpgroup_rows));
   }
   /// The columns of the sum. Those of `up` stand beside those of `b`, so that one instruction takes both.
   int width() const { return tile_n * problem.weights(); }
@@ -38,9 +49,21 @@ struct GemmTiling : GemmTuning {
 
   int cluster() const { return cluster_m * cluster_n; }
   /// Whether the grid's first extent counts rows of tiles. A cluster lies along it, and neighbouring blocks or clusters
-  /// along the other.
-  bool rows_first() const { return cluster() > 1 ? cluster_m > 1 : tile_m > width(); }
+  /// along the other, where their requests for one operand merge. That is the larger one, unless a side has so few
+  /// tiles that neighbours along it share both.
+  bool rows_first() const {
+    if (cluster() > 1) return cluster_m > 1;
+    const bool is_squarish = 4 * std::max(tile_m, width()) <= 5 * std::min(tile_m, width());
+    const int few = is_squarish ? 8 : 4;
+    return (row_tiles() <= few) != (column_tiles() <= few) ? column_tiles() <= few : tile_m > width();
+  }
+  int row_tiles() const { return lang::ceildiv(problem.m, tile_m); }
   int column_tiles() const { return lang::ceildiv(problem.n, tile_n); }
+  /// Of the GPU's SMs, for one block each. Where the number of tiles has no bound, more than all.
+  double share_of_sms() const {
+    if (problem.has_unbounded_rows() || problem.form == GemmForm::grouped) return HUGE_VAL;
+    return static_cast<double>(row_tiles()) * column_tiles() * problem.planes() * splits / gpu.sm_count;
+  }
   int steps() const { return lang::ceildiv(lang::ceildiv(problem.k, tile_k), splits); }
   int stage_bytes() const { return (tile_m + width()) * tile_k * size_of(problem.a_dtype); }
 
@@ -55,13 +78,16 @@ struct GemmTiling : GemmTuning {
   /// The columns of a split's partial sums, which end on 16 bytes.
   int partial_columns() const { return problem.gated ? column_tiles() * width() : lang::ceildiv(problem.n, 4) * 4; }
 
-  /// Whether so few tiles read each part of `b` that it needn't stay in L2.
+  /// Whether so few tiles read each part of an operand, and so nearly at one time, that it needn't stay in L2.
+  bool streams_a() const { return are_read_together(column_tiles()); }
   bool streams_b() const {
     const std::int64_t matrices = problem.form == GemmForm::grouped ? problem.batch : 1;
-    return problem.m <= matrices * std::max(tile_m, 2 * warpgroup_rows);
+    return are_read_together(row_tiles()) || problem.m <= matrices * std::max(tile_m, 2 * warpgroup_rows);
   }
 
  private:
+  bool are_read_together(int readers) const { return share_of_sms() <= 1 && readers <= 8; }
+
   /// A box is a whole panel wide, and has 8 rows or more for each block that loads a share of it.
   int grain(int tile, bool runs_along_k, int sharers) const {
     if (problem.has_odd_operands()) return tile;

@@ -84,7 +84,9 @@ TEST_CASE("gemm names a bad option") {
   const Array x = tensor({8, 8}), out = tensor({8, 8});
   const auto with = [&](const GemmTuning& tuning) { Gemm()({x, x, out}, {.tuning = tuning}); };
   CHECK_THROWS_WITH(Gemm()({x, x, out}, {.activation = GemmActivation{7}}), contains("activation is 7"));
-  CHECK_THROWS_WITH(with({.tile_m = 100}), "gemm: tile_m is 100, but it must be a multiple of 64 from 0 to 256.");
+  CHECK_THROWS_WITH(with({.tile_m = 100}), "gemm: tile_m is 100, but it must be a multiple of 8 from 0 to 256.");
+  CHECK_THROWS_WITH(with({.tile_m = 40, .tile_n = 80}),
+                    "gemm: tile_n is 80, but it must be a multiple of 64 unless tile_m is one.");
   CHECK_THROWS_WITH(with({.tile_n = 24}), contains("tile_n is 24"));
   CHECK_THROWS_WITH(with({.tile_m = 256, .tile_n = 256}), contains("tile_n is 256") && contains("registers"));
   CHECK_THROWS_WITH(with({.tile_k = 8}), contains("tile_k is 8"));
@@ -146,7 +148,7 @@ TEST_CASE("a tile that overhangs is loaded in pieces, few of whose rows are outs
   }
 }
 
-TEST_CASE("a dynamic M has 24 buckets, the same by name") {
+TEST_CASE("a dynamic M has 28 buckets, the same by name") {
   const Gemm gemm;
   std::set<int> buckets;
   for (int m = 0; m < 100'000; m += 37) {
@@ -157,7 +159,7 @@ TEST_CASE("a dynamic M has 24 buckets, the same by name") {
     CHECK_THAT(detail::Specialization::of(find_kernel("gemm").specialize(named)).label(),
                contains(" M=" + std::to_string(bucket) + ","));
   }
-  CHECK(buckets.size() == 24);
+  CHECK(buckets.size() == 28);
 }
 
 TEST_CASE("the most groups fit the smallest shared memory") {
@@ -223,6 +225,13 @@ TEST_CASE("plain gemms neither stage, spill nor serialise") {
   GemmArguments grouped{shaped({8192, 4096}), shaped({8, 4096, 4096}), shaped({8192, 4096})};
   grouped.group_sizes = shaped({8}, i32);
   check_quality(grouped, {.transpose_b = true});
+}
+
+TEST_CASE("gemms with transposed tiles neither stage, spill nor serialise") {
+  check_quality(nt(7000, 1280, 5120), {.transpose_b = true, .tuning = {.tile_m = 136}});
+  GemmArguments biased = nt(900, 4096, 11008);
+  biased.bias = shaped({4096});
+  check_quality(biased, {.transpose_b = true, .activation = GemmActivation::gelu, .tuning = {.tile_m = 232}});
 }
 
 TEST_CASE("gemms of odd widths neither stage, spill nor serialise") {

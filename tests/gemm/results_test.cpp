@@ -152,6 +152,24 @@ TEST_CASE("a gemm's tuning changes no result") {
   });
 }
 
+TEST_CASE("a gemm's tile may have any multiple of 8 rows") {
+  const Product plain{.m = 90, .n = 200, .k = 72, .out = bf16, .bias = bf16};
+  const kernels::GemmOptions by_rows{.transpose_b = true, .scaling = row},
+      by_blocks{.transpose_b = true, .scaling = block};
+  check_each({
+      tuned(plain, {8, 64, 64, 2, 1, 1, 1, 1}),
+      tuned(plain, {88, 128, 64, 2, 1, 2, 1, 1}),
+      tuned(plain, {48, 256, 32, 3, 1, 1, 2, 1}),
+      tuned(plain, {24, 192, 64, 2, 1, 1, 1, 1}),
+      tuned(plain, {72, 128, 32, 2, 2, 1, 1, 2}),
+      tuned({.m = 90, .n = 70, .k = 40, .out = f16, .options = {.transpose_a = true}, .residual = true}, {40, 64}),
+      tuned({.m = 50, .n = 136, .k = 72, .options = {.activation = silu, .dynamic_m = true}, .up = true}, {40, 128}),
+      tuned({.m = 50, .n = 272, .k = 140, .dtype = e4m3, .out = e4m3, .options = by_rows}, {40, 256}),
+      tuned({.m = 20, .n = 272, .k = 140, .dtype = i8, .options = by_blocks}, {24, 256}),
+      tuned({.m = 50, .n = 72, .k = 24, .out = bf16, .group_sizes = {{3, 0, 40, 5}}}, {16, 64}),
+  });
+}
+
 TEST_CASE("the rows that stand in for a tile's overhang change no result") {
   std::vector<Product> products;
   for (const int turns : {0, 1, 2, 3}) {
@@ -244,6 +262,9 @@ TEST_CASE("gemm is right over many waves of large tiles") {
       large,
       tuned(large, {.tile_m = 128, .tile_n = 256, .cluster_m = 2, .teams = 1}),
       tuned(large, {.tile_m = 128, .tile_n = 160, .cluster_n = 2, .teams = 2}),
+      tuned(large, {.tile_m = 168, .tile_n = 256}),
+      tuned(large, {.tile_m = 120, .tile_n = 128, .teams = 2}),
+      tuned(large, {16, 64, 64, 4, 3, 1, 1, 1}),
       {.m = 2900, .n = 1500, .k = 520, .out = bf16, .options = {.activation = silu}, .up = true},
       {.m = 2900, .n = 1500, .k = 520, .dtype = e4m3, .options = {.transpose_b = true, .scaling = block}},
       {.m = 2900, .n = 1500, .k = 520, .out = bf16, .group_sizes = {{700, 0, 1, 1300, 850}}},

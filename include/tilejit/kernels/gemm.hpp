@@ -50,7 +50,7 @@ enum class GemmActivation : std::uint8_t {
 
 /// Changes only the speed and the rounding. What is 0 is chosen by the cost model.
 struct GemmTuning {
-  int tile_m = 0;  ///< 64, 128, 192 or 256.
+  int tile_m = 0;  ///< A multiple of 8, up to 256. It or `tile_n` is a multiple of 64.
   int tile_n = 0;  ///< A multiple of 16, up to 256; with `up`, up to 128.
   int tile_k = 0;
   int stages = 0;
@@ -67,7 +67,7 @@ struct GemmOptions {
   bool transpose_b = false;  ///< `b` and `up` are [N, K].
   GemmActivation activation = GemmActivation::none;
   GemmScaling scaling = GemmScaling::none;
-  bool dynamic_m = false;  ///< 24 binaries serve every M. Otherwise each M compiles anew.
+  bool dynamic_m = false;  ///< 28 binaries serve every M. Otherwise each M compiles anew.
   bool tf32 = false;       ///< Lets f32 operands lose 13 bits of their significands. They need it.
   bool fast_sums = false;  ///< Leaves the sums of fp8 products to the tensor cores, which keep fewer bits than f32.
   GemmTuning tuning = {};
