@@ -3,6 +3,7 @@
 #include <limits>
 #include <numeric>
 
+#include "rows/coefficients.hpp"
 #include "rows/kernels.hpp"
 #include "rows/tiles.hpp"
 
@@ -19,6 +20,7 @@ class Piece {
   const T::Tile& values() const { return values_; }
 
   void load(const T::Element& origin) const {
+    if (plan_.is_widened()) return load_widened(origin, [](const T::Tile& /*loaded*/) {});
     if (!kept_ || !plan_.copies_ahead()) {
       T::copy(origin, values_);
       return keep();
@@ -47,6 +49,29 @@ class Piece {
   /// Brings back what was kept; in two passes, from `origin`.
   void reload(const T::Element& origin) const {
     if (!stays_in_registers()) T::copy(kept_ ? T::Region(*kept_) : T::Region(origin), values_);
+  }
+
+  /// Takes a value of the piece, its row in the piece and its column in the tensor.
+  using Result = std::function<T::Expr(const T::Expr& value, const T::Expr& i, const T::Expr& column)>;
+
+  /// Brings back the piece at this row and column of `in`, and writes what it results in to `out`.
+  void finish(const T::Tensor& in, const T::Tensor& out, const T::Expr& row, const T::Expr& column,
+              const Result& result) const {
+    const auto store = [&](const T::Tile& tile, int width, const T::Expr& first) {
+      for (auto [i, j] : T::Parallel(plan_.rows, width)) out(row + i, first + j) = result(tile(i, j), i, first + j);
+    };
+    if (!plan_.is_widened()) {
+      reload(in(row, column));
+      return store(values_, plan_.width(), column);
+    }
+    // Stores that may straddle an end branch, and all that is loaded before them waits in registers.
+    RowPlan narrow = plan_;
+    narrow.steps = 1;
+    const T::Tile some = alloc_piece(narrow, "some");
+    for (int first = 0; first < plan_.width(); first += narrow.width()) {
+      T::copy(kept_.value()(T::all, T::slice(first, narrow.width())), some);
+      store(some, narrow.width(), column + first);
+    }
   }
 
  private:
@@ -91,8 +116,10 @@ void trace_rms_norm(const RowPlan& plan, RmsNormFlags has) {
   const auto sum = tensor_if(has.residual, "sum", {M, N}, plan.dtype, {.exclusive = false});
   const auto rstd = tensor_if(has.rstd, "rstd", {M}, T::f32);
   const T::Scalar eps("eps", T::f32);
+  const Coefficients coefficients(plan, {weight});
 
-  for (auto [rank, group] : T::Kernel(plan.cluster, T::ceildiv(M, plan.rows), kernel_options(plan))) {
+  for (auto [rank, group] :
+       T::Kernel(plan.cluster, T::ceildiv(M, plan.rows), kernel_options(plan, coefficients.are_copied()))) {
     const auto row = group * plan.rows, start = first_column(plan, row);
     const Piece piece(plan);
     const T::Tile& values = piece.values();
@@ -112,11 +139,10 @@ void trace_rms_norm(const RowPlan& plan, RmsNormFlags has) {
     const auto scale = alloc_per_row(plan, "scale");
     for (auto i : T::Parallel(plan.rows)) scale(i) = T::rsqrt(squares(0, i) * one_over(N) + eps);
     for_each_piece(plan, rank, start, [&](const T::Expr& column) {
-      piece.reload(sum.value_or(x)(row, column));
-      for (auto [i, j] : T::Parallel(plan.rows, plan.width())) {
-        const auto normal = values(i, j) * scale(i);
-        out(row + i, column + j) = weight ? normal * (*weight)(column + j) : normal;
-      }
+      piece.finish(sum.value_or(x), out, row, column, [&](const T::Expr& value, const T::Expr& i, const T::Expr& at) {
+        const auto normal = value * scale(i);
+        return weight ? normal * coefficients(0, start, at) : normal;
+      });
     });
     store_per_row(scale, rstd, rank, row);
   }
@@ -133,8 +159,10 @@ void trace_layer_norm(const RowPlan& plan, LayerNormFlags has) {
   const T::Scalar eps("eps", T::f32);
   const auto per_column = one_over(N);
   const auto per_held_column = one_over(T::min(N, plan.cluster * plan.width()));
+  const Coefficients coefficients(plan, {weight, bias});
 
-  for (auto [rank, group] : T::Kernel(plan.cluster, T::ceildiv(M, plan.rows), kernel_options(plan))) {
+  for (auto [rank, group] :
+       T::Kernel(plan.cluster, T::ceildiv(M, plan.rows), kernel_options(plan, coefficients.are_copied()))) {
     const auto row = group * plan.rows, start = first_column(plan, row);
     const Piece piece(plan);
     const T::Tile& values = piece.values();
@@ -158,12 +186,11 @@ void trace_layer_norm(const RowPlan& plan, LayerNormFlags has) {
     }
 
     for_each_piece(plan, rank, start, [&](const T::Expr& column) {
-      piece.reload(x(row, column));
-      for (auto [i, j] : T::Parallel(plan.rows, plan.width())) {
-        const auto normal = (values(i, j) - centre(i)) * scale(i);
-        const auto weighted = weight ? normal * (*weight)(column + j) : normal;
-        out(row + i, column + j) = bias ? weighted + (*bias)(column + j) : weighted;
-      }
+      piece.finish(x, out, row, column, [&](const T::Expr& value, const T::Expr& i, const T::Expr& at) {
+        const auto normal = (value - centre(i)) * scale(i);
+        const auto weighted = weight ? normal * coefficients(0, start, at) : normal;
+        return bias ? weighted + coefficients(1, start, at) : weighted;
+      });
     });
     store_per_row(centre, mean, rank, row);
     store_per_row(scale, rstd, rank, row);
@@ -179,7 +206,7 @@ void trace_softmax(const RowPlan& plan) {
     const Piece piece(plan);
     const T::Tile& values = piece.values();
     const auto top = alloc_per_row(plan, "top"), factor = alloc_per_row(plan, "factor");
-    const auto exponential = [&](const T::Expr& i, const T::Expr& j) { return T::fast_exp(values(i, j) - top(i)); };
+    const auto exponential = [&](const T::Expr& value, const T::Expr& i) { return T::fast_exp(value - top(i)); };
 
     const RowSums total(plan, 1);
     T::fill(top, std::numeric_limits<float>::lowest());  // finite, so that -inf less the top is no NaN
@@ -206,16 +233,16 @@ void trace_softmax(const RowPlan& plan) {
         piece.reload(x(row, column));
         if (!plan.is_widened()) mask(values);
       }
-      for (auto [i, j] : T::Parallel(plan.rows, plan.width())) values(i, j) = exponential(i, j);
+      for (auto [i, j] : T::Parallel(plan.rows, plan.width())) values(i, j) = exponential(values(i, j), i);
       total.add([&](const T::Expr& i, const T::Expr& j) { return std::vector<T::Expr>{values(i, j)}; });
     });
 
     // The top's own term makes the total at least 1, unless all is -inf.
     for (auto i : T::Parallel(plan.rows)) factor(i) = reciprocal(T::max(total(0, i), 1, {.propagate_nan = true}));
     for_each_piece(plan, rank, start, [&](const T::Expr& column) {
-      piece.reload(x(row, column));
-      for (auto [i, j] : T::Parallel(plan.rows, plan.width()))
-        out(row + i, column + j) = (piece.stays_in_registers() ? values(i, j) : exponential(i, j)) * factor(i);
+      piece.finish(x, out, row, column, [&](const T::Expr& value, const T::Expr& i, const T::Expr& /*at*/) {
+        return (piece.stays_in_registers() ? value : exponential(value, i)) * factor(i);
+      });
     });
   }
 }

@@ -4,6 +4,7 @@
 #include <bit>
 #include <cstdlib>
 #include <numeric>
+#include <optional>
 #include <tilejit/lang/math.hpp>
 #include <tuple>
 
@@ -19,10 +20,12 @@ constexpr int largest_block = 1024;
 constexpr int largest_cluster = 8;
 constexpr int line_bytes = 128;
 constexpr int most_shared_steps = 16;
+constexpr int other_shared_bytes = 3 << 10;
 
 int power_above(int count) { return static_cast<int>(std::bit_ceil(static_cast<unsigned>(count))); }
 int power_below(int count) { return static_cast<int>(std::bit_floor(static_cast<unsigned>(count))); }
 bool is_block(int threads) { return threads > 0 && threads % warp == 0 && threads <= largest_block; }
+bool can_share_row(int threads) { return threads % warp == 0 || power_below(threads) == threads; }
 bool has_clusters(const RowProblem& problem) { return problem.gpu.capability >= 90; }
 
 /// Checks all that the rules compute with, and returns the vector.
@@ -32,8 +35,8 @@ int checked_vector(const RowProblem& problem, const RowTuning& tuned) {
           "f32, f16 or bf16");
   require(length > 0 && length <= longest_row, name, "the row length of x", length, "from 1 to 2^30");
   const auto [threads, rows, cluster, vector, storage] = tuned;
-  require(threads >= 0 && threads <= largest_block && (threads % warp == 0 || power_below(threads) == threads), name,
-          "threads", threads, "a power of two or a multiple of 32, up to 1024");
+  require(threads >= 0 && threads <= largest_block && can_share_row(threads), name, "threads", threads,
+          "a power of two or a multiple of 32, up to 1024");
   require(rows >= 0 && rows <= largest_block, name, "rows", rows, "from 1 to 1024");
   require(cluster >= 0 && cluster <= (has_clusters(problem) ? largest_cluster : 1), name, "cluster", cluster,
           has_clusters(problem) ? "from 1 to 8" : "1 before sm_90");
@@ -71,30 +74,55 @@ RowPlan start_on_boundaries(RowPlan plan, int most) {
   return plan;
 }
 
+/// In one trip.
+RowPlan spread(RowPlan plan, int threads, int cluster) {
+  plan.threads = threads;
+  plan.cluster = cluster;
+  plan.steps = ceildiv(plan.length + plan.boundary - 1, plan.vector * threads * cluster);
+  return plan;
+}
+
+int steps_past_end(const RowPlan& plan) {
+  return ceildiv(plan.cluster * plan.width() - plan.length, plan.threads * plan.vector);
+}
+
 /// A cluster's last block may have several steps past the end of the row. Each needs a predicate, and with more than a
 /// few ptxas no longer has all the loads in flight. So this takes the nearest number of threads that leaves few.
-RowPlan end_near_last_step(const RowPlan& usual, int most, std::initializer_list<int> clusters) {
-  constexpr int harmless_steps = 2, fewest_wide_steps = 7, most_for_two_blocks = 448;
+RowPlan end_near_last_step(const RowPlan& usual, int most) {
+  constexpr int harmless_steps = 2;
   const auto cost = [&](const RowPlan& plan) {
-    const bool is_starved = plan.is_widened() && (plan.steps < fewest_wide_steps || plan.threads > most_for_two_blocks);
-    const int past_end = ceildiv(plan.cluster * plan.width() - plan.length, plan.threads * plan.vector);
-    return std::tuple(is_starved, std::max(past_end, harmless_steps), std::abs(plan.threads - usual.threads));
+    return std::pair(std::max(steps_past_end(plan), harmless_steps), std::abs(plan.threads - usual.threads));
   };
-  RowPlan best = usual, plan = usual;
-  for (const int cluster : clusters) {
-    plan.cluster = cluster;
-    for (plan.threads = 4 * warp; plan.threads <= largest_block / 2 * cluster / usual.cluster; plan.threads += warp) {
-      plan.steps = ceildiv(plan.length + plan.boundary - 1, plan.vector * plan.threads * cluster);
-      if (plan.steps * plan.vector <= most && cost(plan) < cost(best)) best = plan;
-    }
+  RowPlan best = usual;
+  for (int threads = 4 * warp; threads <= largest_block / 2; threads += warp) {
+    const RowPlan plan = spread(usual, threads, usual.cluster);
+    if (plan.steps * plan.vector <= most && cost(plan) < cost(best)) best = plan;
   }
   return best;
+}
+
+/// A widened piece passes through registers. Too few steps leave memory idle, and too many leave room for few blocks.
+RowPlan balance_widened(const RowPlan& usual, const std::vector<int>& clusters, int room) {
+  constexpr int fewest_steps = 6, most_steps = 10, best_threads = 192, most_for_two_blocks = 448;
+  const auto cost = [&](const RowPlan& plan) {
+    return std::tuple(std::abs(plan.steps - std::clamp(plan.steps, fewest_steps, most_steps)),
+                      std::max(steps_past_end(plan), 1), std::abs(plan.threads - best_threads), plan.steps);
+  };
+  std::optional<RowPlan> best;
+  for (const int cluster : clusters) {
+    for (int threads = 2 * warp; threads <= most_for_two_blocks; threads += warp) {
+      const RowPlan plan = spread(usual, threads, cluster);
+      const bool fits = plan.steps <= most_shared_steps && plan.width() * size_of(plan.dtype) <= room;
+      if (fits && (!best || cost(plan) < cost(*best))) best = plan;
+    }
+  }
+  return best.value_or(usual);
 }
 
 // A thread takes 16 to 32 words of its row, which keeps enough loads in flight. Blocks stay small, so that some on each
 // SM are loading while others compute. Long rows wait in shared memory, where an SM has room for more of them.
 RowPlan plan_by_words(const RowProblem& problem, const RowTuning& tuned) {
-  constexpr int few = 16, many = 32, small_block = 128, lone_block = 256, other_shared_bytes = 3 << 10;
+  constexpr int few = 16, many = 32, small_block = 128, lone_block = 256;
   const int vector = checked_vector(problem, tuned);
   const int in_word = 4 / size_of(problem.dtype);
   // A lone 16-bit element takes a whole register, and can't go to shared memory without one.
@@ -128,8 +156,7 @@ RowPlan plan_by_words(const RowProblem& problem, const RowTuning& tuned) {
   plan = cut_into_pieces(problem, plan, most, few * in_word);
   plan.in_shared = in_shared && plan.trips == 1;
   plan = start_on_boundaries(plan, most);
-  return is_lone && cluster > 1 && plan.trips == 1 && tuned.threads == 0 ? end_near_last_step(plan, most, {cluster})
-                                                                         : plan;
+  return is_lone && cluster > 1 && plan.trips == 1 && tuned.threads == 0 ? end_near_last_step(plan, most) : plan;
 }
 
 /// A block walks along its row, twice.
@@ -154,19 +181,22 @@ int dense_vector(DType dtype, std::int64_t length) { return static_cast<int>(std
 RowPlan plan_forward(const RowProblem& problem, const RowTuning& tuned) {
   if (problem.length == any_extent) return plan_any_length(problem);
   const RowPlan plain = plan_by_words(problem, tuned);
-  if (tuned.vector != 0 || !problem.widens_odd_rows() || problem.length > longest_row - line_bytes) return plain;
+  const bool may_widen =
+      tuned.vector == 0 && tuned.rows <= 1 && tuned.threads % warp == 0 && tuned.storage != RowStorage::registers;
+  if (!may_widen || !problem.widens_odd_rows() || problem.length > longest_row - line_bytes) return plain;
 
   const int boundary = line_bytes / size_of(problem.dtype);
   RowProblem padded = problem;
   padded.length = ceildiv(problem.length + boundary - 1, boundary) * boundary;
-  RowPlan widened = plan_by_words(padded, tuned);
-  if (!widened.in_shared || widened.rows > 1) return plain;
+  RowPlan widened = plan_by_words(padded, {tuned.threads, 1, tuned.cluster, 0, RowStorage::shared});
+  const int room = problem.gpu.shared_bytes - other_shared_bytes;
+  if (!widened.in_shared || widened.width() * size_of(problem.dtype) > room) return plain;
   widened.length = problem.length;
   widened.boundary = boundary;
-  if (tuned.threads != 0 || widened.cluster == 1) return widened;
-  const int cluster = widened.cluster;
-  return end_near_last_step(widened, most_shared_steps * widened.vector,
-                            {cluster, tuned_or(tuned.cluster, cluster / 2)});
+  if (tuned.threads != 0) return widened;
+  const bool has_choice = tuned.cluster == 0 && has_clusters(problem);
+  return balance_widened(widened, has_choice ? std::vector{1, 2, 4, largest_cluster} : std::vector{widened.cluster},
+                         room);
 }
 
 // A column costs a thread about six registers. An SM gets one block, so that there are few partial gradients, and loads
@@ -201,7 +231,7 @@ std::vector<RowTuning> forward_candidates(const RowProblem& problem, int vector)
   for (const int cluster : {usual.cluster, usual.cluster / 2}) {
     for (const int threads : {usual.threads / 2, usual.threads, usual.threads * 2}) {
       for (const int rows : {usual.rows, usual.rows * 2}) {
-        if (cluster == 0 || threads == 0 || !is_block(threads * rows)) continue;
+        if (cluster == 0 || threads == 0 || !can_share_row(threads) || !is_block(threads * rows)) continue;
         for (const RowStorage storage : {RowStorage::registers, RowStorage::shared}) {
           const RowTuning tuning{threads, rows, cluster, vector, storage};
           if (plan_forward(problem, tuning).trips == usual.trips) candidates.push_back(tuning);

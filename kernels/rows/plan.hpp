@@ -16,9 +16,12 @@ struct RowProblem {
 
   /// LayerNorm has three sums to exchange and two vectors to read, and gains from spreading them over more elements.
   bool is_heavy() const { return operation == "layer_norm"; }
-  /// Whether long dense rows that start anywhere get whole vectors, by starting early. Weights couldn't follow them.
+  /// Whether long dense rows that start anywhere get whole vectors, by starting early.
   bool widens_odd_rows() const {
-    return operation == "softmax" && length > (32 << 10) / size_of(dtype) && length % (16 / size_of(dtype)) != 0;
+    const int bytes = size_of(dtype);
+    // With its two vectors, LayerNorm loses the most by moving 16-bit elements one at a time.
+    const int fewest_bytes = is_heavy() && bytes == 2 && length % 2 != 0 ? 4 << 10 : 32 << 10;
+    return !operation.ends_with("backward") && length > fewest_bytes / bytes && length % (16 / bytes) != 0;
   }
 };
 

@@ -41,8 +41,11 @@ T::Expr trips_of(const RowPlan& plan) {
   return plan.any_length ? T::ceildiv(length_of(plan), plan.cluster * plan.width()) : T::Expr(plan.trips);
 }
 
-T::KernelOptions kernel_options(const RowPlan& plan) {
-  return {.threads = plan.threads * plan.rows, .order = T::BlockOrder::linear, .cluster = plan.cluster};
+T::KernelOptions kernel_options(const RowPlan& plan, bool early_start) {
+  return {.threads = plan.threads * plan.rows,
+          .order = T::BlockOrder::linear,
+          .cluster = plan.cluster,
+          .early_start = early_start};
 }
 
 T::Tile alloc_piece(const RowPlan& plan, std::string_view name, DType dtype) {

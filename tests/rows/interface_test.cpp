@@ -2,6 +2,7 @@
 #include <cmath>
 #include <tilejit/kernels/rows.hpp>
 
+#include "rows/plan.hpp"
 #include "support/test.hpp"
 
 namespace tilejit::test {
@@ -65,6 +66,15 @@ TEST_CASE("the tuner's candidates for row operations all give the same results")
                                    LayerNormBackward().tune({x, per_row, per_row, x, out, {}, gradient})}) {
     CHECK(result.trials.size() > 4);
     for (const Trial& trial : result.trials) CHECK(trial.rejection.empty());
+  }
+}
+
+TEST_CASE("the tuner's candidates are valid for rows of any length") {
+  for (const std::string_view operation : {"rms_norm", "layer_norm", "softmax"}) {
+    for (int length = 1; length < 300'000; length += length / 7 + 1) {
+      CAPTURE(operation, length);
+      CHECK_NOTHROW(forward_candidates({operation, bf16, length, {}}, 0));
+    }
   }
 }
 

@@ -72,12 +72,13 @@ TEST_CASE("unaligned rows whose pieces start early") {
   check_forward(device, {.length = 127, .view = View::shifted, .tuning = lone, .storage = RowStorage::shared});
 }
 
-TEST_CASE("long odd rows of a softmax, in whole vectors where the views allow") {
+TEST_CASE("long odd rows, in whole vectors where the views allow") {
   const Device device = each_device();
-  check_softmax(device, {.rows = 9, .length = 16391, .dtype = bf16, .in_place = true});
-  check_softmax(device, {.rows = 3, .length = 8195, .dtype = f32});
+  check_forward(device, {.rows = 9, .length = 16391, .dtype = bf16, .in_place = true});
+  check_forward(device, {.rows = 3, .length = 8195, .dtype = f32});
+  check_layer_norm(device, {.rows = 9, .length = 2051, .dtype = f16});
   for (const View view : {View::padded, View::shifted})
-    check_softmax(device, {.rows = 2, .length = 16390, .dtype = f16, .view = view});
+    check_forward(device, {.rows = 2, .length = 16390, .dtype = f16, .view = view});
 }
 
 TEST_CASE("the fallback takes rows of any length") {

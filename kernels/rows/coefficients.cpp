@@ -1,0 +1,38 @@
+#include "rows/coefficients.hpp"
+
+#include <algorithm>
+
+namespace tilejit::kernels {
+
+Coefficients::Coefficients(const RowPlan& plan, const std::vector<std::optional<T::Tensor>>& vectors)
+    : plan_(plan), sources_(vectors.begin(), vectors.end()) {
+  if (!are_copied()) return;
+  // A copy has room before it for the earliest start, and reaches as far as the pieces do.
+  constexpr int width = 256;
+  const int parts = T::ceildiv(plan.boundary + plan.pieces() * plan.width(), width);
+  for (std::optional<T::Buffer>& source : sources_) {
+    if (source) source.emplace(T::alloc_global({plan.vector, parts * width}, plan.dtype, "shifted"));
+  }
+  for (auto [part, shift] : T::Kernel(parts, plan.vector, {.threads = width / 2, .early_start = true})) {
+    for (auto j : T::Parallel(width)) {
+      const auto place = part * width + j;
+      for (std::size_t number = 0; number < vectors.size(); ++number) {
+        if (vectors[number])
+          sources_[number].value()(shift, place) = vectors[number].value()(place - plan.boundary - shift);
+      }
+    }
+  }
+}
+
+bool Coefficients::are_copied() const {
+  return plan_.is_widened() && std::ranges::any_of(sources_, [](const auto& source) { return source.has_value(); });
+}
+
+T::Expr Coefficients::operator()(std::size_t number, const T::Expr& start, const T::Expr& column) const {
+  const T::Buffer& source = sources_.at(number).value();
+  if (!plan_.is_widened()) return source(column);
+  const auto whole_accesses = -start / plan_.vector * plan_.vector;
+  return source(-start % plan_.vector, column - start - whole_accesses + plan_.boundary);
+}
+
+}  // namespace tilejit::kernels
