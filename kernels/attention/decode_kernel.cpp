@@ -8,9 +8,24 @@
 namespace tilejit::kernels {
 namespace {
 
-/// The fewest that wgmma takes. The heads of a group fill the first of them, and the rest are wasted: memory is the
-/// limit.
-constexpr int rows = 64;
+/// The heads of a group fill a tile's first rows, and the rest are wasted. wgmma takes 64, but only 8 in the transposed
+/// product, whose threads have an eighth of the work. Both products must turn, and one without whole bands does so
+/// only for 8 rows.
+int rows_for(const Heads& heads, int columns) {
+  constexpr int band = 64;
+  const bool transposes = heads.group() <= (heads.size % band == 0 ? 32 : 8) && columns % band == 0;
+  return transposes ? T::ceildiv(heads.group(), 8) * 8 : band;
+}
+
+/// For this many tiles of queries, each with room for this many tiles of keys.
+T::Expr splits_for(const DecodeParameters& parameters, const T::Expr& items, const T::Expr& tiles) {
+  const int blocks = parameters.tuning.blocks;
+  const auto splits = T::max(T::min(blocks / T::max(items, 1), tiles), 1);
+  if (parameters.always_splits) return splits;
+  // Half of the blocks keep the DRAM busy, and the combine kernel takes as long as 8 tiles do.
+  const int enough = blocks / 2;
+  return T::select(T::min(tiles, 1024) * (enough - T::min(items, enough)) > 8 * enough, splits, 1);
+}
 
 class Decode {
  public:
@@ -18,23 +33,27 @@ class Decode {
     if (parameters.log_sum_exp) log_sum_exp_.emplace("log_sum_exp", T::Extents{batch_, heads_.count}, T::f32);
   }
 
-  /// Each sequence's own tiles of keys are shared evenly among the splits.
+  /// The splits take a sequence's tiles of keys in turn.
   void trace_splits(const AttentionRules& rules) const {
-    const T::KernelOptions options{.threads = 2 * rows, .order = T::BlockOrder::linear, .early_start = true};
+    const T::KernelOptions options{.threads = 128, .order = T::BlockOrder::linear, .early_start = true};
     // Heads are neighbours, so that a page is read at one time.
     for (auto [head_tile, split, batch] : T::Persistent(head_tiles_, splits_, batch_, options)) {
       const auto key_head = head_tile / tiles_in_group_;
-      const auto in_group = head_tile % tiles_in_group_ * rows;
+      const auto in_group = head_tile % tiles_in_group_ * rows_;
       const auto first_head = key_head * heads_.group() + in_group;
       const auto length = T::clamp(lengths_(batch), 0, capacity_);
-      const auto tiles = T::ceildiv(length, columns_), share = T::ceildiv(tiles, splits_);
+      // A split's first tile doesn't depend on the length, so the two loads are under way together.
+      const auto steps = T::max(T::ceildiv(length, columns_) - 1 - split, 0) / splits_ + 1;
+      const T::Expr first_page = block_table_(batch, split * columns_ / parameters_.page_size);
 
-      const RunningAttention running(heads_, rules, rows, columns_);
-      T::copy(q_(batch, T::slice(first_head, rows), T::all), running.q);
-      for (auto tile :
-           T::Pipelined(split * share, T::min((split + 1) * share, tiles), {.num_stages = parameters_.tuning.stages})) {
-        const auto first_key = tile * columns_;
-        gather(running, batch, key_head, first_key, length);
+      const RunningAttention running(heads_, rules, rows_, columns_);
+      T::copy(q_(batch, T::slice(first_head, rows_), T::all), running.q);
+      for (auto step : T::Pipelined(steps, {.num_stages = parameters_.tuning.stages})) {
+        const auto first_key = (step * splits_ + split) * columns_;
+        gather(running, key_head, first_key, length, [&, batch = batch](int row) -> T::Expr {
+          const T::Expr page = block_table_(batch, (first_key + row) / parameters_.page_size);
+          return row == 0 ? T::select(step == 0, first_page, page) : page;
+        });
         running.attend({
             .position = [&, batch = batch](const T::Expr& i, const T::Expr& j) -> ScorePosition {
               return {batch, first_head + i, 0, first_key + j, 1, length};
@@ -84,15 +103,16 @@ class Decode {
   }
 
  private:
-  void gather(const RunningAttention& running, const T::Expr& batch, const T::Expr& head, const T::Expr& first_key,
-              const T::Expr& length) const {
+  /// `page_of` takes a row of the tile.
+  void gather(const RunningAttention& running, const T::Expr& head, const T::Expr& first_key, const T::Expr& length,
+              const std::function<T::Expr(int)>& page_of) const {
     const int page_size = parameters_.page_size, piece = std::gcd(page_size, columns_);
     // With the loads of two blocks an SM in flight, lines that are evicted first go before they have been read.
     const auto read_once = batch_ * head_tiles_ <= parameters_.tuning.blocks;
     for (int row = 0; row < columns_; row += piece) {
       const auto key = first_key + row, slot = key % page_size;
       // A page that doesn't exist costs no memory traffic.
-      const auto page = T::select(key < length, block_table_(batch, key / page_size), -1);
+      const auto page = T::select(key < length, page_of(row), -1);
       T::copy(k_(page, T::slice(slot, piece), head, T::all), running.k(T::slice(row, piece), T::all),
               {.read_once = read_once});
       // A weight of 0 wouldn't hide a NaN.
@@ -103,9 +123,9 @@ class Decode {
 
   void store(const RunningAttention& running, const T::Expr& batch, const T::Expr& first_head, const T::Expr& heads,
              const T::Expr& split) const {
-    const auto own = T::slice(first_head, rows, {.valid = heads});
-    const auto logs = T::alloc_fragment({rows}, T::f32, "logs");
-    for (auto i : T::Parallel(rows)) logs(i) = running.log_sum_exp(i);
+    const auto own = T::slice(first_head, rows_, {.valid = heads});
+    const auto logs = T::alloc_fragment({rows_}, T::f32, "logs");
+    for (auto i : T::Parallel(rows_)) logs(i) = running.log_sum_exp(i);
     // Too few rows are stored to be worth the shared memory that TMA needs.
     T::If(splits_ > 1, [&] {
       T::copy(running.out, partial_outs_(batch, own, split, T::all), {.tma = false});
@@ -119,7 +139,8 @@ class Decode {
   const DecodeParameters& parameters_;
   const Heads& heads_ = parameters_.heads;
   const int columns_ = parameters_.tuning.tile_keys;
-  const int tiles_in_group_ = T::ceildiv(heads_.group(), rows);
+  const int rows_ = rows_for(heads_, columns_);
+  const int tiles_in_group_ = T::ceildiv(heads_.group(), rows_);
   const int head_tiles_ = heads_.key_count * tiles_in_group_;
 
   const T::Expr batch_ = T::dynamic("batch"), table_width_ = T::dynamic("table width");
@@ -132,8 +153,7 @@ class Decode {
 
   const T::Expr capacity_ = table_width_ * parameters_.page_size;
   /// From the shapes alone, which a captured graph fixes.
-  const T::Expr splits_ =
-      T::max(T::min(parameters_.tuning.blocks / T::max(batch_ * head_tiles_, 1), T::ceildiv(capacity_, columns_)), 1);
+  const T::Expr splits_ = splits_for(parameters_, batch_* head_tiles_, T::ceildiv(capacity_, columns_));
   const T::Expr stored_splits_ = T::select(splits_ > 1, splits_, 0);
   const T::Buffer partial_outs_ =
       T::alloc_global({batch_, heads_.count, stored_splits_, heads_.size}, T::f32, "partial_outs");

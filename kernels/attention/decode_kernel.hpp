@@ -11,6 +11,7 @@ struct DecodeParameters {
   int page_size;
   bool log_sum_exp;
   PagedDecodeTuning tuning;
+  bool always_splits;  ///< Even where that loses time, since the caller has asked for the blocks.
 };
 
 /// Takes q, k, v, block_table, lengths, out, then log_sum_exp if it applies, then the rules' arguments.

@@ -7,9 +7,9 @@ namespace tilejit::kernels {
 namespace {
 
 /// Splits that give each SM of an H100 a block. Small tiles let a second one share the SM where there are more.
-PagedDecodeTuning complete_tuning(const PagedDecodeTuning& tuned) {
-  return {.tile_keys = tuned_or(tuned.tile_keys, 64),
-          .stages = tuned_or(tuned.stages, 2),
+PagedDecodeTuning complete_tuning(const PagedDecodeTuning& tuned, int head_size) {
+  return {.tile_keys = tuned_or(tuned.tile_keys, head_size == 64 ? 128 : 64),
+          .stages = tuned_or(tuned.stages, head_size > 128 ? 2 : 3),
           .blocks = tuned_or(tuned.blocks, 132)};
 }
 
@@ -42,7 +42,8 @@ Jit PagedDecode::make_jit(const std::string& name, MakeAttentionRules make_rules
     const DecodeParameters parameters{{dtype, heads, key_heads, head_size, scale},
                                       page_size,
                                       log_sum_exp,
-                                      complete_tuning({tile_keys, stages, blocks})};
+                                      complete_tuning({tile_keys, stages, blocks}, head_size),
+                                      blocks != 0};
     check(name, parameters);
     trace_decode(parameters, make_rules);
   };

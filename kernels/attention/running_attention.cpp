@@ -26,7 +26,8 @@ RunningAttention::RunningAttention(const Heads& heads, const AttentionRules& rul
       inner_(rules.score ? 1 : scale_ * log2e_v<float>),
       outer_(rules.score ? log2e_v<float> : 1),
       scores_(T::alloc_fragment({rows, columns}, T::f32, "scores")),
-      weights_(T::alloc_fragment({rows, columns}, heads.dtype, "weights")),
+      weights_(is_transposed() ? T::alloc_shared({rows, columns}, heads.dtype, "weights")
+                               : T::alloc_fragment({rows, columns}, heads.dtype, "weights")),
       top_(T::alloc_fragment({rows}, T::f32, "top")),
       total_(T::alloc_fragment({rows}, T::f32, "total")),
       rescale_(T::alloc_fragment({rows}, T::f32, "rescale")) {
@@ -36,7 +37,8 @@ RunningAttention::RunningAttention(const Heads& heads, const AttentionRules& rul
 }
 
 void RunningAttention::attend(const Step& step) const {
-  T::gemm(q, k, scores_, {.transpose_b = true, .clear_accum = true, .policy = T::WarpPolicy::rows});
+  const T::WarpPolicy policy = is_transposed() ? T::WarpPolicy::automatic : T::WarpPolicy::rows;
+  T::gemm(q, k, scores_, {.transpose_b = true, .clear_accum = true, .policy = policy});
   apply_rules(step);
   T::If(step.hides_some, [&] {
     for (auto [i, j] : T::Parallel(rows_, columns_)) {
@@ -45,7 +47,7 @@ void RunningAttention::attend(const Step& step) const {
   });
   update_softmax();
   for (auto [i, j] : T::Parallel(rows_, head_size_)) out(i, j) *= rescale_(i);
-  T::gemm(weights_, v, out, {.policy = T::WarpPolicy::rows});
+  T::gemm(weights_, v, out, {.policy = policy});
 }
 
 void RunningAttention::apply_rules(const Step& step) const {

@@ -45,8 +45,9 @@ TEST_CASE("attention with rules neither stages, spills nor serialises") {
 
 TEST_CASE("decode neither stages, spills nor serialises") {
   const int size = GENERATE(64, 96, 128, 256);
-  const TensorView q = shaped({2, 32, size}), pages = shaped({9, 16, 8, size});
-  CAPTURE(size);
+  const int key_heads = GENERATE(8, 1);
+  const TensorView q = shaped({2, 32, size}), pages = shaped({9, 16, key_heads, size});
+  CAPTURE(size, key_heads);
   check_quality(kernels::PagedDecode().function(
       {q, pages, pages, shaped({2, 4}, i32), shaped({2}, i32), q, shaped({2, 32}, f32)}));
 }

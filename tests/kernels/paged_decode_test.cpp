@@ -21,21 +21,44 @@ TEST_CASE("decode takes every head size, with pages smaller and larger than a ti
   CAPTURE(device.name(), size);
   Problem problem({{1, 150}}, size, 3, 1);
   problem.dtype = dtype;
-  check_decode(device, problem, page_size, lang::ceildiv(200, page_size));
+  check_decode(device, problem, page_size, lang::ceildiv(200, page_size), {.blocks = GENERATE(0, 132)});
 }
 
 TEST_CASE("decode ignores NaN past each length, however the keys are split") {
   const Device device = Device::open(GENERATE(from_range(devices())));
-  const int blocks = GENERATE(1, 24);
-  CAPTURE(device.name(), blocks);
+  const int blocks = GENERATE(1, 24), tile_keys = GENERATE(32, 64);
+  CAPTURE(device.name(), blocks, tile_keys);
   Problem problem({{1, 128}, {1, 0}, {1, 1}, {1, 73}}, 64, 4, 2);
   problem.scale = 0.2F;
-  check_decode(device, problem, 8, 16, {.tile_keys = 32, .blocks = blocks});
+  check_decode(device, problem, 8, 16, {.tile_keys = tile_keys, .blocks = blocks});
 }
 
 TEST_CASE("decode merges many splits") {
   const Device device = Device::open(GENERATE(from_range(devices())));
   check_decode(device, Problem({{1, 290}}), 16, 20, {.tile_keys = 16});
+}
+
+TEST_CASE("decode takes groups of any size") {
+  const Device device = Device::open(GENERATE(from_range(devices())));
+  const int group = GENERATE(1, 9, 20, 32, 33);
+  CAPTURE(device.name(), group);
+  check_decode(device, Problem({{1, 200}}, 64, group, 1), 64, 4, {.tile_keys = 64, .blocks = 2});
+}
+
+TEST_CASE("decode splits only keys that are many for the batch") {
+  const auto is_split = [](int batch, int keys, int blocks) {
+    const Device device = Device::open("interpreter");
+    const Array q = device.empty({batch, 8, 128}, bf16), pages = device.empty({1, 64, 8, 128}, bf16);
+    const Array table = device.empty({batch, keys / 64}, i32), lengths = device.empty({batch}, i32);
+    const Array out = device.empty({batch, 8, 128}, bf16);
+    return kernels::PagedDecode()
+               .function({q, pages, pages, table, lengths, out}, {.tuning = {.blocks = blocks}})
+               .workspace_bytes(std::vector<Argument>{q, pages, pages, table, lengths, out}) > 0;
+  };
+  CHECK(!is_split(1, 512, 0));
+  CHECK(is_split(1, 512, 132));
+  CHECK(is_split(1, 2048, 0));
+  CHECK(!is_split(8, 2048, 0));
 }
 
 TEST_CASE("decode takes more heads in a group than a tile has rows") {

@@ -26,7 +26,7 @@ struct PagedDecodeArguments {
 struct PagedDecodeTuning {
   int tile_keys = 0;  ///< A multiple of 16, up to 256.
   int stages = 0;
-  int blocks = 0;  ///< Keys are split so as to keep this many blocks busy.
+  int blocks = 0;  ///< Keys are split so as to keep this many blocks busy; by rule, only where that saves time.
 };
 
 struct PagedDecodeOptions {
