@@ -13,35 +13,35 @@ constexpr double shared_rate = 128;   // bytes that the tensor cores read
 constexpr double special_rate = 16;   // tanh and the like
 
 // These are fitted to measurements on an H100.
-constexpr double launch_clocks = 6400;        // from the launch to the first product, and after the last store
-constexpr double dram_rate = 1550;            // bytes, for the whole GPU
-constexpr double idle_dram_share = 0.057;     // of that, lost for the share of SMs that have no tile
-constexpr double displaced_bytes = 3.2e7;     // what L2 holds, and writes back to make room for an operand that stays
-constexpr double displaced_share = 0.44;      // of that, the writes that compete with the reads
-constexpr double fetch_clocks = 14;           // for each sum of a thread: the epilogue's code first comes from DRAM
-constexpr double load_rate = 70;              // bytes that one SM takes in
+constexpr double launch_clocks = 6500;        // from the launch to the first product, and after the last store
+constexpr double dram_rate = 1540;            // bytes, for the whole GPU
+constexpr double idle_dram_share = 0.054;     // of that, lost for the share of SMs that have no tile
+constexpr double displaced_bytes = 3.4e7;     // what L2 holds, and writes back to make room for an operand that stays
+constexpr double displaced_share = 0.43;      // of that, the writes that compete with the reads
+constexpr double fetch_clocks = 12;           // for each sum of a thread: the epilogue's code first comes from DRAM
+constexpr double load_rate = 71;              // bytes that one SM takes in
 constexpr double outside_rate = 39;           // and zeros, for rows outside the tensor
-constexpr double box_clocks = 43;             // the least that one TMA load takes
+constexpr double box_clocks = 42;             // the least that one TMA load takes
 constexpr double load_latency = 1900;         // what the stages must cover
-constexpr double step_overhead = 33;          // barriers, where the products are too short to hide them
-constexpr double narrow_panel_factor = 1.21;  // for shared rows that aren't multiples of 128 bytes
-constexpr double few_stages_factor = 1.05;    // fewer than four don't cover every miss in L2
-constexpr double shared_power = 0.1;          // the GPU is limited by its power: clocks lost for each clock of reading
+constexpr double step_overhead = 27;          // barriers, where the products are too short to hide them
+constexpr double narrow_panel_factor = 1.22;  // for shared rows that aren't multiples of 128 bytes
+constexpr double few_stages_factor = 1.06;    // fewer than four don't cover every miss in L2
+constexpr double shared_power = 0.096;        // the GPU is limited by its power: clocks lost for each clock of reading
 constexpr double line_rate = 42;              // whole lines of 128 bytes that L2 serves, for the whole GPU
-constexpr double part_line_rate = 34;         // and rows that straddle two lines, or fill only part of one
-constexpr double unmerged_share = 0.48;       // of the requests for lines that neighbouring SMs also ask for
-constexpr double neighbourhood = 10;          // SMs whose requests can merge
-constexpr double unhidden_share = 0.11;       // of a tile's own time, where it waits for L2
+constexpr double part_line_rate = 35;         // and rows that straddle two lines, or fill only part of one
+constexpr double unmerged_share = 0.45;       // of the requests for lines that neighbouring SMs also ask for
+constexpr double neighbourhood = 13;          // SMs whose requests can merge
+constexpr double unhidden_share = 0.12;       // of a tile's own time, where it waits for L2
 constexpr double cluster_clocks = 1100;       // starting and ending together
 constexpr double tile_overhead = 410;         // the tensor cores run dry at the end of a tile
 constexpr double turn_clocks = 160;           // and for less long where another team takes over
-constexpr double store_rate = 16;             // bytes that one SM sends out
-constexpr double panel_clocks = 120;          // for each TMA store of a warp
+constexpr double store_rate = 17;             // bytes that one SM sends out
+constexpr double panel_clocks = 110;          // for each TMA store of a warp
 constexpr double strip_clocks = 180;          // and for each strip of a transposed tile
 constexpr double odd_row_factor = 5;          // for rows that TMA can't take
 constexpr double promotion_factor = 0.25;     // clocks for each column that a band of rows promotes
-constexpr double split_clocks = 7500;         // the second kernel
-constexpr double partial_rate = 1600;         // bytes that it reads
+constexpr double split_clocks = 7100;         // the second kernel
+constexpr double partial_rate = 1700;         // bytes that it reads
 
 /// Like the larger of the two, but work that overlaps never does so perfectly.
 double overlapped(double a, double b) { return std::sqrt(std::sqrt(a * a * a * a + b * b * b * b)); }
