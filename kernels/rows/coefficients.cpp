@@ -8,12 +8,12 @@ Coefficients::Coefficients(const RowPlan& plan, const std::vector<std::optional<
     : plan_(plan), sources_(vectors.begin(), vectors.end()) {
   if (!are_copied()) return;
   // A copy has room before it for the earliest start, and reaches as far as the pieces do.
-  constexpr int width = 256;
+  constexpr int width = 1024;
   const int parts = T::ceildiv(plan.boundary + plan.pieces() * plan.width(), width);
   for (std::optional<T::Buffer>& source : sources_) {
     if (source) source.emplace(T::alloc_global({plan.vector, parts * width}, plan.dtype, "shifted"));
   }
-  for (auto [part, shift] : T::Kernel(parts, plan.vector, {.threads = width / 2, .early_start = true})) {
+  for (auto [part, shift] : T::Kernel(parts, plan.vector, {.early_start = true})) {
     for (auto j : T::Parallel(width)) {
       const auto place = part * width + j;
       for (std::size_t number = 0; number < vectors.size(); ++number) {
