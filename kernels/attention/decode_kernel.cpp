@@ -9,8 +9,8 @@ namespace tilejit::kernels {
 namespace {
 
 /// The heads of a group fill a tile's first rows, and the rest are wasted. wgmma takes 64, but only 8 in the transposed
-/// product, whose threads have an eighth of the work. Both products must turn, and one without whole bands does so
-/// only for 8 rows.
+/// product, whose threads have an eighth of the work. Both products must be transposed, and at a head size that isn't
+/// whole bands, such as 96, the second is only for 8 rows.
 int rows_for(const Heads& heads, int columns) {
   constexpr int band = 64;
   const bool transposes = heads.group() <= (heads.size % band == 0 ? 32 : 8) && columns % band == 0;
@@ -24,7 +24,8 @@ T::Expr splits_for(const DecodeParameters& parameters, const T::Expr& items, con
   if (parameters.always_splits) return splits;
   // Half of the blocks keep the DRAM busy, and the combine kernel takes as long as 8 tiles do.
   const int enough = blocks / 2;
-  return T::select(T::min(tiles, 1024) * (enough - T::min(items, enough)) > 8 * enough, splits, 1);
+  constexpr int plenty_of_tiles = 1024;  // keeps the product below from overflowing
+  return T::select(T::min(tiles, plenty_of_tiles) * (enough - T::min(items, enough)) > 8 * enough, splits, 1);
 }
 
 class Decode {

@@ -26,8 +26,8 @@ RunningAttention::RunningAttention(const Heads& heads, const AttentionRules& rul
       inner_(rules.score ? 1 : scale_ * log2e_v<float>),
       outer_(rules.score ? log2e_v<float> : 1),
       scores_(T::alloc_fragment({rows, columns}, T::f32, "scores")),
-      weights_(is_transposed() ? T::alloc_shared({rows, columns}, heads.dtype, "weights")
-                               : T::alloc_fragment({rows, columns}, heads.dtype, "weights")),
+      weights_(has_few_rows() ? T::alloc_shared({rows, columns}, heads.dtype, "weights")
+                              : T::alloc_fragment({rows, columns}, heads.dtype, "weights")),
       top_(T::alloc_fragment({rows}, T::f32, "top")),
       total_(T::alloc_fragment({rows}, T::f32, "total")),
       rescale_(T::alloc_fragment({rows}, T::f32, "rescale")) {
@@ -37,7 +37,7 @@ RunningAttention::RunningAttention(const Heads& heads, const AttentionRules& rul
 }
 
 void RunningAttention::attend(const Step& step) const {
-  const T::WarpPolicy policy = is_transposed() ? T::WarpPolicy::automatic : T::WarpPolicy::rows;
+  const T::WarpPolicy policy = has_few_rows() ? T::WarpPolicy::automatic : T::WarpPolicy::rows;
   T::gemm(q, k, scores_, {.transpose_b = true, .clear_accum = true, .policy = policy});
   apply_rules(step);
   T::If(step.hides_some, [&] {

@@ -29,8 +29,8 @@ class RunningAttention {
   const T::Tile q, k, v, out;
 
  private:
-  /// The compiler transposes products of a few rows. The weights are then the operand that must be in shared memory.
-  bool is_transposed() const { return rows_ < 64; }
+  /// The compiler may transpose such products, if the weights are in shared memory.
+  bool has_few_rows() const { return rows_ < 64; }
   void apply_rules(const Step& step) const;
   void update_softmax() const;
 

@@ -17,7 +17,7 @@ struct GemmTiling : GemmTuning {
   static constexpr int warpgroup_rows = 64, warpgroup_threads = 128;
 
   const GemmProblem& problem;
-  GpuTraits gpu = {};
+  GpuTraits gpu;
 
   /// Tensor cores take bands of 64 rows, but any 8 columns. So other heights of a tile are made as its transpose.
   bool is_transposed() const { return tile_m % warpgroup_rows != 0; }

@@ -188,9 +188,10 @@ RowPlan plan_forward(const RowProblem& problem, const RowTuning& tuned) {
   const int boundary = line_bytes / size_of(problem.dtype);
   RowProblem padded = problem;
   padded.length = ceildiv(problem.length + boundary - 1, boundary) * boundary;
-  RowPlan widened = plan_by_words(padded, {tuned.threads, 1, tuned.cluster, 0, RowStorage::shared});
+  RowPlan widened = plan_by_words(padded, {tuned.threads, 0, tuned.cluster, 0, RowStorage::shared});
   const int room = problem.gpu.shared_bytes - other_shared_bytes;
-  if (!widened.in_shared || widened.width() * size_of(problem.dtype) > room) return plain;
+  if (widened.threads < warp || !widened.in_shared || widened.width() * size_of(problem.dtype) > room) return plain;
+  widened.rows = 1;
   widened.length = problem.length;
   widened.boundary = boundary;
   if (tuned.threads != 0) return widened;

@@ -104,7 +104,7 @@ TEST_CASE("the cost model keeps the SMs busy, within the limit of the workspace"
   for (int trial = 0; trial < 150; ++trial) {
     const int m = size(14), n = size(16), k = size(16);
     const GemmProblem problem = nt_problem(m, n, k, trial % 3 == 0);
-    const GemmTiling tiling{ranked_tunings("gemm", problem, {}, {}).front(), problem};
+    const GemmTiling tiling{ranked_tunings("gemm", problem, {}, {}).front(), problem, {}};
     CAPTURE(m, n, k, problem.dynamic_m, tiling.tile_m, tiling.tile_n, tiling.splits);
     const std::int64_t workspace =
         tiling.splits == 1 ? 0 : std::int64_t{4} * tiling.splits * m * tiling.partial_columns();
@@ -117,7 +117,7 @@ TEST_CASE("the cost model keeps the SMs busy, within the limit of the workspace"
 
 TEST_CASE("the cost model fits tiles to the GPU") {
   const auto waves = [](const GemmProblem& problem, const GpuTraits& gpu) {
-    const GemmTiling tiling{ranked_tunings("gemm", problem, gpu, {}).front(), problem};
+    const GemmTiling tiling{ranked_tunings("gemm", problem, gpu, {}).front(), problem, gpu};
     CHECK(tiling.stages * tiling.stage_bytes() <= gpu.shared_bytes);
     CHECK(tiling.stages >= 2);
     const int tiles = lang::ceildiv(problem.m, tiling.tile_m) * tiling.column_tiles() * tiling.splits;

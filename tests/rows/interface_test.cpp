@@ -78,6 +78,18 @@ TEST_CASE("the tuner's candidates are valid for rows of any length") {
   }
 }
 
+TEST_CASE("odd rows take any cluster, however few threads that leaves each block") {
+  for (const int length : {2049, 4095, 16391}) {
+    for (int cluster = 1; cluster <= 8; ++cluster) {
+      CAPTURE(length, cluster);
+      const RowPlan plan = plan_forward({"layer_norm", bf16, length, {}}, {.cluster = cluster});
+      CHECK(plan.cluster == cluster);
+      CHECK(plan.threads * plan.rows % 32 == 0);
+      CHECK(plan.pieces() * plan.width() >= length);
+    }
+  }
+}
+
 /// Every operation with all its arguments. Only dtypes and shapes are looked at.
 std::vector<Function> functions_for(int length, DType dtype, const std::string& target) {
   const Device device = Device::open("sim:" + target);
