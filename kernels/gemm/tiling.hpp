@@ -82,11 +82,21 @@ struct GemmTiling : GemmTuning {
   bool streams_a() const { return are_read_together(column_tiles()); }
   bool streams_b() const {
     const std::int64_t matrices = problem.form == GemmForm::grouped ? problem.batch : 1;
-    return are_read_together(row_tiles()) || problem.m <= matrices * std::max(tile_m, 2 * warpgroup_rows);
+    return are_read_together(row_tiles()) || problem.m <= matrices * std::max(tile_m, 2 * warpgroup_rows) ||
+           b_would_displace_a();
   }
 
  private:
-  bool are_read_together(int readers) const { return share_of_sms() <= 1 && readers <= 8; }
+  static constexpr int few_readers = 8;
+
+  bool are_read_together(int readers) const { return share_of_sms() <= 1 && readers <= few_readers; }
+
+  /// Every wave reads all of `a` again, but only a few neighbours read each part of a `b` that L2 can't hold.
+  bool b_would_displace_a() const {
+    constexpr double l2_bytes = 50e6;
+    const double b_bytes = static_cast<double>(problem.n) * problem.weights() * problem.k * size_of(problem.b_dtype);
+    return std::isfinite(share_of_sms()) && !rows_first() && row_tiles() <= few_readers && b_bytes > l2_bytes;
+  }
 
   /// A box is a whole panel wide, and has 8 rows or more for each block that loads a share of it.
   int grain(int tile, bool runs_along_k, int sharers) const {

@@ -115,6 +115,17 @@ TEST_CASE("the cost model keeps the SMs busy, within the limit of the workspace"
   }
 }
 
+TEST_CASE("b streams through L2 only where few tiles read it, and it would push a out") {
+  const auto streams_b = [](int m, int n, int k) {
+    const GemmProblem problem = nt_problem(m, n, k);
+    return GemmTiling{{128, 192, 64, 4, 1, 1, 1, 1}, problem, {}}.streams_b();
+  };
+  CHECK(streams_b(512, 4096, 1024));  // in one wave
+  CHECK(streams_b(512, 16384, 8192));
+  CHECK_FALSE(streams_b(512, 16384, 512));
+  CHECK_FALSE(streams_b(4096, 16384, 8192));
+}
+
 TEST_CASE("the cost model fits tiles to the GPU") {
   const auto waves = [](const GemmProblem& problem, const GpuTraits& gpu) {
     const GemmTiling tiling{ranked_tunings("gemm", problem, gpu, {}).front(), problem, gpu};
