@@ -26,4 +26,6 @@ add_library(bench_gemm MODULE gemm_plugin.cpp)
 target_compile_options(bench_gemm PRIVATE -O0)  # times no code of its own
 target_link_libraries(bench_gemm PRIVATE tilejit::kernels)
 
-add_test(NAME bench/chart COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/chart_test.py)
+foreach(name chart turns)
+  add_test(NAME bench/${name} COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/${name}_test.py)
+endforeach()

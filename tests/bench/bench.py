@@ -38,7 +38,7 @@ def main() -> int:
         "--case", action="append", default=[], help="run only 'NAME [KEY=VALUE,...]...'; may be repeated"
     )
     parser.add_argument("--tuned", action="store_true", help="also run the GEMM cases with the autotuner's winners")
-    parser.add_argument("--rounds", type=int, default=7, help="turns that each side takes")
+    parser.add_argument("--rounds", type=int, default=7, help="turns that count for each side")
     parser.add_argument("--build-dir", type=Path, default=ROOT / "build", help="use these binaries, and build nothing")
     parser.add_argument("--json", type=Path, help="by default bench.json in the build folder")
     arguments = parser.parse_args()

@@ -1,12 +1,12 @@
 """How every GPU case is checked and timed.
 
 A GPU's clock follows its power draw, so a result is a ratio from one process: both sides are warm, they take turns,
-L2 is flushed before each launch, CUDA events do the timing, and the median counts.
+L2 is flushed before each launch, CUDA events do the timing, and the median of the steady rounds counts.
 """
 
 import dataclasses
+import functools
 import math
-import statistics
 from collections.abc import Callable, Mapping, Sequence
 
 import torch
@@ -14,6 +14,7 @@ import torch
 import tilejit
 from options import Options, Settings
 from report import Report, Row
+from turns import steady_medians
 
 Launch = Callable[[], object]
 
@@ -62,14 +63,7 @@ def _time_round(launch: Launch, flush: torch.Tensor) -> list[float]:
 
 def medians(sides: Sequence[Launch], rounds: int) -> list[float]:
     flush = torch.empty(_FLUSH_BYTES // 4, dtype=torch.int32, device=DEVICE)
-    for launch in sides:
-        _time_round(launch, flush)
-    times: list[list[float]] = [[] for _ in sides]
-    for number in range(rounds):
-        turns = list(zip(sides, times, strict=True))
-        for launch, samples in turns if number % 2 == 0 else reversed(turns):
-            samples += _time_round(launch, flush)
-    return [statistics.median(samples) for samples in times]
+    return steady_medians([functools.partial(_time_round, launch, flush) for launch in sides], rounds)
 
 
 def measure(suite: str, case: str, contest: Contest, rounds: int) -> Row:
