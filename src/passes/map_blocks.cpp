@@ -54,7 +54,9 @@ Block bind_indices(const Kernel& kernel, std::vector<Expr> grid, Expr tile) {
     const Expr rows =
         bind(make_var("rows", DType::i32, {1, group_rows}), minimum(grid[1] - first_row, integer(group_rows)));
     const Expr in_group = bind(make_index("in_group", Interval{}.max), in_plane - first_row * grid[0]);
-    bind_axis(0, in_group / rows);
+    // Every other group is walked backwards, and so starts on the operand that the last one left in L2.
+    const Expr along = in_group / rows;
+    bind_axis(0, select(equal(first_row / group_rows % 2, integer(0)), along, grid[0] - 1 - along));
     bind_axis(1, first_row + in_group % rows);
     tile = tile / plane;
   }

@@ -11,10 +11,11 @@ TEST_CASE("every block of a grid runs once in any order") {
     for (const auto order : {T::BlockOrder::automatic, T::BlockOrder::linear, T::BlockOrder::grouped}) {
       CAPTURE(persistent, order);
       rig.check([&] {
-        const auto out = rig.updated({2, 11, 19}, T::i32, 1, [](int n) { return n + 1; });
+        // Grouped, 37 rows go forwards, backwards and then forwards in a short group.
+        const auto out = rig.updated({2, 37, 6}, T::i32, 1, [](int n) { return n + 1; });
         const T::KernelOptions options{.threads = 32, .order = order};
-        for (auto [x, y, z] : persistent ? T::Persistent(19, 11, 2, options) : T::Kernel(19, 11, 2, options)) {
-          out(z, y, x) += (z * 11 + y) * 19 + x;
+        for (auto [x, y, z] : persistent ? T::Persistent(6, 37, 2, options) : T::Kernel(6, 37, 2, options)) {
+          out(z, y, x) += (z * 37 + y) * 6 + x;
         }
       });
     }
