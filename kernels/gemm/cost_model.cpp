@@ -13,35 +13,41 @@ constexpr double shared_rate = 128;   // bytes that the tensor cores read
 constexpr double special_rate = 16;   // tanh and the like
 
 // These are fitted to measurements on an H100.
-constexpr double launch_clocks = 6500;        // from the launch to the first product, and after the last store
-constexpr double dram_rate = 1540;            // bytes, for the whole GPU
-constexpr double idle_dram_share = 0.054;     // of that, lost for the share of SMs that have no tile
-constexpr double displaced_bytes = 3.4e7;     // what L2 holds, and writes back to make room for an operand that stays
-constexpr double displaced_share = 0.43;      // of that, the writes that compete with the reads
-constexpr double fetch_clocks = 12;           // for each sum of a thread: the epilogue's code first comes from DRAM
-constexpr double load_rate = 71;              // bytes that one SM takes in
-constexpr double outside_rate = 39;           // and zeros, for rows outside the tensor
-constexpr double box_clocks = 42;             // the least that one TMA load takes
-constexpr double load_latency = 1900;         // what the stages must cover
-constexpr double step_overhead = 27;          // barriers, where the products are too short to hide them
-constexpr double narrow_panel_factor = 1.22;  // for shared rows that aren't multiples of 128 bytes
-constexpr double few_stages_factor = 1.06;    // fewer than four don't cover every miss in L2
-constexpr double shared_power = 0.096;        // the GPU is limited by its power: clocks lost for each clock of reading
-constexpr double line_rate = 42;              // whole lines of 128 bytes that L2 serves, for the whole GPU
-constexpr double part_line_rate = 35;         // and rows that straddle two lines, or fill only part of one
-constexpr double unmerged_share = 0.45;       // of the requests for lines that neighbouring SMs also ask for
-constexpr double neighbourhood = 13;          // SMs whose requests can merge
-constexpr double unhidden_share = 0.12;       // of a tile's own time, where it waits for L2
-constexpr double cluster_clocks = 1100;       // starting and ending together
-constexpr double tile_overhead = 410;         // the tensor cores run dry at the end of a tile
-constexpr double turn_clocks = 160;           // and for less long where another team takes over
-constexpr double store_rate = 17;             // bytes that one SM sends out
-constexpr double panel_clocks = 110;          // for each TMA store of a warp
-constexpr double strip_clocks = 180;          // and for each strip of a transposed tile
-constexpr double odd_row_factor = 5;          // for rows that TMA can't take
-constexpr double promotion_factor = 0.25;     // clocks for each column that a band of rows promotes
-constexpr double split_clocks = 7100;         // the second kernel
-constexpr double partial_rate = 1700;         // bytes that it reads
+constexpr double launch_clocks = 9600;         // from the launch to the first product, and after the last store
+constexpr double dram_rate = 1550;             // bytes, for the whole GPU
+constexpr double idle_dram_share = 0.037;      // of that, lost for the share of SMs that have no tile
+constexpr double displaced_bytes = 3.9e7;      // what L2 holds, and writes back to make room for an operand that stays
+constexpr double displaced_share = 0.43;       // of that, the writes that compete with the reads
+constexpr double fetch_clocks = 4.3;           // for each sum of a thread: the epilogue's code first comes from DRAM
+constexpr double load_rate = 86;               // bytes that one SM takes in
+constexpr double outside_rate = 27;            // and zeros, for rows outside the tensor
+constexpr double box_clocks = 52;              // the least that one TMA load takes
+constexpr double load_latency = 1600;          // what the stages must cover
+constexpr double step_overhead = 18;           // barriers, where the products are too short to hide them
+constexpr double narrow_panel_factor = 1.19;   // for shared rows that aren't multiples of 128 bytes
+constexpr double few_stages_factor = 1.03;     // fewer than four don't cover every miss in L2
+constexpr double few_for_teams_factor = 1.21;  // and teams lose more by that
+constexpr double easy_load_share = 0.43;       // of a step, that its loads can take at no cost
+constexpr double stall_share = 0.3;            // of the rest of their time, what stalls the products where K is long
+constexpr double stall_depth = 6600;           // bytes along K at which half of that stall is reached
+constexpr double shared_power = 0.15;          // the GPU is limited by its power: clocks lost for each clock of reading
+constexpr double line_rate = 72;               // whole lines of 128 bytes that L2 serves, for the whole GPU
+constexpr double part_line_rate = 54;          // and rows that straddle two lines, or fill only part of one
+constexpr double unmerged_share = 0.48;        // of the requests for lines that neighbouring SMs also ask for
+constexpr double neighbourhood = 18;           // SMs whose requests can merge
+constexpr double unhidden_share = 0.47;        // of a tile's own time, where it waits for L2
+constexpr double cluster_clocks = 450;         // starting and ending together
+constexpr double tile_overhead = 360;          // the tensor cores run dry at the end of a tile
+constexpr double turn_clocks = 150;            // and for less long where another team takes over
+constexpr double store_rate = 18;              // bytes that one SM sends out
+constexpr double panel_clocks = 57;            // for each TMA store of a warp
+constexpr double strip_clocks = 170;           // and for each strip of a transposed tile
+constexpr double odd_row_factor = 5;           // for rows that TMA can't take
+constexpr double promotion_factor = 0.12;      // clocks that the tensor cores lose for each column that a band promotes
+constexpr double promotion_latency = 120;      // from a warpgroup's product to its next, besides the additions
+constexpr double addition_clocks = 2.6;        // for each sum of a thread
+constexpr double split_clocks = 6000;          // the second kernel
+constexpr double partial_rate = 1400;          // bytes that it reads
 
 /// Like the larger of the two, but work that overlaps never does so perfectly.
 double overlapped(double a, double b) { return std::sqrt(std::sqrt(a * a * a * a + b * b * b * b)); }
@@ -65,7 +71,8 @@ class Model {
     const double idle = 1 - tiles / std::ceil(std::max(tiles, 1.0) / resident_blocks()) / gpu_.sm_count;
     const double streaming = dram_bytes() / (dram_rate * (1 - idle * idle_dram_share));
     return launch_clocks + (cluster_ > 1 ? cluster_clocks : 0) + tiling_.sum_registers() * fetch_clocks +
-           overlapped(busy + throttled, streaming) + second_kernel_clocks();
+           overlapped(busy + throttled, streaming) + tiles / resident_blocks() * stall_clocks() +
+           second_kernel_clocks();
   }
 
  private:
@@ -115,17 +122,34 @@ class Model {
     return side;
   }
 
+  /// A warpgroup waits for each product before it adds it up. Only other warpgroups keep the tensor cores busy then.
+  double with_promotion(double tensor) const {
+    const int warpgroups = tiling_.threads() / GemmTiling::warpgroup_threads;
+    const int products = tiling_.width() / tiling_.product_width();
+    const double own = tensor / warpgroups + products * promotion_latency + tiling_.sum_registers() * addition_clocks;
+    return std::max(tensor + bands_ * tiling_.band_length() * promotion_factor, own);
+  }
+
+  /// Small tiles load much for their work. The longer K is, the further they fall behind larger ones.
+  double stall_clocks() const {
+    if (rows_ <= (grouped_ ? matrices() : 1) * tiling_.tile_m) return 0;  // no two tiles share a part of `b`
+    const double bytes = tiling_.steps() * depth_bytes_;
+    const double excess = std::max(arrival_clocks() - easy_load_share * step_clocks(), 0.0);
+    return tiling_.steps() * excess * stall_share * bytes / (bytes + stall_depth);
+  }
+
   double step_clocks() const {
     double tensor = depth_bytes_ * tiling_.tile_m * tiling_.width() / tensor_rate * (is_hopper(gpu_) ? 1 : 2);
     const bool is_alone = tiling_.threads() == GemmTiling::warpgroup_threads;
-    if (problem_.promotes()) tensor += bands_ * tiling_.band_length() * promotion_factor * (is_alone ? 4 : 1);
+    if (problem_.promotes()) tensor = with_promotion(tensor);
     const bool has_narrow_panels = !problem_.transpose_b && tiling_.width() * element_bytes_ % 128 != 0;
     const double products = std::max(tensor, shared_clocks()), arrival = arrival_clocks();
     const double slowest = tiling_.stages == 1
                                ? products + load_latency + arrival
                                : std::max({products, arrival, (load_latency + arrival) / (tiling_.stages - 1)});
+    const double few_stages = tiling_.teams > 1 ? few_for_teams_factor : few_stages_factor;
     return (slowest + (tensor < (is_alone ? 512 : 384) ? step_overhead : 0)) *
-           (has_narrow_panels ? narrow_panel_factor : 1) * (tiling_.stages < 4 ? few_stages_factor : 1);
+           (has_narrow_panels ? narrow_panel_factor : 1) * (tiling_.stages < 4 ? few_stages : 1);
   }
 
   /// For 128 bytes of a dense matrix whose rows have this many elements. Where neighbouring SMs ask for the same whole

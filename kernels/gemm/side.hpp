@@ -1,5 +1,6 @@
 // How the tiles of one operand cover its M or N.
 #pragma once
+#include <cstdint>
 #include <vector>
 
 namespace tilejit::kernels {
@@ -11,7 +12,8 @@ struct GemmSide {
   int extent;  ///< If `is_dynamic`, a typical one.
   bool is_dynamic;
   int tile;
-  int grain;  ///< Pieces are multiples of this, which divides `tile`.
+  int grain;               ///< Pieces are multiples of this, which divides `tile`.
+  std::int64_t row_bytes;  ///< Along all of K.
 
   /// Their sizes, which add up to `tile`.
   std::vector<int> pieces() const;

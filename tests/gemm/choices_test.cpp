@@ -144,14 +144,35 @@ TEST_CASE("the cost model fits tiles to the GPU") {
   }
 }
 
+TEST_CASE("the cost model leaves no warpgroup to promote alone where the GPU is full") {
+  for (const int m : {1500, 2500, 8192}) {
+    for (const int k : {768, 1280, 4096}) {
+      const GemmProblem problem = problem_of("gemm", nt(m, 13824, k, e4m3), {.transpose_b = true});
+      const GemmTiling tiling{ranked_tunings("gemm", problem, {}, {}).front(), problem, {}};
+      CAPTURE(m, k);
+      CHECK(tiling.threads() > GemmTiling::warpgroup_threads);
+    }
+  }
+}
+
+TEST_CASE("over a long K, the cost model prefers one wave of large tiles to two of small ones") {
+  for (const GemmProblem& problem : {nt_problem(392, 11008, 11008), nt_problem(1000, 4096, 4096, true)}) {
+    const GemmTiling tiling{ranked_tunings("gemm", problem, {}, {}).front(), problem, {}};
+    CAPTURE(problem.m, tiling.tile_m, tiling.tile_n);
+    CHECK(tiling.share_of_sms() <= 1);
+  }
+}
+
 TEST_CASE("a tile that overhangs is loaded in pieces, few of whose rows are outside") {
-  CHECK(GemmSide{4096, false, 128, 8}.pieces() == std::vector{128});
-  CHECK(GemmSide{5000, false, 128, 8}.pieces() == std::vector{8, 120});
-  CHECK(GemmSide{20, false, 64, 8}.pieces() == std::vector{24, 16, 16, 8});
-  CHECK(GemmSide{1, false, 64, 8}.rows_outside() == 63);
+  CHECK(GemmSide{4096, false, 128, 8, 1024}.pieces() == std::vector{128});
+  CHECK(GemmSide{5000, false, 128, 8, 1024}.pieces() == std::vector{8, 120});
+  CHECK(GemmSide{1000, false, 128, 8, 1024}.pieces() == std::vector{128});
+  CHECK(GemmSide{1000, false, 128, 8, 8192}.pieces() == std::vector{104, 24});
+  CHECK(GemmSide{20, false, 64, 8, 1024}.pieces() == std::vector{24, 16, 16, 8});
+  CHECK(GemmSide{1, false, 64, 8, 1024}.rows_outside() == 63);
   for (const bool is_dynamic : {false, true}) {
     for (int extent = 32; extent < 600; ++extent) {
-      const GemmSide side{extent, is_dynamic, 176, 16};
+      const GemmSide side{extent, is_dynamic, 176, 16, 1024};
       const std::vector<int> pieces = side.pieces();
       REQUIRE(std::reduce(pieces.begin(), pieces.end()) == side.tile);
       REQUIRE(side.rows_outside() < 32);
