@@ -79,9 +79,11 @@ int epilogue_registers(const GemmTiling& tiling) {
   const int for_heavy_epilogue = is_team ? 64 + 8 * size_of(problem.out_dtype) : tiling.sum_registers() > 128 ? 48 : 32;
   // Each of their elements has an address and a guard of its own.
   const int odd_tensors = problem.has_odd_output() ? 1 + (problem.residual ? 2 : 0) : 0;
+  // A residual's loads run ahead beside 64-bit offsets, or beside the addresses of operands that TMA can't take.
+  const int crowded_residuals = !problem.residual ? 0 : problem.has_wide_output() ? 2 : problem.has_odd_operands();
   const bool waits_for_tanh = problem.activation == GemmActivation::silu && !problem.gated;  // with little else to do
   return tiling.sum_registers() + for_vectors + (is_team && waits_for_tanh ? 48 : 0) +
-         for_heavy_epilogue * ((problem.has_light_epilogue() ? 0 : 1) + odd_tensors);
+         for_heavy_epilogue * ((problem.has_light_epilogue() ? 0 : 1) + odd_tensors + crowded_residuals);
 }
 
 /// A thread of a transposed tile has many rows, and no two neighbours in any. That suits only what TMA moves.
@@ -113,7 +115,8 @@ bool is_promising(const GemmTiling& tiling) {
   if (shares_smaller && problem.form != GemmForm::grouped) return false;
   const int out_step = 32 / size_of(problem.out_dtype), b_step = problem.transpose_b ? 1 : 32 * problem.weights();
   if (tiling.tile_n % out_step != 0 || tiling.tile_n % b_step != 0 || tiling.product_width() % 16 != 0) return false;
-  if (tiling.has_three_warpgroups()) return std::max(tiling.accumulator_registers(), epilogue_registers(tiling)) <= 96;
+  if (tiling.has_three_warpgroups())
+    return tiling.accumulator_registers() <= (is_fed ? 96 : 64) && epilogue_registers(tiling) <= 96;
   const bool converts = problem.promotes() && problem.a_dtype == DType::i8;
   const bool has_room = epilogue_registers(tiling) <= 216 || (tiling.teams == 1 && tiling.sum_registers() <= 32);
   return tiling.accumulator_registers() <= (is_fed && !converts ? 192 : 128) && has_room &&

@@ -58,6 +58,8 @@ struct GemmProblem {
   }
   /// The same for a dense output.
   bool has_odd_output() const { return n % (16 / size_of(out_dtype)) != 0; }
+  /// Whether offsets into it need 64 bits.
+  bool has_wide_output() const { return static_cast<double>(m) * n * planes() >= 0x1p31; }
   /// The last bucket of a dynamic M has no end.
   bool has_unbounded_rows() const { return any_shape || (dynamic_m && m >= largest_m_bucket); }
   /// How many products have rows of their own.

@@ -13,7 +13,7 @@ struct GemmSide {
   bool is_dynamic;
   int tile;
   int grain;               ///< Pieces are multiples of this, which divides `tile`.
-  std::int64_t row_bytes;  ///< Along all of K.
+  std::int64_t row_bytes;  ///< Along the part of K that one block takes.
 
   /// Their sizes, which add up to `tile`.
   std::vector<int> pieces() const;

@@ -69,10 +69,10 @@ struct GemmTiling : GemmTuning {
 
   GemmSide side_m() const {
     const bool ends_anywhere = problem.dynamic_m || problem.any_shape || problem.form == GemmForm::grouped;
-    return {problem.m, ends_anywhere, tile_m, grain(tile_m, !problem.transpose_a, cluster_n), k_bytes()};
+    return {problem.m, ends_anywhere, tile_m, grain(tile_m, !problem.transpose_a, cluster_n), split_bytes()};
   }
   GemmSide side_n() const {
-    return {problem.n, problem.any_shape, tile_n, grain(tile_n, problem.transpose_b, cluster_m), k_bytes()};
+    return {problem.n, problem.any_shape, tile_n, grain(tile_n, problem.transpose_b, cluster_m), split_bytes()};
   }
 
   /// The columns of a split's partial sums, which end on 16 bytes.
@@ -89,7 +89,7 @@ struct GemmTiling : GemmTuning {
  private:
   static constexpr int few_readers = 8;
 
-  std::int64_t k_bytes() const { return std::int64_t{problem.k} * size_of(problem.a_dtype); }
+  std::int64_t split_bytes() const { return std::int64_t{problem.k} * size_of(problem.a_dtype) / splits; }
 
   bool are_read_together(int readers) const { return share_of_sms() <= 1 && readers <= few_readers; }
 

@@ -235,18 +235,24 @@ TEST_CASE("every tuning that gemm offers gives the default one's result") {
   }
 }
 
-void check_quality(const GemmArguments& arguments, const GemmOptions& options) {
-  const Function function = Gemm().function(arguments, options);
-  const std::string source = function.source("sm_90a"), log = function.compile_log("sm_90a");
-  CAPTURE(log, arguments.out.shape()[0], arguments.out.shape()[1]);
-  const bool is_odd = arguments.out.shape()[1] % 2 != 0;  // TMA can't store such rows, and one remark says so
-  CHECK(function.remarks("sm_90a").size() == (is_odd ? 1 : 0));
-  CHECK_THAT(source, contains("wgmma.mma_async") && contains("tma_load"));
-  CHECK((source.find("tma_store") == std::string::npos) == is_odd);
+void check_compile_log(const Function& function) {
+  const std::string log = function.compile_log("sm_90a");
+  CAPTURE(log);
   CHECK_THAT(log, contains(" 0 bytes stack frame, 0 bytes spill stores") && !contains("(C75"));
   for (auto at = log.find(" bytes stack frame"); at != std::string::npos; at = log.find(" bytes stack frame", at + 1)) {
     CHECK(log.substr(at - 2, 2) == " 0");
   }
+}
+
+void check_quality(const GemmArguments& arguments, const GemmOptions& options) {
+  const Function function = Gemm().function(arguments, options);
+  const std::string source = function.source("sm_90a");
+  CAPTURE(arguments.out.shape()[0], arguments.out.shape()[1]);
+  const bool is_odd = arguments.out.shape()[1] % 2 != 0;  // TMA can't store such rows, and one remark says so
+  CHECK(function.remarks("sm_90a").size() == (is_odd ? 1 : 0));
+  CHECK_THAT(source, contains("wgmma.mma_async") && contains("tma_load"));
+  CHECK((source.find("tma_store") == std::string::npos) == is_odd);
+  check_compile_log(function);
 }
 
 TEST_CASE("plain gemms neither stage, spill nor serialise") {
@@ -293,6 +299,35 @@ TEST_CASE("tiles leave room for their epilogues") {
   GemmArguments added = nt(7321, 1024, 3712);
   added.residual = added.out;
   check_quality(added, {.transpose_b = true, .activation = GemmActivation::gelu});
+}
+
+TEST_CASE("tiles leave room for operands that threads move") {
+  const Gemm gemm;
+  check_compile_log(gemm.function({shaped({1280, 4293}, e4m3), shaped({4096, 1280}, e4m3), shaped({4293, 4096})},
+                                  {.transpose_a = true, .transpose_b = true, .fast_sums = true}));
+  GemmArguments scaled{shaped({2, 2000, 7055}, i8), shaped({2, 4096, 2000}, i8), shaped({2, 7055, 4096})};
+  scaled.a_scale = scaled.b_scale = shaped({1}, f32);
+  check_compile_log(gemm.function(
+      scaled,
+      {.transpose_a = true, .transpose_b = true, .activation = GemmActivation::silu, .scaling = GemmScaling::tensor}));
+  GemmArguments added = nt(5264, 14112, 2803, e4m3);
+  added.residual = added.out = shaped({5264, 14112}, f32);
+  added.bias = shaped({14112}, f32);
+  check_compile_log(gemm.function(added, {.transpose_b = true, .fast_sums = true}));
+}
+
+TEST_CASE("tiles leave room for a residual with 64-bit offsets") {
+  const Gemm gemm;
+  GemmArguments added{shaped({64, 16384, 9328}, f16), shaped({64, 9328, 3072}, f16), shaped({64, 16384, 3072}, f16)};
+  added.residual = added.out;
+  check_compile_log(gemm.function(added));
+  GemmArguments scaled{shaped({64, 10467, 11008}, f32), shaped({64, 5120, 11008}, f32),
+                       shaped({64, 10467, 5120}, e4m3)};
+  scaled.residual = scaled.out;
+  scaled.bias = shaped({5120});
+  scaled.a_scale = scaled.b_scale = shaped({1}, f32);
+  check_compile_log(gemm.function(
+      scaled, {.transpose_b = true, .activation = GemmActivation::silu, .scaling = GemmScaling::row, .tf32 = true}));
 }
 
 TEST_CASE("fused and scaled gemms neither stage, spill nor serialise") {
