@@ -99,7 +99,8 @@ TEST_CASE("gemm names a bad option") {
 TEST_CASE("the cost model keeps the SMs busy, within the limit of the workspace") {
   std::minstd_rand random(1);
   const auto size = [&](int bits) {
-    return 1 + static_cast<int>((random() >> 4) % (1U << (4 + random() % (bits - 3))));
+    const auto drawn = random() >> 4;  // apart, since builds differ in the order of an expression's calls
+    return 1 + static_cast<int>(drawn % (1U << (4 + random() % (bits - 3))));
   };
   for (int trial = 0; trial < 150; ++trial) {
     const int m = size(14), n = size(16), k = size(16);
@@ -111,6 +112,7 @@ TEST_CASE("the cost model keeps the SMs busy, within the limit of the workspace"
     CHECK(workspace <= std::max<std::int64_t>(std::int64_t{8} * m * n, 32 << 20));
     const int tiles = lang::ceildiv(m, tiling.tile_m) * tiling.column_tiles() * tiling.splits;
     const bool is_long = std::int64_t{m + n} * k > 8 << 20;
+    // True of this sample, not of every shape: see the limit of the cost model in docs/gemm.md.
     if (is_long && !problem.dynamic_m) CHECK(tiles >= 0.7 * lang::ceildiv(tiles, 132) * 132);
   }
 }
