@@ -88,7 +88,7 @@ class Inference {
 
  private:
   void add_loop(const Parallel& node) {
-    Loop loop{&node, element_accesses(node.body)};
+    Loop loop{.node = &node, .accesses = element_accesses(node.body), .layout = node.layout};
     for (const ElementAccess& access : loop.accesses) {
       if (access.buffer->space == Space::fragment) {
         const auto dims = plain_dims(access, node);

@@ -4,6 +4,7 @@
 #include "passes/gemm_choice.hpp"
 #include "passes/loops.hpp"
 #include "passes/passes.hpp"
+#include "passes/transposition.hpp"
 
 namespace tilejit::passes {
 namespace {
@@ -170,10 +171,7 @@ class GemmSelector {
            "store a as M x K, and b as N x K with transpose_b");
     const std::vector<int> shape = ir::shape_of(operand);
     const Region turned = temporary(operand, dtype, Space::shared, {shape[1], shape[0]});
-    const auto turn = [&](const Position& at) {
-      return Block{{Store{turned.buffer, {at[1], at[0]}, element(operand, at)}, where_}};
-    };
-    emit(make_loop("transpose " + operand.buffer->name, shape, turn));
+    std::ranges::move(transposition(operand, turned.buffer, where_, schedule_), std::back_inserter(out_));
     operand = turned;
     return true;
   }

@@ -24,6 +24,22 @@ TEST_CASE("each line of a GEMM has its instructions") {
   CHECK_THAT(about(ampere, "T::copy(c,"), contains("st.global on C, 4 bytes") && contains("2 elements in a row"));
 }
 
+TEST_CASE("an operand is transposed by wide accesses without bank conflicts") {
+  const auto [dtype, depth, access] = GENERATE(std::tuple(T::e4m3, 128, "8 bytes"), std::tuple(T::f32, 32, "16 bytes"));
+  const std::string text = explained(256, [dtype = dtype, depth = depth] {
+    const T::Tensor A("A", {128, depth}, dtype), B("B", {depth, 256}, dtype), C("C", {128, 256}, T::f32);
+    auto a = T::alloc_shared({128, depth}, dtype, "a"), b = T::alloc_shared({depth, 256}, dtype, "b");
+    auto c = T::alloc_fragment({128, 256}, T::f32);
+    T::copy(A, a);
+    T::copy(B, b);
+    T::gemm(a, b, c, {.clear_accum = true, .tf32 = true});
+    T::copy(c, C);
+  });
+  CHECK_THAT(about(text, "T::gemm("),
+             contains(fmt::format("ld.shared on b, {} a thread; no bank conflicts", access)) &&
+                 contains(fmt::format("st.shared on b_operand, {} a thread; no bank conflicts", access)));
+}
+
 TEST_CASE("rows that aren't 16-byte aligned are named as the reason for no TMA") {
   const auto [depth, instruction] =
       GENERATE(std::pair(516, "cp.async on a, 8 bytes"), std::pair(515, "ld.global on A, 2 bytes"));

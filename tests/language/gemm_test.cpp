@@ -76,6 +76,23 @@ TEST_CASE("gemm heeds its transposes in every dtype") {
   }
 }
 
+TEST_CASE("gemm transposes 8-bit and tf32 operands of any size") {
+  Rig rig;
+  // Fewer squares than threads, a count that doesn't divide among them, and more than they hold at once.
+  for (const auto& [m, n, k, threads] : {std::array{16, 8, 32, 128}, {48, 24, 96, 96}, {128, 144, 160, 128}}) {
+    for (const DType operands : {T::i8, T::f32}) {
+      check_product(rig, {.m = m,
+                          .n = n,
+                          .k = operands == T::f32 ? k / 4 : k,
+                          .operands = operands,
+                          .result = operands == T::f32 ? T::f32 : T::i32,
+                          .threads = threads,
+                          .transpose_a = true,
+                          .tf32 = true});
+    }
+  }
+}
+
 TEST_CASE("gemm takes any shape and any number of threads") {
   Rig rig;
   for (const auto& [m, n, k, threads] : {std::array{64, 88, 32, 128},
