@@ -147,6 +147,12 @@ std::vector<Var> vars_bound_by(const Stmt& stmt) {
       stmt.node());
 }
 
+std::vector<Var> vars_bound_in(const Block& block) {
+  std::vector<Var> vars;
+  for_each_stmt(block, [&](const Stmt& stmt) { std::ranges::copy(vars_bound_by(stmt), std::back_inserter(vars)); });
+  return vars;
+}
+
 Block substitute(const Block& block, const Var& var, const Expr& value) {
   return map_all_exprs(block, [&](const Expr& expr) { return substitute(expr, var, value); });
 }

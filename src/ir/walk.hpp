@@ -33,6 +33,8 @@ bool uses(const Block& block, const Var& var);
 
 /// The variables that the statement itself binds.
 std::vector<Var> vars_bound_by(const Stmt& stmt);
+/// Those of every statement, nested ones too.
+std::vector<Var> vars_bound_in(const Block& block);
 
 /// Replaces `var` throughout.
 Block substitute(const Block& block, const Var& var, const Expr& value);

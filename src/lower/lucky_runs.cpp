@@ -29,8 +29,8 @@ bool keeps_alignment(const Run& run, const std::vector<Var>& vars, const layout:
 
 std::vector<Run> find_lucky_runs(const Context& context, const Block& body, const std::vector<Var>& vars,
                                  const Var& lane, const layout::FragmentLayout& steps) {
-  std::vector<Var> inner{lane};
-  for_each_stmt(body, [&](const Stmt& stmt) { std::ranges::copy(vars_bound_by(stmt), std::back_inserter(inner)); });
+  std::vector<Var> inner = vars_bound_in(body);
+  inner.push_back(lane);
   const auto is_known_before = [&](const Expr& index) {
     return !has_load(index) && !may_divide_by_zero(index) &&
            std::ranges::none_of(inner, [&](const Var& var) { return uses(index, var); });

@@ -1,6 +1,7 @@
 #include "passes/hazards.hpp"
 
 #include "ir/effects.hpp"
+#include "ir/walk.hpp"
 
 namespace tilejit::passes {
 namespace {
@@ -9,11 +10,13 @@ using namespace ir;
 
 std::vector<Touch> touches_of_elements(const Stmt& stmt) {
   const auto* loop = stmt.as<Parallel>();
+  const std::vector<Var> inner = vars_bound_in({stmt});
   std::vector<Touch> touches;
   for (const ElementAccess& access : element_accesses({stmt})) {
     if (!is_memory(access.buffer)) continue;
     Touch touch{.buffer = access.buffer, .write = access.write};
     if (access.atomic && !access.atomic->previous) touch.commutes_as = access.atomic->op;
+    if (loop && !access.atomic) touch.spans = spans_of(access, inner);
     if (!loop) {
       touch.by_first_thread = runs_in_one_thread(stmt);
     } else if (access.buffer->space == Space::shared && layout::replica_count(loop->layout.value()) == 1 &&
@@ -61,7 +64,7 @@ bool conflict(const Touch& earlier, const Touch& later, const Schedule& schedule
   if (earlier.by_first_thread && later.by_first_thread) return false;
   const bool same_owners = earlier.owners && earlier.owners == later.owners;
   const bool commute = earlier.commutes_as && earlier.commutes_as == later.commutes_as;
-  return !(earlier.buffer == later.buffer && (same_owners || commute));
+  return !(earlier.buffer == later.buffer && (same_owners || commute || are_apart(earlier.spans, later.spans)));
 }
 
 }  // namespace tilejit::passes

@@ -39,10 +39,8 @@ Var name_for(const Expr& node) {
 Block hoist(const Block& block, const BufferSet& written, Known known) {
   Block out;
   for (const Stmt& stmt : block) {
-    std::set<Var> bound_inside;
-    for_each_stmt({stmt}, [&](const Stmt& nested) {
-      for (const Var& var : vars_bound_by(nested)) bound_inside.insert(var);
-    });
+    const std::vector<Var> bound = vars_bound_in({stmt});
+    const std::set<Var> bound_inside(bound.begin(), bound.end());
     const auto varies = [&](const Expr& node) { return node->op == Op::load || bound_inside.contains(node->var); };
     const auto replace = [&](const Expr& node) {
       const bool is_fixed =

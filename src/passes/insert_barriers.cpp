@@ -35,6 +35,15 @@ struct Pending {
     if (touch.write && touch.buffer->space == Space::shared) add_new(unfenced, {touch.buffer});
   }
 
+  /// Spans mean nothing once their variables have other values, as they do in a loop's next trip.
+  void pass_bindings(const Stmt& stmt) {
+    for (const Var& var : vars_bound_by(stmt)) {
+      for (Touch& touch : touches) {
+        if (std::ranges::any_of(touch.spans, [&](const Span& span) { return span.uses(var); })) touch.spans.clear();
+      }
+    }
+  }
+
   void pass_copy_wait() {
     for (Touch& touch : touches) touch.in_flight = false;
   }
@@ -120,6 +129,7 @@ class BarrierInserter {
     }
     if (!stmt.as<GemmWait>()) synchronise(touches, stmt.where(), pending, out);
     out.push_back(stmt);
+    pending.pass_bindings(stmt);
     if (const auto* barrier = stmt.as<Barrier>()) pending.pass_barrier(barrier->proxy_fence);
     if (stmt.as<WaitEvent>()) pending.pass_barrier(false);
     if (const auto* reduce = stmt.as<FragmentReduce>(); reduce && reduce->scratch) {
@@ -147,6 +157,7 @@ class BarrierInserter {
     pending.join(settled);
     for (bool grew = true; grew;) {
       Pending after = pending;
+      after.pass_bindings(stmt);
       loop.body = visit(stmt.as<For>()->body, after);
       grew = pending.join(after);
     }

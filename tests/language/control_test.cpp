@@ -62,6 +62,24 @@ TEST_CASE("Parallel runs each iteration once") {
   }
 }
 
+TEST_CASE("a trip sees the part of a tensor that the trip before wrote") {
+  static constexpr int part = 256, trips = 4;
+  Rig rig;
+  rig.check_block(64, [&] {
+    const auto chain = rig.updated(
+        {(trips + 1) * part}, T::i32, [](int n) { return n; },
+        [](int n) {
+          const int trip = n / part, place = n % part;
+          return (trip % 2 == 0 ? place : part - 1 - place) + trip;
+        });
+    const auto values = T::alloc_fragment({part}, T::i32);
+    for (auto trip : T::Serial(trips)) {
+      T::copy(chain(trip * part), values);
+      for (auto i : T::Parallel(part)) chain(trip * part + (2 * part - 1 - i)) = values(i) + 1;
+    }
+  });
+}
+
 TEST_CASE("a Serial loop's bounds may be loaded and are evaluated once") {
   Rig rig;
   rig.check([&] {

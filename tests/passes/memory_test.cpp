@@ -100,6 +100,33 @@ TEST_CASE("a barrier stands only where an element changes threads") {
   CHECK(round_trip(true).outline() == "barrier");
 }
 
+TEST_CASE("loops over parts of a tensor that can't meet need no barrier") {
+  const auto outline = [](const std::function<void(const std::function<void(const T::Expr&)>&, const T::Expr&)>& body) {
+    const auto function = [&] {
+      const T::Tensor Y("Y", {T::dynamic("n")}, T::f32);
+      const auto write_from = [&](const T::Expr& first) {
+        for (auto i : T::Parallel(512)) Y(first + i) = i;
+      };
+      for (auto block : T::Kernel(4)) body(write_from, block * 4096);
+    };
+    return Lowered(function, "sm_80").outline();
+  };
+  const auto twice = [&](int distance) {
+    return outline([=](const auto& write_from, const T::Expr& start) {
+      write_from(start);
+      write_from(start + distance);
+    });
+  };
+  CHECK(twice(512).empty());
+  CHECK(twice(-512).empty());
+  CHECK(twice(511) == "barrier");
+  CHECK(twice(-511) == "barrier");
+  CHECK(outline([](const auto& write_from, const T::Expr& start) {
+          write_from(start);
+          write_from(start / 2 + 512);
+        }) == "barrier");
+}
+
 TEST_CASE("only an element that another thread holds is staged") {
   const auto shifted = [](int rows) {
     return lower_through_fragment([=](const T::Tile& x) {
