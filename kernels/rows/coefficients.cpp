@@ -28,11 +28,26 @@ bool Coefficients::are_copied() const {
   return plan_.is_widened() && std::ranges::any_of(sources_, [](const auto& source) { return source.has_value(); });
 }
 
-T::Expr Coefficients::operator()(std::size_t number, const T::Expr& start, const T::Expr& column) const {
-  const T::Buffer& source = sources_.at(number).value();
-  if (!plan_.is_widened()) return source(column);
-  const auto whole_accesses = -start / plan_.vector * plan_.vector;
-  return source(-start % plan_.vector, column - start - whole_accesses + plan_.boundary);
+Coefficients::Reader Coefficients::at(const T::Expr& start, const T::Expr& column) const {
+  return [this, start, column](std::size_t number, const T::Expr& /*i*/, const T::Expr& j) -> T::Expr {
+    const T::Buffer& source = sources_.at(number).value();
+    if (!plan_.is_widened()) return source(column + j);
+    const auto whole_accesses = -start / plan_.vector * plan_.vector;
+    return source(-start % plan_.vector, column + j - start - whole_accesses + plan_.boundary);
+  };
+}
+
+Coefficients::Reader Coefficients::load(const RowPlan& part, const T::Expr& start, const T::Expr& column) const {
+  const Reader read = at(start, column);
+  std::vector<std::optional<T::Tile>> tiles(sources_.size());
+  for (std::size_t number = 0; number < tiles.size(); ++number) {
+    if (!sources_[number]) continue;
+    const T::Tile& tile = tiles[number].emplace(alloc_piece(part, "coefficients", part.dtype));
+    for (auto [i, j] : T::Parallel(part.rows, part.width())) tile(i, j) = read(number, i, j);
+  }
+  return [tiles](std::size_t number, const T::Expr& i, const T::Expr& j) -> T::Expr {
+    return tiles.at(number).value()(i, j);
+  };
 }
 
 }  // namespace tilejit::kernels

@@ -12,8 +12,13 @@ class Coefficients {
   Coefficients(const RowPlan& plan, const std::vector<std::optional<T::Tensor>>& vectors);
 
   bool are_copied() const;
-  /// Of vector `number`, for a row whose pieces begin at the column `start`.
-  T::Expr operator()(std::size_t number, const T::Expr& start, const T::Expr& column) const;
+
+  /// Gives the element of vector `number` for row `i` and column `j` of a piece.
+  using Reader = std::function<T::Expr(std::size_t number, const T::Expr& i, const T::Expr& j)>;
+  /// For the piece at `column`, of a row whose pieces begin at the column `start`. It reads where it is used.
+  Reader at(const T::Expr& start, const T::Expr& column) const;
+  /// The same for a piece of `part`, but it loads them now.
+  Reader load(const RowPlan& part, const T::Expr& start, const T::Expr& column) const;
 
  private:
   const RowPlan& plan_;

@@ -10,6 +10,13 @@
 namespace tilejit::kernels {
 namespace {
 
+/// The column at which the pieces of this row start: 0, or just before.
+T::Expr first_column(const RowPlan& plan, const T::Expr& row) {
+  if (plan.boundary == 1) return 0;
+  const int unit = std::gcd(plan.length, plan.vector), period = plan.boundary / unit;
+  return T::floormod(T::floormod(row, period) * (plan.length / unit % period), period) * -unit;
+}
+
 /// A block's piece of its rows, in f32, and the place where it is kept from one use to the next.
 class Piece {
  public:
@@ -51,26 +58,36 @@ class Piece {
     if (!stays_in_registers()) T::copy(kept_ ? T::Region(*kept_) : T::Region(origin), values_);
   }
 
-  /// Takes a value of the piece, its row in the piece and its column in the tensor.
-  using Result = std::function<T::Expr(const T::Expr& value, const T::Expr& i, const T::Expr& column)>;
+  /// Takes a value of the piece, its row in the piece, and what gives its coefficients by their numbers.
+  using Coefficient = std::function<T::Expr(std::size_t number)>;
+  using Result = std::function<T::Expr(const T::Expr& value, const T::Expr& i, const Coefficient& coefficient)>;
 
   /// Brings back the piece at this row and column of `in`, and writes what it results in to `out`.
   void finish(const T::Tensor& in, const T::Tensor& out, const T::Expr& row, const T::Expr& column,
-              const Result& result) const {
-    const auto store = [&](const T::Tile& tile, int width, const T::Expr& first) {
-      for (auto [i, j] : T::Parallel(plan_.rows, width)) out(row + i, first + j) = result(tile(i, j), i, first + j);
+              const Coefficients& coefficients, const Result& result) const {
+    const auto store = [&](const T::Tile& tile, int width, const T::Expr& first, const Coefficients::Reader& read) {
+      for (auto [i, j] : T::Parallel(plan_.rows, width)) {
+        out(row + i, first + j) =
+            result(tile(i, j), i, [&, i = i, j = j](std::size_t number) { return read(number, i, j); });
+      }
     };
+    const T::Expr start = first_column(plan_, row);
     if (!plan_.is_widened()) {
       reload(in(row, column));
-      return store(values_, plan_.width(), column);
+      return store(values_, plan_.width(), column, coefficients.at(start, column));
     }
-    // Stores that may straddle an end branch, and all that is loaded before them waits in registers.
+    // Stores that may straddle an end branch, and no load moves up past that. So each step loads the next one's
+    // coefficients itself. Loading further ahead takes registers that cost an SM a block.
     RowPlan narrow = plan_;
     narrow.steps = 1;
+    const int width = narrow.width();
     const T::Tile some = alloc_piece(narrow, "some");
-    for (int first = 0; first < plan_.width(); first += narrow.width()) {
-      T::copy(kept_.value()(T::all, T::slice(first, narrow.width())), some);
-      store(some, narrow.width(), column + first);
+    Coefficients::Reader next = coefficients.load(narrow, start, column);
+    for (int first = 0; first < plan_.width(); first += width) {
+      const Coefficients::Reader loaded = next;
+      if (first + width < plan_.width()) next = coefficients.load(narrow, start, column + (first + width));
+      T::copy(kept_.value()(T::all, T::slice(first, width)), some);
+      store(some, width, column + first, loaded);
     }
   }
 
@@ -79,13 +96,6 @@ class Piece {
   T::Tile values_;
   std::optional<T::Tile> kept_;
 };
-
-/// The column at which the pieces of this row start: 0, or just before.
-T::Expr first_column(const RowPlan& plan, const T::Expr& row) {
-  if (plan.boundary == 1) return 0;
-  const int unit = std::gcd(plan.length, plan.vector), period = plan.boundary / unit;
-  return T::floormod(T::floormod(row, period) * (plan.length / unit % period), period) * -unit;
-}
 
 /// `value` at a column within the row, and `otherwise` beyond its ends.
 T::Expr within_row(const RowPlan& plan, const T::Expr& column, const T::Expr& value, const T::Expr& otherwise) {
@@ -139,10 +149,11 @@ void trace_rms_norm(const RowPlan& plan, RmsNormFlags has) {
     const auto scale = alloc_per_row(plan, "scale");
     for (auto i : T::Parallel(plan.rows)) scale(i) = T::rsqrt(squares(0, i) * one_over(N) + eps);
     for_each_piece(plan, rank, start, [&](const T::Expr& column) {
-      piece.finish(sum.value_or(x), out, row, column, [&](const T::Expr& value, const T::Expr& i, const T::Expr& at) {
-        const auto normal = value * scale(i);
-        return weight ? normal * coefficients(0, start, at) : normal;
-      });
+      piece.finish(sum.value_or(x), out, row, column, coefficients,
+                   [&](const T::Expr& value, const T::Expr& i, const Piece::Coefficient& coefficient) {
+                     const auto normal = value * scale(i);
+                     return weight ? normal * coefficient(0) : normal;
+                   });
     });
     store_per_row(scale, rstd, rank, row);
   }
@@ -186,11 +197,12 @@ void trace_layer_norm(const RowPlan& plan, LayerNormFlags has) {
     }
 
     for_each_piece(plan, rank, start, [&](const T::Expr& column) {
-      piece.finish(x, out, row, column, [&](const T::Expr& value, const T::Expr& i, const T::Expr& at) {
-        const auto normal = (value - centre(i)) * scale(i);
-        const auto weighted = weight ? normal * coefficients(0, start, at) : normal;
-        return bias ? weighted + coefficients(1, start, at) : weighted;
-      });
+      piece.finish(x, out, row, column, coefficients,
+                   [&](const T::Expr& value, const T::Expr& i, const Piece::Coefficient& coefficient) {
+                     const auto normal = (value - centre(i)) * scale(i);
+                     const auto weighted = weight ? normal * coefficient(0) : normal;
+                     return bias ? weighted + coefficient(1) : weighted;
+                   });
     });
     store_per_row(centre, mean, rank, row);
     store_per_row(scale, rstd, rank, row);
@@ -240,9 +252,10 @@ void trace_softmax(const RowPlan& plan) {
     // The top's own term makes the total at least 1, unless all is -inf.
     for (auto i : T::Parallel(plan.rows)) factor(i) = reciprocal(T::max(total(0, i), 1, {.propagate_nan = true}));
     for_each_piece(plan, rank, start, [&](const T::Expr& column) {
-      piece.finish(x, out, row, column, [&](const T::Expr& value, const T::Expr& i, const T::Expr& /*at*/) {
-        return (piece.stays_in_registers() ? value : exponential(value, i)) * factor(i);
-      });
+      piece.finish(x, out, row, column, Coefficients(plan, {}),
+                   [&](const T::Expr& value, const T::Expr& i, const Piece::Coefficient& /*none*/) {
+                     return (piece.stays_in_registers() ? value : exponential(value, i)) * factor(i);
+                   });
     });
   }
 }
