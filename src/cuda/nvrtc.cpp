@@ -1,6 +1,7 @@
 #include "cuda/nvrtc.hpp"
 
 #include <atomic>
+#include <charconv>
 #include <memory>
 
 #include "cuda/compile_scope.hpp"
@@ -66,6 +67,32 @@ Cubin compile_with(const std::vector<std::string>& fixed, const std::string& sou
   return cubin;
 }
 
+/// Over all the kernels in ptxas's report.
+int spilled_bytes(std::string_view log) {
+  constexpr std::string_view unit = " bytes spill stores";
+  int bytes = 0;
+  for (auto end = log.find(unit); end != std::string_view::npos; end = log.find(unit, end + 1)) {
+    const std::size_t start = log.find_last_not_of("0123456789", end - 1) + 1;
+    int of_kernel = 0;
+    std::from_chars(log.data() + start, log.data() + end, of_kernel);
+    bytes += of_kernel;
+  }
+  return bytes;
+}
+
+/// A few spills often come only from how far ahead ptxas loads and computes, so it gets a second try with less of that.
+Cubin with_fewest_spills(Cubin usual, std::vector<std::string> options, const std::string& source,
+                         const std::string& name, const Target& target) {
+  constexpr int most_curable_bytes = 512;
+  const int spilled = spilled_bytes(usual.log);
+  if (spilled == 0 || spilled > most_curable_bytes) return usual;
+  options.emplace_back("--ptxas-options=--register-usage-level=2");
+  std::string ptx;
+  Cubin frugal = compile_with(options, source, name, target, ptx);
+  const bool serialises_wgmma = frugal.log.find("(C75") != std::string::npos;
+  return spilled_bytes(frugal.log) < spilled && !serialises_wgmma ? std::move(frugal) : std::move(usual);
+}
+
 }  // namespace
 
 void replace_nvrtc(const Nvrtc* table) { replacement = table; }
@@ -79,7 +106,7 @@ Cubin compile_cubin(const std::string& source, const std::string& name, const Ta
   std::string ptx;
   std::vector<std::string> options = nvrtc_options(target);
   Cubin cubin = compile_with(options, source, name, target, ptx);
-  if (!meets_ptxas_fault(ptx)) return cubin;
+  if (!meets_ptxas_fault(ptx)) return with_fewest_spills(std::move(cubin), options, source, name, target);
   log(LogLevel::warning, name +
                              " is assembled without optimisation, and will be slow: ptxas would get it wrong. Under a "
                              "branch on x == constant, "

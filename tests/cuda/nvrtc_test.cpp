@@ -35,6 +35,26 @@ TEST_CASE("NVRTC's own cache is turned off where it has one") {
   CHECK_THAT(nvrtc.options, !contains("--no-cache"));
 }
 
+TEST_CASE("a few spills get a second try, which counts only if it is better") {
+  const auto report = [](int first_kernel, int second_kernel = 0) {
+    return fmt::format("{} bytes spill stores, 4 bytes spill loads\n{} bytes spill stores", first_kernel,
+                       second_kernel);
+  };
+  const auto kept = [](const std::string& usual, const std::string& frugal, int compiles) {
+    FakeNvrtc nvrtc;
+    nvrtc.logs = {usual, frugal};
+    std::string log = compile().log;
+    CHECK(nvrtc.finished == compiles);
+    CHECK((nvrtc.options.find("--register-usage-level") != std::string::npos) == (compiles == 2));
+    return log;
+  };
+  CHECK(kept(report(0), report(8), 1) == report(0));
+  CHECK(kept(report(0, 136), report(0), 2) == report(0));
+  CHECK(kept(report(8), report(4, 4), 2) == report(8));
+  CHECK(kept(report(8), report(0) + "(C7510)", 2) == report(8));
+  CHECK(kept(report(4000), report(0), 1) == report(4000));
+}
+
 TEST_CASE("a missing NVRTC is explained") {
   const ScopedVariable absent("TILEJIT_NVRTC", "/absent/libnvrtc.so");
   CHECK_THROWS_WITH(cuda::load_nvrtc(), contains("can't load NVRTC from TILEJIT_NVRTC (/absent/libnvrtc.so"));

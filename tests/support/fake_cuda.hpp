@@ -86,7 +86,8 @@ class FakeNvrtc {
   std::atomic<int> failures;  ///< So many of the next compiles fail.
   std::atomic<int> started;
   std::atomic<int> finished;
-  std::string options;  ///< Of the last compile, each followed by a space.
+  std::vector<std::string> logs{"the fake's log"};  ///< Of each compile in turn; the last one repeats.
+  std::string options;                              ///< Of the last compile, each followed by a space.
 };
 
 }  // namespace tilejit::test

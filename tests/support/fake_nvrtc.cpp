@@ -7,11 +7,11 @@
 namespace tilejit::test {
 namespace {
 
-constexpr std::string_view log_text = "the fake's log";
-
 FakeNvrtc* fake = nullptr;
 
 const std::string& source_of(void* program) { return *static_cast<std::string*>(program); }
+
+const std::string& last_log() { return fake->logs.at(std::min<std::size_t>(fake->finished, fake->logs.size()) - 1); }
 
 int give_size(std::string_view text, std::size_t* size) {
   *size = text.size();
@@ -56,8 +56,8 @@ constexpr cuda::Nvrtc table{
     .create = create,
     .destroy = destroy,
     .compile = compile,
-    .log_size = [](void*, std::size_t* size) { return give_size(log_text, size); },
-    .log = [](void*, char* out) { return give_text(log_text, out); },
+    .log_size = [](void*, std::size_t* size) { return give_size(last_log(), size); },
+    .log = [](void*, char* out) { return give_text(last_log(), out); },
     .cubin_size = [](void* program, std::size_t* size) { return give_size(source_of(program), size); },
     .cubin = [](void* program, char* out) { return give_text(source_of(program), out); },
     .ptx_size = [](void* program, std::size_t* size) { return give_size(source_of(program), size); },
