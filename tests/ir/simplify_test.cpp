@@ -36,13 +36,13 @@ class RandomExpressions {
       case 3: return ir::apply(pick({Op::divide, Op::remainder, Op::floor_div, Op::floor_mod}), {left, constant});
       case 4: return ir::apply(Op::shift_right, {left, integer(below(6))});
       case 5: return ir::apply(Op::bit_and, {left, integer(pick({0, 1, 3, 7, 31, 12, -8}))});
-      case 6: return select(condition(depth - 1), left, number(depth - 1));
+      case 6: return ir::apply(Op::select, {condition(depth - 1), left, number(depth - 1)});
       case 7: return ir::apply(pick({Op::negate, Op::abs, Op::bit_not}), {left});
-      default:
-        return ir::apply(pick({Op::subtract, Op::multiply, Op::min, Op::max, Op::bit_and, Op::bit_or, Op::bit_xor,
-                               Op::divide, Op::remainder, Op::floor_div, Op::floor_mod}),
-                         {left, number(depth - 1)});
+      default: break;
     }
+    const Op op = pick({Op::subtract, Op::multiply, Op::min, Op::max, Op::bit_and, Op::bit_or, Op::bit_xor, Op::divide,
+                        Op::remainder, Op::floor_div, Op::floor_mod});
+    return ir::apply(op, {left, number(depth - 1)});
   }
 
   Expr condition(int depth) {

@@ -64,10 +64,11 @@ FragmentLayout random_layout(int seed) {
                   {extent, dim, stride});
   };
   for (const int extent : {2, 4, 2, 2, 1 + below(5)}) {
-    if (below(4) == 0) add(layout.registers, 1 + below(3), below(layout.shape.size()));
+    const int dim = below(layout.shape.size());
+    if (below(4) == 0) add(layout.registers, 1 + below(3), dim);
     add(layout.threads, extent, below(layout.shape.size() + 1) - 1);
   }
-  for (int& extent : layout.shape) extent -= below(2) * below(extent);
+  for (int& extent : layout.shape) extent -= below(2) == 0 ? 0 : below(extent);
   return layout;
 }
 
