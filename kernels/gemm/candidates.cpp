@@ -79,11 +79,19 @@ int epilogue_registers(const GemmTiling& tiling) {
   const int for_heavy_epilogue = is_team ? 64 + 8 * size_of(problem.out_dtype) : tiling.sum_registers() > 128 ? 48 : 32;
   // Each of their elements has an address and a guard of its own.
   const int odd_tensors = problem.has_odd_output() ? 1 + (problem.residual ? 2 : 0) : 0;
-  // A residual's loads run ahead beside 64-bit offsets, or beside the addresses of operands that TMA can't take.
-  const int crowded_residuals = !problem.residual ? 0 : problem.has_wide_output() ? 2 : problem.has_odd_operands();
+  // A residual's loads run ahead beside 64-bit offsets, or beside the addresses of operands that threads move.
+  const int crowded_residuals = !problem.residual ? 0 : problem.has_wide_output() ? 2 : problem.moves_operands();
   const bool waits_for_tanh = problem.activation == GemmActivation::silu && !problem.gated;  // with little else to do
-  return tiling.sum_registers() + for_vectors + (is_team && waits_for_tanh ? 48 : 0) +
+  const int for_turning = problem.turns_operands() ? 32 : 0;  // addresses that last from tile to tile
+  return tiling.sum_registers() + for_vectors + for_turning + (is_team && waits_for_tanh ? 48 : 0) +
          for_heavy_epilogue * ((problem.has_light_epilogue() ? 0 : 1) + odd_tensors + crowded_residuals);
+}
+
+/// Threads that load such rows keep an address for each, and a register for each element on its way.
+bool has_room_for_odd_rows(const GemmTiling& tiling) {
+  const int element_bytes = size_of(tiling.problem.a_dtype);
+  return !tiling.has_three_warpgroups() && tiling.stage_bytes() / element_bytes <= 160 * tiling.threads() &&
+         tiling.sum_registers() <= (element_bytes == 1 ? 64 : 96);
 }
 
 /// A thread of a transposed tile has many rows, and no two neighbours in any. That suits only what TMA moves.
@@ -107,8 +115,9 @@ bool is_promising(const GemmTiling& tiling) {
     return tiling.tile_n % 32 == 0 && tiling.tile_m != 192 && tiling.accumulator_registers() <= 128;
 
   // Threads that load or transpose operands themselves need all the help that they can get.
-  const bool is_fed = !problem.turns_operands() && !problem.has_odd_operands();
+  const bool is_fed = !problem.moves_operands();
   if (!is_fed && tiling.teams * tiling.cluster() > 1) return false;
+  if (problem.has_odd_operands() && !has_room_for_odd_rows(tiling)) return false;
   // A cluster gains most on the larger tile. Grouped products can share only `a`.
   const bool shares_smaller =
       tiling.cluster_m > 1 ? tiling.width() < tiling.tile_m : tiling.cluster_n > 1 && tiling.tile_m < tiling.width();

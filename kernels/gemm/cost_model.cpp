@@ -13,41 +13,46 @@ constexpr double shared_rate = 128;   // bytes that the tensor cores read
 constexpr double special_rate = 16;   // tanh and the like
 
 // These are fitted to measurements on an H100.
-constexpr double launch_clocks = 9600;         // from the launch to the first product, and after the last store
-constexpr double dram_rate = 1550;             // bytes, for the whole GPU
-constexpr double idle_dram_share = 0.037;      // of that, lost for the share of SMs that have no tile
-constexpr double displaced_bytes = 3.9e7;      // what L2 holds, and writes back to make room for an operand that stays
-constexpr double displaced_share = 0.43;       // of that, the writes that compete with the reads
-constexpr double fetch_clocks = 4.3;           // for each sum of a thread: the epilogue's code first comes from DRAM
-constexpr double load_rate = 86;               // bytes that one SM takes in
-constexpr double outside_rate = 27;            // and zeros, for rows outside the tensor
-constexpr double box_clocks = 52;              // the least that one TMA load takes
+constexpr double launch_clocks = 9000;         // from the launch to the first product, and after the last store
+constexpr double dram_rate = 1470;             // bytes, for the whole GPU
+constexpr double idle_dram_share = 0.022;      // of that, lost for the share of SMs that have no tile
+constexpr double displaced_bytes = 4.0e7;      // what L2 holds, and writes back to make room for an operand that stays
+constexpr double displaced_share = 0.14;       // of that, the writes that compete with the reads
+constexpr double fetch_clocks = 3.6;           // for each sum of a thread: the epilogue's code first comes from DRAM
+constexpr double load_rate = 78;               // bytes that one SM takes in
+constexpr double outside_cost = 1.09;          // what a row adds to its time if it lies outside the tensor
+constexpr double outside_column_cost = 3.8;    // and a column, where the operand doesn't run along K
+constexpr double shared_slow_share = 0.24;     // of those costs, for a tile that a cluster's blocks load together
+constexpr double straddle_cost = 0.51;         // what a row adds to its time if it lies in two lines of L2
+constexpr double box_clocks = 48;              // the least that one TMA load takes
 constexpr double load_latency = 1600;          // what the stages must cover
-constexpr double step_overhead = 18;           // barriers, where the products are too short to hide them
-constexpr double narrow_panel_factor = 1.19;   // for shared rows that aren't multiples of 128 bytes
-constexpr double few_stages_factor = 1.03;     // fewer than four don't cover every miss in L2
-constexpr double few_for_teams_factor = 1.21;  // and teams lose more by that
-constexpr double easy_load_share = 0.43;       // of a step, that its loads can take at no cost
-constexpr double stall_share = 0.3;            // of the rest of their time, what stalls the products where K is long
-constexpr double stall_depth = 6600;           // bytes along K at which half of that stall is reached
-constexpr double shared_power = 0.15;          // the GPU is limited by its power: clocks lost for each clock of reading
-constexpr double line_rate = 72;               // whole lines of 128 bytes that L2 serves, for the whole GPU
-constexpr double part_line_rate = 54;          // and rows that straddle two lines, or fill only part of one
-constexpr double unmerged_share = 0.48;        // of the requests for lines that neighbouring SMs also ask for
-constexpr double neighbourhood = 18;           // SMs whose requests can merge
-constexpr double unhidden_share = 0.47;        // of a tile's own time, where it waits for L2
-constexpr double cluster_clocks = 450;         // starting and ending together
-constexpr double tile_overhead = 360;          // the tensor cores run dry at the end of a tile
-constexpr double turn_clocks = 150;            // and for less long where another team takes over
-constexpr double store_rate = 18;              // bytes that one SM sends out
-constexpr double panel_clocks = 57;            // for each TMA store of a warp
-constexpr double strip_clocks = 170;           // and for each strip of a transposed tile
+constexpr double step_overhead = 7.9;          // barriers, where the products are too short to hide them
+constexpr double narrow_panel_factor = 1.35;   // for shared rows that aren't multiples of 128 bytes
+constexpr double few_for_teams_factor = 1.21;  // with fewer than four stages, teams wait for loads
+constexpr double easy_load_share = 0.59;       // of a step, that its loads can take at no cost
+constexpr double stall_share = 0.29;           // of the rest of their time, what stalls the products where K is long
+constexpr double stall_depth = 7000;           // bytes along K at which half of that stall is reached
+constexpr double shared_power = 0.14;          // the GPU is limited by its power: clocks lost for each clock of reading
+constexpr double line_rate = 45;               // whole lines of 128 bytes that L2 serves, for the whole GPU
+constexpr double part_line_rate = 32;          // and rows that straddle two lines, or fill only part of one
+constexpr double unmerged_share = 0.4;         // of the requests for lines that neighbouring SMs also ask for
+constexpr double neighbourhood = 17.3;         // SMs whose requests can merge
+constexpr double unhidden_share = 0.21;        // of a tile's own time, where it waits for L2
+constexpr double cluster_clocks = 420;         // starting and ending together
+constexpr double tile_overhead = 230;          // the tensor cores run dry at the end of a tile
+constexpr double turn_clocks = 220;            // and for less long where another team takes over
+constexpr double store_rate = 18.4;            // bytes that one SM sends out
+constexpr double panel_clocks = 52;            // for each TMA store of a warp
+constexpr double strip_clocks = 114;           // and for each strip of a transposed tile
 constexpr double odd_row_factor = 5;           // for rows that TMA can't take
+constexpr double turning_latency = 210;        // the tensor cores stand still around the transposing of operands
+constexpr double byte_square_clocks = 2.2;     // for each 64 bytes of an 8-bit operand that is transposed
+constexpr double word_square_clocks = 1.3;     // and of an f32 one
 constexpr double promotion_factor = 0.12;      // clocks that the tensor cores lose for each column that a band promotes
-constexpr double promotion_latency = 120;      // from a warpgroup's product to its next, besides the additions
-constexpr double addition_clocks = 2.6;        // for each sum of a thread
-constexpr double split_clocks = 6000;          // the second kernel
-constexpr double partial_rate = 1400;          // bytes that it reads
+constexpr double promotion_latency = 66;       // from a warpgroup's product to its next, besides the additions
+constexpr double addition_clocks = 2.5;        // for each sum of a thread
+constexpr double split_clocks = 4900;          // the second kernel
+constexpr double partial_rate = 1300;          // bytes that it reads
 
 /// Like the larger of the two, but work that overlaps never does so perfectly.
 double overlapped(double a, double b) { return std::sqrt(std::sqrt(a * a * a * a + b * b * b * b)); }
@@ -58,7 +63,7 @@ class Model {
 
   double clocks() const {
     const double tiles =
-        row_tiles() * whole_clusters(tiling_.column_tiles(), tiling_.cluster_n) * problem_.planes() * tiling_.splits;
+        row_tiles() * whole_multiple(tiling_.column_tiles(), tiling_.cluster_n) * problem_.planes() * tiling_.splits;
     const double loop = tiling_.steps() * step_clocks(), end = epilogue_clocks();
     const double tile = tiling_.teams > 1 ? std::max(loop, (loop + end) / 2) + turn_clocks : loop + end;
     const auto wave = [&](double blocks) {
@@ -76,7 +81,7 @@ class Model {
   }
 
  private:
-  static double whole_clusters(double tiles, int cluster) { return std::ceil(tiles / cluster) * cluster; }
+  static double whole_multiple(double count, int unit) { return std::ceil(count / unit) * unit; }
 
   /// Clusters of more than two blocks leave some SMs of each GPC unused.
   double resident_blocks() const {
@@ -89,7 +94,7 @@ class Model {
   /// On average, a group ends in the middle of a tile.
   double row_tiles() const {
     if (grouped_) return std::max(matrices(), rows_ / tiling_.tile_m + matrices() / 2);
-    return whole_clusters(std::ceil(rows_ / tiling_.tile_m), tiling_.cluster_m);
+    return whole_multiple(std::ceil(rows_ / tiling_.tile_m), tiling_.cluster_m);
   }
 
   /// wgmma reads the other operand once for each band; warps with mma.sync have smaller shares.
@@ -99,13 +104,25 @@ class Model {
     return rows_read * depth_bytes_ / shared_rate * (is_hopper(gpu_) ? 1 : 2);
   }
 
-  /// Of one step's loads. Rows outside count only where every tile has them.
+  /// The share of a dense matrix's rows, of this many elements, that don't start on a line of L2.
+  double straddling(int row_length) const {
+    return 1 - std::gcd<std::int64_t, std::int64_t>(std::int64_t{row_length} * element_bytes_, 128) / 128.0;
+  }
+
+  /// One step's tile of an operand. Rows outside the tensor count only where every tile has them.
+  double loading_clocks(const GemmSide& side, bool runs_along_k, int row_length, int sharers) const {
+    const double outside = side.extent < side.tile ? side.rows_outside() : 0;
+    const double slow = outside * (runs_along_k ? outside_cost : outside_column_cost) +
+                        (side.tile - outside) * straddling(row_length) * straddle_cost;
+    return (side.tile + slow * (sharers > 1 ? shared_slow_share : 1)) * depth_bytes_ / load_rate;
+  }
+
+  /// Of one step's loads.
   double arrival_clocks() const {
     if (problem_.has_odd_operands()) return tiling_.stage_bytes() / load_rate * odd_row_factor;
-    const auto outside = [](const GemmSide& side) { return side.extent < side.tile ? side.rows_outside() : 0; };
-    const double of_a = outside(side_m()), of_b = outside(tiling_.side_n()) * problem_.weights();
-    const double moving = (tiling_.stage_bytes() - (of_a + of_b) * depth_bytes_) / load_rate +
-                          (of_a + of_b) * depth_bytes_ / outside_rate;
+    const double moving =
+        loading_clocks(side_m(), !problem_.transpose_a, a_row_, tiling_.cluster_n) +
+        loading_clocks(tiling_.side_n(), problem_.transpose_b, b_row_, tiling_.cluster_m) * problem_.weights();
     const double boxes = boxes_of(side_m(), !problem_.transpose_a) +
                          boxes_of(tiling_.side_n(), problem_.transpose_b) * problem_.weights();
     return is_hopper(gpu_) ? std::max(moving, boxes * box_clocks) : tiling_.stage_bytes() / load_rate;
@@ -130,6 +147,15 @@ class Model {
     return std::max(tensor + bands_ * tiling_.band_length() * promotion_factor, own);
   }
 
+  /// Of one step. Each thread transposes whole squares of 64 bytes.
+  double turning_clocks() const {
+    if (!problem_.turns_operands()) return 0;
+    const auto squares = [&](int rows) { return whole_multiple(rows * depth_bytes_ / 64, tiling_.threads()); };
+    const double all =
+        (problem_.transpose_a ? squares(tiling_.tile_m) : 0) + (problem_.transpose_b ? 0 : squares(tiling_.width()));
+    return turning_latency + all * (element_bytes_ == 1 ? byte_square_clocks : word_square_clocks);
+  }
+
   /// Small tiles load much for their work. The longer K is, the further they fall behind larger ones.
   double stall_clocks() const {
     if (rows_ <= (grouped_ ? matrices() : 1) * tiling_.tile_m) return 0;  // no two tiles share a part of `b`
@@ -143,22 +169,20 @@ class Model {
     const bool is_alone = tiling_.threads() == GemmTiling::warpgroup_threads;
     if (problem_.promotes()) tensor = with_promotion(tensor);
     const bool has_narrow_panels = !problem_.transpose_b && tiling_.width() * element_bytes_ % 128 != 0;
-    const double products = std::max(tensor, shared_clocks()), arrival = arrival_clocks();
+    const double products = std::max(tensor, shared_clocks()) + turning_clocks(), arrival = arrival_clocks();
     const double slowest = tiling_.stages == 1
                                ? products + load_latency + arrival
                                : std::max({products, arrival, (load_latency + arrival) / (tiling_.stages - 1)});
-    const double few_stages = tiling_.teams > 1 ? few_for_teams_factor : few_stages_factor;
     return (slowest + (tensor < (is_alone ? 512 : 384) ? step_overhead : 0)) *
-           (has_narrow_panels ? narrow_panel_factor : 1) * (tiling_.stages < 4 ? few_stages : 1);
+           (has_narrow_panels ? narrow_panel_factor : 1) *
+           (tiling_.stages < 4 && tiling_.teams > 1 ? few_for_teams_factor : 1);
   }
 
   /// For 128 bytes of a dense matrix whose rows have this many elements. Where neighbouring SMs ask for the same whole
   /// lines, most of their requests merge on the way.
   double line_clocks(int row_length, double neighbours) const {
-    const double straddling =
-        1 - std::gcd<std::int64_t, std::int64_t>(std::int64_t{row_length} * element_bytes_, 128) / 128.0;
     const double unmerged = cluster_ > 1 ? 1 : std::max(unmerged_share, 1 / std::max(neighbours, 1.0));
-    return straddling / part_line_rate + (1 - straddling) / line_rate * unmerged;
+    return straddling(row_length) / part_line_rate + (1 - straddling(row_length)) / line_rate * unmerged;
   }
 
   /// What one tile takes of L2's time. Only here does a cluster help.
@@ -166,11 +190,9 @@ class Model {
     const bool a_is_common = tiling_.rows_first();
     const double in_row = tiling_.column_tiles(), in_column = row_tiles() / (grouped_ ? matrices() : 1);
     const double a = std::min<double>(tiling_.tile_m, rows_) / tiling_.cluster_n *
-                     line_clocks(problem_.transpose_a ? problem_.m : problem_.k,
-                                 a_is_common ? in_row : std::min(in_row, neighbourhood / in_column));
+                     line_clocks(a_row_, a_is_common ? in_row : std::min(in_row, neighbourhood / in_column));
     const double b = static_cast<double>(tiling_.width()) / tiling_.cluster_m *
-                     line_clocks(problem_.transpose_b ? problem_.k : problem_.n,
-                                 a_is_common ? std::min(in_column, neighbourhood / in_row) : in_column);
+                     line_clocks(b_row_, a_is_common ? std::min(in_column, neighbourhood / in_row) : in_column);
     const double stores =
         std::min<double>(tiling_.tile_m, rows_) * panels() / (row_bytes() % 128 == 0 ? line_rate : part_line_rate);
     return tiling_.steps() * (a + b) * depth_bytes_ / 128 + stores;
@@ -217,6 +239,8 @@ class Model {
   const int cluster_ = tiling_.cluster();
   const int bands_ = tiling_.bands();
   const int element_bytes_ = size_of(problem_.a_dtype);
+  const int a_row_ = problem_.transpose_a ? problem_.m : problem_.k;
+  const int b_row_ = problem_.transpose_b ? problem_.k : problem_.n;
   const double depth_bytes_ = tiling_.tile_k * element_bytes_;
 };
 

@@ -56,7 +56,9 @@ struct GemmProblem {
     const int run = 16 / size_of(a_dtype);
     return (transpose_a ? m : k) % run != 0 || (transpose_b ? k : n) % run != 0;
   }
-  /// The same for a dense output.
+  /// Whether the threads that multiply also load or transpose the operands.
+  bool moves_operands() const { return turns_operands() || has_odd_operands(); }
+  /// Whether a dense output has rows that TMA can't take.
   bool has_odd_output() const { return n % (16 / size_of(out_dtype)) != 0; }
   /// Whether offsets into it need 64 bits.
   bool has_wide_output() const { return static_cast<double>(m) * n * planes() >= 0x1p31; }

@@ -96,7 +96,7 @@ TEST_CASE("gemm names a bad option") {
   CHECK_THROWS_WITH(with({.teams = 3}), contains("teams is 3"));
 }
 
-TEST_CASE("the cost model keeps the SMs busy, within the limit of the workspace") {
+TEST_CASE("the cost model keeps the workspace within its limit") {
   std::minstd_rand random(1);
   const auto size = [&](int bits) {
     const auto drawn = random() >> 4;  // apart, since builds differ in the order of an expression's calls
@@ -110,10 +110,25 @@ TEST_CASE("the cost model keeps the SMs busy, within the limit of the workspace"
     const std::int64_t workspace =
         tiling.splits == 1 ? 0 : std::int64_t{4} * tiling.splits * m * tiling.partial_columns();
     CHECK(workspace <= std::max<std::int64_t>(std::int64_t{8} * m * n, 32 << 20));
-    const int tiles = lang::ceildiv(m, tiling.tile_m) * tiling.column_tiles() * tiling.splits;
-    const bool is_long = std::int64_t{m + n} * k > 8 << 20;
-    // True of this sample, not of every shape: see the limit of the cost model in docs/gemm.md.
-    if (is_long && !problem.dynamic_m) CHECK(tiles >= 0.7 * lang::ceildiv(tiles, 132) * 132);
+  }
+}
+
+// One SM takes in such rows more slowly. On half of an H100's SMs, the first two products take a third longer.
+TEST_CASE("the cost model spreads skinny products over the SMs where rows straddle lines of L2") {
+  for (const GemmProblem& problem :
+       {nt_problem(2382, 408, 8024), nt_problem(82, 3952, 10856), nt_problem(28, 3488, 13432)}) {
+    const GemmTiling tiling{ranked_tunings("gemm", problem, {}, {}).front(), problem, {}};
+    CAPTURE(problem.m, tiling.tile_m, tiling.tile_n, tiling.splits);
+    CHECK(tiling.share_of_sms() / std::ceil(tiling.share_of_sms()) > 0.8);
+  }
+}
+
+TEST_CASE("the cost model gives the operand that is transposed the shorter side of a tile") {
+  for (const bool turns_a : {false, true}) {
+    const GemmProblem problem =
+        problem_of("gemm", nt(4096, 4096, 4096, f32), {.transpose_a = turns_a, .transpose_b = turns_a, .tf32 = true});
+    const GemmTuning tuning = ranked_tunings("gemm", problem, {}, {}).front();
+    CHECK((turns_a ? tuning.tile_m < tuning.tile_n : tuning.tile_n < tuning.tile_m));
   }
 }
 
@@ -316,6 +331,9 @@ TEST_CASE("tiles leave room for operands that threads move") {
   added.residual = added.out = shaped({5264, 14112}, f32);
   added.bias = shaped({14112}, f32);
   check_compile_log(gemm.function(added, {.transpose_b = true, .fast_sums = true}));
+  check_compile_log(gemm.function(nt(960, 15232, 11249, f16), {.transpose_b = true}));
+  check_compile_log(gemm.function({shaped({128, 6144}, i8), shaped({6144, 1229}, i8), shaped({128, 1229}, f32)},
+                                  {.dynamic_m = true}));
 }
 
 TEST_CASE("tiles leave room for a residual with 64-bit offsets") {
