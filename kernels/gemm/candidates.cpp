@@ -127,7 +127,9 @@ bool is_promising(const GemmTiling& tiling) {
   if (tiling.has_three_warpgroups())
     return tiling.accumulator_registers() <= (is_fed ? 96 : 64) && epilogue_registers(tiling) <= 96;
   const bool converts = problem.promotes() && problem.a_dtype == DType::i8;
-  const bool has_room = epilogue_registers(tiling) <= 216 || (tiling.teams == 1 && tiling.sum_registers() <= 32);
+  const bool is_among_smallest =
+      tiling.teams == 1 && tiling.sum_registers() <= std::max(32, b_step * problem.weights() / 2);
+  const bool has_room = epilogue_registers(tiling) <= 216 || is_among_smallest;
   return tiling.accumulator_registers() <= (is_fed && !converts ? 192 : 128) && has_room &&
          tiling.tile_m * tiling.width() <= 256 * 192;
 }

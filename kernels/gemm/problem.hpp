@@ -51,10 +51,11 @@ struct GemmProblem {
   }
   /// Tensor cores take only 16-bit operands that don't run along K; others are transposed in shared memory.
   bool turns_operands() const { return size_of(a_dtype) != 2 && (transpose_a || !transpose_b); }
-  /// Whether dense operands have rows that TMA can't take.
+  /// Whether dense operands have rows that TMA can't take. In a transposed `a`, a group starts anywhere in a row.
   bool has_odd_operands() const {
     const int run = 16 / size_of(a_dtype);
-    return (transpose_a ? m : k) % run != 0 || (transpose_b ? k : n) % run != 0;
+    return (transpose_a && form == GemmForm::grouped) || (transpose_a ? m : k) % run != 0 ||
+           (transpose_b ? k : n) % run != 0;
   }
   /// Whether the threads that multiply also load or transpose the operands.
   bool moves_operands() const { return turns_operands() || has_odd_operands(); }

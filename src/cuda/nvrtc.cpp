@@ -88,9 +88,14 @@ Cubin with_fewest_spills(Cubin usual, std::vector<std::string> options, const st
   if (spilled == 0 || spilled > most_curable_bytes) return usual;
   options.emplace_back("--ptxas-options=--register-usage-level=2");
   std::string ptx;
-  Cubin frugal = compile_with(options, source, name, target, ptx);
-  const bool serialises_wgmma = frugal.log.find("(C75") != std::string::npos;
-  return spilled_bytes(frugal.log) < spilled && !serialises_wgmma ? std::move(frugal) : std::move(usual);
+  try {
+    Cubin frugal = compile_with(options, source, name, target, ptx);
+    const bool serialises_wgmma = frugal.log.find("(C75") != std::string::npos;
+    if (spilled_bytes(frugal.log) < spilled && !serialises_wgmma) return frugal;
+  } catch (const Error& error) {  // NVIDIA doesn't promise to keep the option
+    log(LogLevel::debug, error.what());
+  }
+  return usual;
 }
 
 }  // namespace

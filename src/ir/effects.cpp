@@ -99,6 +99,7 @@ bool overwrites(const Stmt& stmt, const Buffer& tile) {
                                          [&](const MatrixStore& store) { return fills(store.copy); },
                                          [&](const BulkStore& store) { return store.scratch == tile; },
                                          [&](const FragmentReduce& reduce) { return reduce.scratch == tile; },
+                                         [&](const Claim& claim) { return claim.discards && claim.tile == tile; },
                                          [](const auto&) { return false; },
                                      },
                                      stmt.node());

@@ -65,9 +65,11 @@ struct AsyncCopyWait {
   int pending = -1;
 };
 
-/// Counts as a write of the whole tile, so that its space is free before copies run ahead into it.
+/// Counts as a write of the whole tile, so that its space is free before it is filled in parts or by copies that run
+/// ahead.
 struct Claim {
   Buffer tile;
+  bool discards = false;  ///< Nothing that the tile held before is read again.
 };
 
 /// An accumulator-shaped fragment to a 16-bit shared tile, with stmatrix.

@@ -3,8 +3,8 @@
 #include <optional>
 #include <vector>
 
+#include "passes/index_span.hpp"
 #include "passes/schedule.hpp"
-#include "passes/span.hpp"
 
 namespace tilejit::passes {
 
@@ -17,7 +17,7 @@ struct Touch {
   /// Where known, the one thread that touches each element of the tile.
   std::optional<layout::FragmentLayout> owners;
   bool by_first_thread = false;  ///< Or thread 0 does it all.
-  std::vector<Span> spans;       ///< Where known, the part of the buffer that it stays in.
+  std::vector<IndexSpan> spans;  ///< Where known, the part of the buffer that it stays in.
   bool operator==(const Touch&) const = default;
 };
 

@@ -30,7 +30,10 @@ struct Pending {
     return add_new(unfenced, other.unfenced) || more_touches;
   }
 
-  void record(const Touch& touch) {
+  void record(Touch touch) {
+    // Each span that is kept is compared with all later ones, so a long run of loops would take quadratic time.
+    constexpr int most_touches_of_buffer = 32;
+    if (std::ranges::count(touches, touch.buffer, &Touch::buffer) >= most_touches_of_buffer) touch.spans.clear();
     add_new(touches, {touch});
     if (touch.write && touch.buffer->space == Space::shared) add_new(unfenced, {touch.buffer});
   }
@@ -39,7 +42,8 @@ struct Pending {
   void pass_bindings(const Stmt& stmt) {
     for (const Var& var : vars_bound_by(stmt)) {
       for (Touch& touch : touches) {
-        if (std::ranges::any_of(touch.spans, [&](const Span& span) { return span.uses(var); })) touch.spans.clear();
+        if (std::ranges::any_of(touch.spans, [&](const IndexSpan& span) { return span.uses(var); }))
+          touch.spans.clear();
       }
     }
   }
@@ -149,7 +153,11 @@ class BarrierInserter {
     For loop = *stmt.as<For>();
     // Settling earlier work here costs one barrier; leaving it to the body would cost one in every trip.
     std::vector<Touch> inside;
-    for_each_operation(loop.body, [&](const Stmt& nested) { add_new(inside, touches_of(nested)); });
+    for_each_operation(loop.body, [&](const Stmt& nested) {
+      std::vector<Touch> touches = touches_of(nested);
+      for (Touch& touch : touches) touch.spans.clear();
+      add_new(inside, touches);
+    });
     synchronise(inside, stmt.where(), pending, out);
 
     // Starting from the last visit's fixed point keeps nested loops from costing exponential time.

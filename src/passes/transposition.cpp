@@ -48,8 +48,9 @@ Block by_squares(const Region& source, const Buffer& target, const Location& whe
     return Block{{Store{target, {column(at), row(at)}, load(squares, at)}, where}};
   });
   write.layout = squares_layout(shape, threads, 2);
-  const Block body{{read, where}, {std::move(write), where}};
-  return trips > 1 ? Block{{For{trip, integer(0), integer(trips), 0, body}, where}} : body;
+  const Stmt claim(Claim{.tile = target, .discards = true}, where);
+  if (trips == 1) return {{read, where}, claim, {write, where}};
+  return {claim, {For{trip, integer(0), integer(trips), 0, {{read, where}, {write, where}}}, where}};
 }
 
 }  // namespace

@@ -336,6 +336,20 @@ TEST_CASE("tiles leave room for operands that threads move") {
                                   {.dynamic_m = true}));
 }
 
+TEST_CASE("the most crowded epilogues get the smallest tiles") {
+  const Gemm gemm;
+  GemmArguments gated{shaped({15872, 16253}, f32), shaped({15872, 896}, f32), shaped({16253, 896}, f32)};
+  gated.up = gated.b;
+  gated.residual = gated.out;
+  gated.a_scale = gated.b_scale = gated.up_scale = gated.bias = gated.up_bias = shaped({896}, f32);
+  check_compile_log(gemm.function(gated, {.transpose_a = true, .scaling = GemmScaling::row, .tf32 = true}));
+  GemmArguments grouped{shaped({1024, 1680}), shaped({64, 1024, 9984}), shaped({1680, 9984}, e4m3)};
+  grouped.group_sizes = shaped({64}, i32);
+  grouped.residual = grouped.out;
+  grouped.bias = shaped({64, 9984}, f32);
+  check_compile_log(gemm.function(grouped, {.transpose_a = true}));
+}
+
 TEST_CASE("tiles leave room for a residual with 64-bit offsets") {
   const Gemm gemm;
   GemmArguments added{shaped({64, 16384, 9328}, f16), shaped({64, 9328, 3072}, f16), shaped({64, 16384, 3072}, f16)};

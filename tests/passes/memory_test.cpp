@@ -150,6 +150,25 @@ TEST_CASE("tiles whose lifetimes don't meet share their space") {
   CHECK(lowered.kernel().plan.shared_bytes == 64 * 64 * 2);
 }
 
+TEST_CASE("a loop's transposed operands share their space") {
+  const int depth = GENERATE(32, 256);  // turned at once, and in several trips
+  const auto function = [&] {
+    const T::Tensor A("A", {64, depth}, T::i8), B("B", {depth, 128}, T::i8), C("C", {64, 128}, T::i32);
+    for ([[maybe_unused]] auto block : T::Kernel(1)) {
+      const auto a = T::alloc_shared({64, depth}, T::i8), b = T::alloc_shared({depth, 128}, T::i8);
+      const auto c = T::alloc_fragment({64, 128}, T::i32);
+      T::copy(A, a);
+      T::copy(B, b);
+      T::clear(c);
+      for ([[maybe_unused]] auto trip : T::Serial(16)) {
+        for (int product = 0; product < 3; ++product) T::gemm(a, b, c);
+      }
+      T::copy(c, C);
+    }
+  };
+  CHECK(Lowered(function, "sm_80").kernel().plan.shared_bytes == (64 + 2 * 128) * depth);
+}
+
 TEST_CASE("too much shared memory is an error that lists the tiles") {
   const auto too_large = [](const T::Tile& x) {
     const auto k = T::alloc_shared({256, 256}, T::bf16, "k"), v = T::alloc_shared({256, 256}, T::bf16, "v");

@@ -8,18 +8,18 @@
 namespace tilejit::passes {
 
 /// Along one dimension: an origin that all iterations share, plus one of the offsets.
-struct Span {
+struct IndexSpan {
   ir::Sum origin;  ///< Without a constant.
   ir::Interval offsets;
 
   bool uses(const ir::Var& var) const;
-  bool operator==(const Span& other) const;
+  bool operator==(const IndexSpan& other) const;
 };
 
 /// One for each index. `inner` are the variables that differ between iterations.
-std::vector<Span> spans_of(const ir::ElementAccess& access, const std::vector<ir::Var>& inner);
+std::vector<IndexSpan> spans_of(const ir::ElementAccess& access, const std::vector<ir::Var>& inner);
 
 /// Whether accesses to one buffer can't share an element. Either may have no spans, if they are unknown.
-bool are_apart(const std::vector<Span>& a, const std::vector<Span>& b);
+bool are_apart(const std::vector<IndexSpan>& a, const std::vector<IndexSpan>& b);
 
 }  // namespace tilejit::passes
