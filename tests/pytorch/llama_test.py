@@ -11,6 +11,7 @@ from unittest import mock
 
 import rig
 
+import huggingface_hub
 import torch
 from transformers import LlamaConfig
 
@@ -53,6 +54,18 @@ class LlamaTest(rig.Test):
         options = ["--plugin", PLUGIN, "--device", rig.DEVICE, "--tokens", "8", "--new-tokens", "2"]
         with mock.patch.object(sys, "argv", ["llama.py", self.folder, *options]):
             self.assertEqual(llama.main(), 0)
+
+    def test_a_checkpoint_is_loaded_by_name(self):
+        saved = llama.load(TINY, "cpu", torch.bfloat16)
+        saved.lm_head.weight.neg_()
+        # Laid out as the hub's client leaves a download, so that no network is needed.
+        repository, revision = Path(self.folder, "models--example--tiny"), "0" * 40
+        saved.save_pretrained(repository / "snapshots" / revision)
+        (repository / "refs").mkdir()
+        (repository / "refs/main").write_text(revision)
+        with mock.patch.multiple(huggingface_hub.constants, HF_HUB_CACHE=self.folder, HF_HUB_OFFLINE=True):
+            loaded = llama.load("example/tiny", "cpu", torch.bfloat16)
+        self.assertTrue(torch.equal(loaded.lm_head.weight, saved.lm_head.weight))
 
     def test_a_missing_file_is_named(self):
         for message, words in {"no file a.json": ["a.json"], "no plugin a.so": [TINY, "--plugin", "a.so"]}.items():
