@@ -106,7 +106,7 @@ TEST_CASE_METHOD(FakePair, "code that can't be made leaves the fallback in its p
 }
 
 TEST_CASE_METHOD(FakePair, "a variant that can't be made doesn't hold back the others") {
-  dynamic(x.view({8}, {1}, 1));
+  threads_of(jit(9, 64), 9, 1);  // Readies all of the fallback's code, whose compile could take the failure.
   wait_for_background();
   const LogCapture log;
   nvrtc.failures = 1;
