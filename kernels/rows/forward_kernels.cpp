@@ -58,8 +58,8 @@ class Piece {
     if (!stays_in_registers()) T::copy(kept_ ? T::Region(*kept_) : T::Region(origin), values_);
   }
 
-  /// Takes a value of the piece, its row in the piece, and what gives its coefficients by their numbers.
   using Coefficient = std::function<T::Expr(std::size_t number)>;
+  /// Takes a value of the piece, its row in the piece, and what gives its coefficients by their numbers.
   using Result = std::function<T::Expr(const T::Expr& value, const T::Expr& i, const Coefficient& coefficient)>;
 
   /// Brings back the piece at this row and column of `in`, and writes what it results in to `out`.

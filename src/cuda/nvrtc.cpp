@@ -1,11 +1,11 @@
 #include "cuda/nvrtc.hpp"
 
 #include <atomic>
-#include <charconv>
 #include <memory>
 
 #include "cuda/compile_scope.hpp"
 #include "cuda/ptxas_fault.hpp"
+#include "cuda/ptxas_log.hpp"
 #include "support/error.hpp"
 #include "support/log.hpp"
 #include "support/math.hpp"
@@ -67,19 +67,6 @@ Cubin compile_with(const std::vector<std::string>& fixed, const std::string& sou
   return cubin;
 }
 
-/// Over all the kernels in ptxas's report.
-int spilled_bytes(std::string_view log) {
-  constexpr std::string_view unit = " bytes spill stores";
-  int bytes = 0;
-  for (auto end = log.find(unit); end != std::string_view::npos; end = log.find(unit, end + 1)) {
-    const std::size_t start = log.find_last_not_of("0123456789", end - 1) + 1;
-    int of_kernel = 0;
-    std::from_chars(log.data() + start, log.data() + end, of_kernel);
-    bytes += of_kernel;
-  }
-  return bytes;
-}
-
 /// A few spills often come only from how far ahead ptxas loads and computes, so it gets a second try with less of that.
 Cubin with_fewest_spills(Cubin usual, std::vector<std::string> options, const std::string& source,
                          const std::string& name, const Target& target) {
@@ -90,8 +77,7 @@ Cubin with_fewest_spills(Cubin usual, std::vector<std::string> options, const st
   std::string ptx;
   try {
     Cubin frugal = compile_with(options, source, name, target, ptx);
-    const bool serialises_wgmma = frugal.log.find("(C75") != std::string::npos;
-    if (spilled_bytes(frugal.log) < spilled && !serialises_wgmma) return frugal;
+    if (spilled_bytes(frugal.log) < spilled && !serialises_wgmma(frugal.log)) return frugal;
   } catch (const Error& error) {  // NVIDIA doesn't promise to keep the option
     log(LogLevel::debug, error.what());
   }

@@ -1,5 +1,6 @@
 #include "explain/facts.hpp"
 
+#include "cuda/ptxas_log.hpp"
 #include "explain/memory_access.hpp"
 #include "explain/resources.hpp"
 #include "explain/wording.hpp"
@@ -70,7 +71,7 @@ void add_pipelines(const Roles& roles, std::vector<Fact>& facts) {
 void add_resources(const KernelPlan& plan, const Target& target, const CompileLog& log, std::vector<Fact>& facts) {
   facts.push_back({"shared memory",
                    fmt::format("{} of {} bytes", with_commas(plan.shared_bytes), with_commas(target.shared_bytes))});
-  const std::optional<RegisterUse> use = register_use(log.text, plan.symbol);
+  const std::optional<cuda::RegisterUse> use = cuda::register_use(log.text, plan.symbol);
   if (use) {
     std::string text = fmt::format("{} a thread at launch; ", use->registers);
     text += use->spill_store_bytes + use->spill_load_bytes == 0
@@ -81,7 +82,7 @@ void add_resources(const KernelPlan& plan, const Target& target, const CompileLo
   } else {
     facts.push_back({"registers", "unknown: " + (log.absence.empty() ? "ptxas didn't report them" : log.absence)});
   }
-  for (const std::string& note : serialisation_notes(log.text, plan.symbol)) facts.push_back({"ptxas", note});
+  for (const std::string& note : cuda::serialisation_notes(log.text, plan.symbol)) facts.push_back({"ptxas", note});
   const Occupancy occupancy = occupancy_of(plan, use ? use->registers : 0, target);
   facts.push_back({"occupancy", fmt::format("{}{} on an SM, {} of {} warps; limited by {}", use ? "" : "at most ",
                                             counted(occupancy.blocks, "block"), occupancy.warps, occupancy.most_warps,

@@ -1,6 +1,7 @@
 // What an explanation says about a whole kernel, and where it gets that from.
 #include <fmt/format.h>
 
+#include "cuda/ptxas_log.hpp"
 #include "explain/resources.hpp"
 #include "explained.hpp"
 #include "jit/warmer.hpp"
@@ -14,7 +15,7 @@ TEST_CASE("a kernel has its map, roles, pipeline, registers, occupancy and CUDA,
   const Runtime first({.cache_dir = cache.path()}), second({.cache_dir = cache.path()});
   const Function function = Jit("gemm", gemm, first)(512);
   const std::string text = function.explain().text();
-  const int registers = explain::register_use(function.compile_log("sm_90a"), "gemm_kernel0").value().registers;
+  const int registers = cuda::register_use(function.compile_log("sm_90a"), "gemm_kernel0").value().registers;
   CHECK_THAT(function.compile_log("sm_90a"), contains(fmt::format("Used {} registers", registers)));
   CHECK_THAT(text, contains(fmt::format("{} a thread at launch; no spills", registers)));
   CHECK_THAT(text, contains("threads 0-127: consumers") && contains("threads 128-159: the producer"));
@@ -76,12 +77,12 @@ ptxas info    : Function properties for f_kernel1
     40 bytes stack frame, 36 bytes spill stores, 44 bytes spill loads
 ptxas info    : Used 255 registers, used 1 barriers
 )";
-  const auto [registers, stack, stores, loads] = explain::register_use(log, "f_kernel1").value();
+  const auto [registers, stack, stores, loads] = cuda::register_use(log, "f_kernel1").value();
   CHECK(std::array{registers, stack, stores, loads} == std::array{255, 40, 36, 44});
-  CHECK(explain::register_use(log, "f_kernel10")->registers == 12);
-  CHECK_FALSE(explain::register_use(log, "f_kernel0"));
-  CHECK(explain::serialisation_notes(log, "f_kernel1").size() == 1);
-  CHECK(explain::serialisation_notes(log, "f_kernel10").empty());
+  CHECK(cuda::register_use(log, "f_kernel10")->registers == 12);
+  CHECK_FALSE(cuda::register_use(log, "f_kernel0"));
+  CHECK(cuda::serialisation_notes(log, "f_kernel1").size() == 1);
+  CHECK(cuda::serialisation_notes(log, "f_kernel10").empty());
 }
 
 TEST_CASE("occupancy names its limit") {
