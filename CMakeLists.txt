@@ -4,6 +4,7 @@ project(tilejit VERSION 0.1.0 LANGUAGES CXX)
 option(TILEJIT_BUILD_TESTS "Build the tests, samples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(TILEJIT_BUILD_COMMAND "Build the tilejit command, which needs CLI11 and nlohmann-json" ${PROJECT_IS_TOP_LEVEL})
 option(TILEJIT_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
+set(TILEJIT_UNITY_BATCH 0 CACHE STRING "How many source files are compiled as one; 0 is all of a target's")
 set(TILEJIT_NVRTC_HINT "" CACHE PATH "A folder with libnvrtc.so, tried at run time where there is no CUDA toolkit")
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
@@ -15,6 +16,9 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+# Most of a small file's compile time goes to the standard headers, so a target's files are compiled together.
+set(CMAKE_UNITY_BUILD ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE ${TILEJIT_UNITY_BATCH})
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
 string(REPLACE -O3 -O2 CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")  # builds sooner
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)

@@ -14,7 +14,7 @@ namespace tilejit::cache {
 namespace {
 
 namespace fs = std::filesystem;
-using Clock = fs::file_time_type::clock;
+using FileClock = fs::file_time_type::clock;
 
 /// An entry's time is its last use, to within this, so that most hits write nothing.
 constexpr auto use_resolution = std::chrono::hours(1);
@@ -24,7 +24,7 @@ constexpr auto compile_patience = std::chrono::seconds(30);
 void note_use(const fs::path& path) {
   std::error_code error;
   const auto used = fs::last_write_time(path, error);
-  if (!error && Clock::now() - used > use_resolution) fs::last_write_time(path, Clock::now(), error);
+  if (!error && FileClock::now() - used > use_resolution) fs::last_write_time(path, FileClock::now(), error);
 }
 
 }  // namespace

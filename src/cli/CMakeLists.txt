@@ -10,8 +10,6 @@ set_target_properties(tilejit_command PROPERTIES EXPORT_NAME command)
 target_include_directories(tilejit_command PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(tilejit_command PUBLIC tilejit::tilejit
   PRIVATE tilejit::kernels fmt::fmt CLI11::CLI11 nlohmann_json::nlohmann_json)
-# These files use the same few templates, so together they compile in a fraction of the time.
-set_target_properties(tilejit_command PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 # Optimising CLI11 doubles its compile time and gains nothing.
 set_source_files_properties(run_command.cpp PROPERTIES COMPILE_OPTIONS -O0 SKIP_UNITY_BUILD_INCLUSION ON
   COMPILE_DEFINITIONS TILEJIT_VERSION="${PROJECT_VERSION}")

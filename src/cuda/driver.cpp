@@ -7,7 +7,7 @@
 namespace tilejit::cuda {
 namespace {
 
-std::atomic<const Driver*> replacement;
+std::atomic<const Driver*> replaced_driver;
 
 }  // namespace
 
@@ -32,11 +32,11 @@ Driver load_driver(const std::string& library) {
 }
 
 const Driver& driver() {
-  if (const Driver* table = replacement.load()) return *table;
+  if (const Driver* table = replaced_driver.load()) return *table;
   static const Driver system = load_driver("libcuda.so.1");
   return system;
 }
 
-void replace_driver(const Driver* table) { replacement = table; }
+void replace_driver(const Driver* table) { replaced_driver = table; }
 
 }  // namespace tilejit::cuda

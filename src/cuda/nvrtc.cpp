@@ -15,10 +15,10 @@ namespace {
 
 constexpr int first_version_with_cache = 12090;
 
-std::atomic<const Nvrtc*> replacement;
+std::atomic<const Nvrtc*> replaced_nvrtc;
 
 const Nvrtc& current_nvrtc() {
-  if (const Nvrtc* table = replacement.load()) return *table;
+  if (const Nvrtc* table = replaced_nvrtc.load()) return *table;
   static const Nvrtc system = load_nvrtc();
   return system;
 }
@@ -86,7 +86,7 @@ Cubin with_fewest_spills(Cubin usual, std::vector<std::string> options, const st
 
 }  // namespace
 
-void replace_nvrtc(const Nvrtc* table) { replacement = table; }
+void replace_nvrtc(const Nvrtc* table) { replaced_nvrtc = table; }
 
 // A real architecture, since compute_XX "succeeds" with an empty cubin. No -Ofc: it breaks wgmma's pipelining.
 std::vector<std::string> nvrtc_options(const Target& target) {

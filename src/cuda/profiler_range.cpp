@@ -8,7 +8,7 @@
 namespace tilejit::cuda {
 namespace {
 
-std::atomic<const Nvtx*> replacement;
+std::atomic<const Nvtx*> replaced_nvtx;
 
 Nvtx load_nvtx() {
   if (environment("NVTX_INJECTION64_PATH").empty()) return {};  // How a profiler tells NVTX where it is.
@@ -25,14 +25,14 @@ Nvtx load_nvtx() {
 }
 
 Nvtx current_nvtx() {
-  if (const Nvtx* table = replacement.load()) return *table;
+  if (const Nvtx* table = replaced_nvtx.load()) return *table;
   static const Nvtx system = load_nvtx();
   return system;
 }
 
 }  // namespace
 
-void replace_nvtx(const Nvtx* table) { replacement = table; }
+void replace_nvtx(const Nvtx* table) { replaced_nvtx = table; }
 
 ProfilerRange::ProfilerRange(const std::string& message) : nvtx_(current_nvtx()) {
   if (nvtx_.push != nullptr) nvtx_.push(message.c_str());

@@ -9,7 +9,6 @@ namespace {
 
 Expr make(ExprNode node) { return std::make_shared<const ExprNode>(std::move(node)); }
 
-bool is_comparison(Op op) { return op >= Op::equal && op <= Op::less_equal; }
 bool is_logical(Op op) { return op >= Op::logical_and && op <= Op::logical_not; }
 bool is_division(Op op) { return op >= Op::divide && op <= Op::floor_mod; }
 

@@ -80,6 +80,8 @@ enum class Op : std::uint8_t {
   // clang-format on
 };
 
+constexpr bool is_comparison(Op op) { return op >= Op::equal && op <= Op::less_equal; }
+
 struct ExprNode {
   Op op;
   DType dtype;

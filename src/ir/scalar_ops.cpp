@@ -18,8 +18,6 @@ Bits compare(Op op, T a, T b) {
   }
 }
 
-constexpr bool is_comparison(Op op) { return op >= Op::equal && op <= Op::less_equal; }
-
 template <class T>
 T divide(Op op, T a, T b) {
   using Unsigned = std::make_unsigned_t<T>;

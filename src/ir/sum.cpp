@@ -16,7 +16,7 @@ constexpr Interval any_i32;
 Sum atom(const Expr& expr) { return {{{expr, 1}}, 0}; }
 Sum scaled(const Sum& sum, int64_t factor) { return add_scaled({}, sum, factor); }
 bool is_power_of_two(int64_t value) { return value > 0 && std::has_single_bit(static_cast<std::uint64_t>(value)); }
-Interval range_of(const Expr& expr) { return ir::range_of(to_sum(expr)); }
+Interval unsimplified_range(const Expr& expr) { return range_of(to_sum(expr)); }
 
 struct Division {
   Expr dividend;
@@ -29,7 +29,7 @@ std::optional<Division> as_division(const Expr& expr, bool is_remainder) {
   if (!constant || *constant <= 0) return std::nullopt;
   const Expr& dividend = expr->operands[0];
   if (expr->op == (is_remainder ? Op::floor_mod : Op::floor_div)) return Division{dividend, *constant};
-  if (expr->op == (is_remainder ? Op::remainder : Op::divide) && range_of(dividend).min >= 0) {
+  if (expr->op == (is_remainder ? Op::remainder : Op::divide) && unsimplified_range(dividend).min >= 0) {
     return Division{dividend, *constant};
   }
   if (is_remainder && expr->op == Op::bit_and && is_power_of_two(*constant + 1))
@@ -46,7 +46,7 @@ Sum make_division(const Sum& sum, int64_t divisor, bool is_remainder) {
   if (is_power_of_two(divisor)) {
     op = is_remainder ? Op::bit_and : Op::shift_right;
     operand = is_remainder ? divisor - 1 : std::countr_zero(static_cast<std::uint64_t>(divisor));
-  } else if (ir::range_of(sum).min >= 0) {
+  } else if (range_of(sum).min >= 0) {
     op = is_remainder ? Op::remainder : Op::divide;
   }
   return atom(ir::apply(op, {to_expr(sum), integer(operand)}));
@@ -68,9 +68,8 @@ Split split(const Sum& sum, int64_t base) {
     }
   }
   parts.low.constant = sum.constant;
-  parts.high.constant = floor_div(parts.low.terms.empty() ? sum.constant : ir::range_of(parts.low).min, base);
-  if (ir::range_of(parts.low).max - parts.high.constant * base >= base)
-    parts.high.constant = floor_div(sum.constant, base);
+  parts.high.constant = floor_div(parts.low.terms.empty() ? sum.constant : range_of(parts.low).min, base);
+  if (range_of(parts.low).max - parts.high.constant * base >= base) parts.high.constant = floor_div(sum.constant, base);
   parts.low.constant -= parts.high.constant * base;
   return parts;
 }
@@ -78,13 +77,13 @@ Split split(const Sum& sum, int64_t base) {
 /// `split`, unless `low` might overflow where the sum doesn't: (x - 1) / 64 is not (x + 63) / 64 - 1 for every x.
 Split split_without_overflow(const Sum& sum, int64_t base) {
   const Split parts = split(sum, base);
-  const Interval low = ir::range_of(parts.low);
+  const Interval low = range_of(parts.low);
   const bool fits = low.min >= any_i32.min && low.max <= any_i32.max;
-  return fits || (low.min >= 0 && ir::range_of(parts.high).min >= 0) ? parts : Split{{}, sum};
+  return fits || (low.min >= 0 && range_of(parts.high).min >= 0) ? parts : Split{{}, sum};
 }
 
 bool is_digit(const Sum& sum, int64_t base) {
-  const Interval range = ir::range_of(sum);
+  const Interval range = range_of(sum);
   return range.min >= 0 && range.max < base;
 }
 
@@ -126,7 +125,7 @@ Interval clamp_to_i32(Interval range) {
 }
 
 Interval range_of_atom(const Expr& expr) {
-  const auto operand = [&](int index) { return clamp_to_i32(range_of(expr->operands[index])); };
+  const auto operand = [&](int index) { return clamp_to_i32(unsimplified_range(expr->operands[index])); };
   if (expr->op == Op::variable) return expr->var->range;
   if (expr->op == Op::warp_uniform) return operand(0);
   if (expr->op == Op::select) {

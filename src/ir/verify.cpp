@@ -50,7 +50,7 @@ class Verifier {
 
  private:
   void require(bool holds, std::string_view what) const {
-    if (!holds) internal_error(fmt::format("{}: {}", to_string(where_), what));
+    if (!holds) internal_error(fmt::format("{}: {}", tilejit::to_string(where_), what));
   }
 
   void bind(const Var& var) {

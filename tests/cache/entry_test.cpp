@@ -10,16 +10,16 @@
 namespace tilejit::test {
 namespace {
 
-constexpr cache::Digest key{1, 2};
+constexpr cache::Digest entry_key{1, 2};
 
 TEST_CASE("an entry gives back its artifact") {
   const Artifact stored = sample_artifact();
-  const std::string bytes = cache::encode_entry(key, stored);
-  const Artifact read = cache::decode_entry(key, bytes);
+  const std::string bytes = cache::encode_entry(entry_key, stored);
+  const Artifact read = cache::decode_entry(entry_key, bytes);
   CHECK(read.cubin == stored.cubin);
   CHECK(read.kernels.at(0).tensor_maps == stored.kernels[0].tensor_maps);
   CHECK(read.signature.workspaces.at(1).shape.at(1).steps.at(0).operand == -64);
-  CHECK(cache::encode_entry(key, read) == bytes);
+  CHECK(cache::encode_entry(entry_key, read) == bytes);
 }
 
 TEST_CASE("a winner's file is laid out as documented") {
@@ -35,26 +35,26 @@ TEST_CASE("a winner's file is laid out as documented") {
   const cache::Winner winner{
       "k(8)", "GPU", "sm_80", {{.alignment = 8}}, {300}, {3, 4}, {{Kind::number, DType::i32, 64}}, {5, 6}};
   const std::string bytes = file_with(0);
-  CHECK(cache::encode_winner(key, winner) == bytes);
-  CHECK(cache::encode_winner(key, cache::decode_winner(key, bytes)) == bytes);
-  CHECK_THROWS_WITH(cache::decode_winner(key, file_with(3)), contains("unknown type"));
-  CHECK_THROWS_WITH(cache::decode_winner(key, file_with(0, 2)), contains("a later release"));
+  CHECK(cache::encode_winner(entry_key, winner) == bytes);
+  CHECK(cache::encode_winner(entry_key, cache::decode_winner(entry_key, bytes)) == bytes);
+  CHECK_THROWS_WITH(cache::decode_winner(entry_key, file_with(3)), contains("unknown type"));
+  CHECK_THROWS_WITH(cache::decode_winner(entry_key, file_with(0, 2)), contains("a later release"));
   CHECK_THROWS_WITH(cache::decode_winner({2, 1}, bytes), contains("another kernel"));
   for (std::size_t size = 0; size < bytes.size(); ++size)
-    CHECK_THROWS(cache::decode_winner(key, bytes.substr(0, size)));
+    CHECK_THROWS(cache::decode_winner(entry_key, bytes.substr(0, size)));
 }
 
 TEST_CASE("every cut and every flipped bit of an entry is caught") {
-  const std::string bytes = cache::encode_entry(key, sample_artifact());
+  const std::string bytes = cache::encode_entry(entry_key, sample_artifact());
   for (std::size_t size = 0; size < bytes.size(); ++size) {
-    CHECK_THROWS_AS(cache::decode_entry(key, bytes.substr(0, size)), Error);
+    CHECK_THROWS_AS(cache::decode_entry(entry_key, bytes.substr(0, size)), Error);
   }
   for (std::size_t bit = 0; bit < 8 * bytes.size(); ++bit) {
     std::string damaged = bytes;
     damaged[bit / 8] = static_cast<char>(damaged[bit / 8] ^ (1 << bit % 8));
-    CHECK_THROWS_AS(cache::decode_entry(key, damaged), Error);
+    CHECK_THROWS_AS(cache::decode_entry(entry_key, damaged), Error);
   }
-  CHECK_THROWS_AS(cache::decode_entry(key, bytes + 'x'), Error);
+  CHECK_THROWS_AS(cache::decode_entry(entry_key, bytes + 'x'), Error);
   CHECK_THROWS_WITH(cache::decode_entry({1, 3}, bytes), contains("another kernel"));
 }
 

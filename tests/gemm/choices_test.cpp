@@ -16,7 +16,7 @@ namespace {
 using enum DType;
 using namespace kernels;
 
-Array tensor(const Dims& shape, DType dtype = bf16) { return Device::open("interpreter").empty(shape, dtype); }
+Array array_of(const Dims& shape, DType dtype = bf16) { return Device::open("interpreter").empty(shape, dtype); }
 
 /// Only its dtype and shape are looked at.
 TensorView shaped(const Dims& shape, DType dtype = bf16) {
@@ -37,16 +37,16 @@ TEST_CASE("an epilogue's tensors are checked against the product's extents") {
     return [=](const lang::Expr& value, const GemmPosition& at) { return value * weights(at.row); };
   });
   const GemmOptions options = GENERATE(GemmOptions{}, GemmOptions{.dynamic_m = true}, GemmOptions{.background = true});
-  const Array x = tensor({8, 8}), out = tensor({8, 8}), seven = tensor({7}, f32);
+  const Array x = array_of({8, 8}), out = array_of({8, 8}), seven = array_of({7}, f32);
   CHECK_THROWS_WITH(weighted({.a = x, .b = x, .out = out, .extra = {seven}}, options),
                     contains("argument weights has shape [7], but must have [8]"));
 }
 
 TEST_CASE("gemm names a bad argument") {
   const Gemm gemm;
-  const Array x = tensor({8, 8}), out = tensor({8, 8}), stack = tensor({2, 8, 8}), row = tensor({8}),
-              scale = tensor({1}, f32);
-  const Array wide = tensor({8, 8}, f32), bytes = tensor({8, 8}, i8), ints = tensor({8, 8}, i32);
+  const Array x = array_of({8, 8}), out = array_of({8, 8}), stack = array_of({2, 8, 8}), row = array_of({8}),
+              scale = array_of({1}, f32);
+  const Array wide = array_of({8, 8}, f32), bytes = array_of({8, 8}, i8), ints = array_of({8, 8}, i32);
   CHECK_THROWS_WITH(gemm({ints, ints, out}),
                     "gemm: the dtype of a is i32, but it must be f16, bf16, f32, e4m3, e5m2 or i8.");
   CHECK_THROWS_WITH(gemm({wide, wide, out}), contains("the dtype of a is f32") && contains("tf32"));
@@ -56,16 +56,16 @@ TEST_CASE("gemm names a bad argument") {
   CHECK_THROWS_WITH(gemm({bytes, bytes, ints, row}), contains("the dtype of bias is bf16"));
   CHECK_THROWS_WITH(gemm({row, x, out}), contains("the rank of a is 1"));
   CHECK_THROWS_WITH(gemm({stack, x, out}), contains("the rank of b is 2"));
-  CHECK_THROWS_WITH(gemm({x, tensor({9, 8}), out}), contains("argument b"));
-  CHECK_THROWS_WITH(gemm({stack, tensor({3, 8, 8}), tensor({2, 8, 8})}), contains("argument b"));
-  CHECK_THROWS_WITH(gemm({x, x, tensor({9, 8})}, {.dynamic_m = true}), contains("argument out"));
-  CHECK_THROWS_WITH(gemm({x, x, out, tensor({9})}), contains("argument bias"));
+  CHECK_THROWS_WITH(gemm({x, array_of({9, 8}), out}), contains("argument b"));
+  CHECK_THROWS_WITH(gemm({stack, array_of({3, 8, 8}), array_of({2, 8, 8})}), contains("argument b"));
+  CHECK_THROWS_WITH(gemm({x, x, array_of({9, 8})}, {.dynamic_m = true}), contains("argument out"));
+  CHECK_THROWS_WITH(gemm({x, x, out, array_of({9})}), contains("argument bias"));
   CHECK_THROWS_WITH(gemm({.a = x, .b = x, .out = out, .residual = wide}), contains("argument residual"));
   CHECK_THROWS_WITH(gemm({.a = x, .b = x, .out = out, .up = wide}), contains("argument up"));
   CHECK_THROWS_WITH(gemm({.a = x, .b = x, .out = out, .bias = row, .up = x}),
                     "gemm: up_bias is missing, but it is needed with both up and bias.");
   CHECK_THROWS_WITH(gemm({.a = x, .b = x, .out = out, .group_sizes = row}), contains("the rank of b is 2"));
-  CHECK_THROWS_WITH(gemm({.a = x, .b = stack, .out = out, .group_sizes = tensor({3}, i32)}),
+  CHECK_THROWS_WITH(gemm({.a = x, .b = stack, .out = out, .group_sizes = array_of({3}, i32)}),
                     contains("argument group_sizes"));
   CHECK_THROWS_WITH(gemm({.a = x, .b = x, .out = out, .extra = {1}}), contains("arguments"));
   CHECK_THROWS_WITH(gemm.function(nt((1 << 30) + 1, 8, 8), {.dynamic_m = true}), contains("M is 1073741825"));
@@ -81,7 +81,7 @@ TEST_CASE("gemm names a bad argument") {
 }
 
 TEST_CASE("gemm names a bad option") {
-  const Array x = tensor({8, 8}), out = tensor({8, 8});
+  const Array x = array_of({8, 8}), out = array_of({8, 8});
   const auto with = [&](const GemmTuning& tuning) { Gemm()({x, x, out}, {.tuning = tuning}); };
   CHECK_THROWS_WITH(Gemm()({x, x, out}, {.activation = GemmActivation{7}}), contains("activation is 7"));
   CHECK_THROWS_WITH(with({.tile_m = 100}), "gemm: tile_m is 100, but it must be a multiple of 8 from 0 to 256.");

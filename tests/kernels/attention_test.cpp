@@ -11,9 +11,6 @@ namespace {
 using enum DType;
 using kernels::AttentionSchedule;
 
-/// Small enough for a short sequence to have several.
-constexpr kernels::AttentionTuning small_tiles{.tile_queries = 64, .tile_keys = 32};
-
 /// Every logit is `logit`, and every column of key j's value is `values[j]`.
 Problem constant_problem(int queries, float logit, const Floats& values) {
   Problem problem({{queries, static_cast<int>(values.size())}});

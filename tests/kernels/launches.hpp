@@ -7,6 +7,9 @@
 
 namespace tilejit::test {
 
+/// Small enough for a short sequence to have several.
+inline constexpr kernels::AttentionTuning small_tiles{.tile_queries = 64, .tile_keys = 32};
+
 /// [batch, rows, heads, head size] arrays, seen with the heads before the rows. The sequences must be equally long.
 Results run_batched(Device device, const Problem& problem, const kernels::AttentionTuning& tuning = {},
                     const kernels::Attention& attention = {}, const std::vector<Argument>& extra = {});

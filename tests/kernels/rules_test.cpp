@@ -12,8 +12,6 @@ using enum DType;
 using kernels::ScorePosition;
 using lang::Expr;
 
-constexpr kernels::AttentionTuning small_tiles{.tile_queries = 64, .tile_keys = 32};
-
 TEST_CASE("a score rule caps the scaled score before the mask") {
   static const kernels::Attention attention("capped", soft_cap);
   const Device device = Device::open(GENERATE(from_range(devices())));

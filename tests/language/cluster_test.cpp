@@ -4,7 +4,7 @@
 namespace tilejit::test {
 namespace {
 
-double product_at(int row, int column, int depth) {
+double scattered_product(int row, int column, int depth) {
   int sum = 0;
   for (int k = 0; k < depth; ++k) sum += scattered(row, k) * scattered(k, column);
   return sum;
@@ -18,8 +18,8 @@ void multiply(Rig& rig, int depth, bool persistent, T::KernelOptions options) {
   const auto b = rig.input({160, columns}, T::f16, scattered);
   const auto residual = rig.input({columns, rows}, T::f16, scattered);
   const auto steps = rig.input({1}, T::i32, T::ceildiv(depth, 32));
-  const auto c =
-      rig.output({rows, columns}, T::f32, [&](int i, int j) { return product_at(i, j, depth) + scattered(j, i); });
+  const auto c = rig.output({rows, columns}, T::f32,
+                            [&](int i, int j) { return scattered_product(i, j, depth) + scattered(j, i); });
   for (auto [bx, by] : persistent ? T::Persistent(4, 2, options) : T::Kernel(4, 2, options)) {
     auto a_tile = T::alloc_shared({64, 32}, T::f16);
     auto b_tile = T::alloc_shared({32, 64}, T::f16);
@@ -54,7 +54,7 @@ TEST_CASE("every block of a cluster reads an operand of several panels along N")
   rig.check([&] {
     const auto a = rig.input({128, 32}, T::f16, scattered);
     const auto b = rig.input({32, 128}, T::f16, scattered);
-    const auto c = rig.output({128, 128}, T::f32, [](int i, int j) { return product_at(i, j, 32); });
+    const auto c = rig.output({128, 128}, T::f32, [](int i, int j) { return scattered_product(i, j, 32); });
     for (auto bx : T::Kernel(2, {.cluster = 2})) {
       auto a_tile = T::alloc_shared({64, 16}, T::f16);
       auto b_tile = T::alloc_shared({16, 128}, T::f16);

@@ -4,20 +4,20 @@
 namespace tilejit::test {
 namespace {
 
-constexpr int width = 64;
+constexpr int row_width = 64;
 
 /// A row in shared memory, and a running sum of such rows.
 struct RowSum {
-  explicit RowSum(DType dtype) : row(T::alloc_shared({width}, dtype)) { T::clear(sum); }
+  explicit RowSum(DType dtype) : row(T::alloc_shared({row_width}, dtype)) { T::clear(sum); }
 
   /// Reads the row backwards, so that no thread gets by on what it copied itself.
   void add(const T::Region& source) const {
     T::copy(source, row);
-    for (auto j : T::Parallel(width)) sum(j) += row(width - 1 - j);
+    for (auto j : T::Parallel(row_width)) sum(j) += row(row_width - 1 - j);
   }
 
   T::Tile row;
-  T::Tile sum = T::alloc_fragment({width}, T::f32);
+  T::Tile sum = T::alloc_fragment({row_width}, T::f32);
 };
 
 }  // namespace
@@ -29,13 +29,14 @@ TEST_CASE("a pipeline may have fewer trips than stages") {
       for (const int trips : {0, 1, 2, 3, 5}) {
         CAPTURE(stages, is_loaded, trips);
         rig.check_block(128, [&] {
-          const auto x = rig.input({8, width}, T::f16, [&](int k, int) { return k < trips ? k + 1 : not_a_number; });
+          const auto x =
+              rig.input({8, row_width}, T::f16, [&](int k, int) { return k < trips ? k + 1 : not_a_number; });
           const auto count = rig.input({1}, T::i32, trips);
           const RowSum rows(T::f16);
           for (auto k : T::Pipelined(is_loaded ? T::Expr(count(0)) : T::Expr(trips), {.num_stages = stages})) {
             rows.add(x(k, T::all));
           }
-          T::copy(rows.sum, rig.output({width}, T::f32, trips * (trips + 1) / 2.0));
+          T::copy(rows.sum, rig.output({row_width}, T::f32, trips * (trips + 1) / 2.0));
         });
       }
     }
@@ -49,8 +50,8 @@ TEST_CASE("a pipeline keeps its phase from one tile to the next") {
       CAPTURE(stages, persistent);
       rig.check([&] {
         const int tiles = persistent ? 11 : 3;
-        const auto x = rig.input({tiles, 5, width}, T::f32, [](int row, int) { return 10 * (row / 5) + row % 5; });
-        const auto out = rig.output({tiles, width}, T::f32, [](int tile, int) { return 50 * tile + 10; });
+        const auto x = rig.input({tiles, 5, row_width}, T::f32, [](int row, int) { return 10 * (row / 5) + row % 5; });
+        const auto out = rig.output({tiles, row_width}, T::f32, [](int tile, int) { return 50 * tile + 10; });
         const auto sum_tile = [&](const T::Expr& tile) {
           const RowSum rows(T::f32);
           for (auto k : T::Pipelined(5, {.num_stages = stages})) rows.add(x(tile, k, T::all));
@@ -74,14 +75,14 @@ TEST_CASE("a pipeline's body may be guarded and its rows gathered") {
     for (const int threads : {32, 128}) {
       CAPTURE(stages);
       rig.check_block(threads, [&] {
-        const auto x = rig.input({6, width}, T::bf16, [](int k, int) { return 1 << k; });
+        const auto x = rig.input({6, row_width}, T::bf16, [](int k, int) { return 1 << k; });
         const auto mask = rig.input({6}, T::i32, Values{1, 0, 0, 1, 1, 0}),
                    table = rig.input({4}, T::i32, Values{0, 5, 5, 1});
         const RowSum masked(T::bf16), gathered(T::bf16);
         for (auto k : T::Pipelined(6, {.num_stages = stages})) T::If(mask(k), [&] { masked.add(x(k, T::all)); });
         for (auto k : T::Pipelined(1, 4, {.num_stages = stages})) gathered.add(x(table(k), T::all));
-        T::copy(masked.sum, rig.output({width}, T::f32, 25));
-        T::copy(gathered.sum, rig.output({width}, T::f32, 66));
+        T::copy(masked.sum, rig.output({row_width}, T::f32, 25));
+        T::copy(gathered.sum, rig.output({row_width}, T::f32, 66));
       });
     }
   }
@@ -91,8 +92,8 @@ TEST_CASE("a trip's last product may be fed first, and be independent of the wor
   Rig rig;
   rig.check_block(128, [&] {
     constexpr int trips = 4;
-    const auto x = rig.input({trips * width, width}, T::f16, [](int row, int) { return 1 + row / width; });
-    const Shape square{width, width};
+    const auto x = rig.input({trips * row_width, row_width}, T::f16, [](int row, int) { return 1 + row / row_width; });
+    const Shape square{row_width, row_width};
     const auto ones = allocate(Space::shared, square, T::f16);
     const auto first = allocate(Space::shared, square, T::f16), last = allocate(Space::shared, square, T::f16);
     const auto product = T::alloc_fragment(square, T::f32), top = T::alloc_fragment(square, T::f32);
@@ -101,14 +102,14 @@ TEST_CASE("a trip's last product may be fed first, and be independent of the wor
     T::clear(top);
     T::clear(sum);
     for (auto k : T::Pipelined(trips, {.num_stages = 2})) {
-      T::copy(x(k * width, 0), last);
-      T::copy(x(k * width, 0), first);
+      T::copy(x(k * row_width, 0), last);
+      T::copy(x(k * row_width, 0), first);
       T::gemm(ones, first, product, {.clear_accum = true});
-      for (auto [i, j] : T::Parallel(width, width)) top(i, j) = T::max(top(i, j), product(i, j));
+      for (auto [i, j] : T::Parallel(row_width, row_width)) top(i, j) = T::max(top(i, j), product(i, j));
       T::gemm(ones, last, sum);
     }
-    T::copy(top, rig.output(square, T::f32, 4 * width));
-    T::copy(sum, rig.output(square, T::f32, 10 * width));
+    T::copy(top, rig.output(square, T::f32, 4 * row_width));
+    T::copy(sum, rig.output(square, T::f32, 10 * row_width));
   });
 }
 
@@ -117,7 +118,8 @@ TEST_CASE("a copy doesn't run ahead of what it depends on") {
   const auto row_number = [](int k, int) { return k + 1; };
   rig.check_block(128, [&] {
     const auto x = rig.updated(
-        {5, width}, T::f32, [](int k, int) { return k == 0; }, [](int k, int) { return k == 0 ? 1 : 1 << (k - 1); });
+        {5, row_width}, T::f32, [](int k, int) { return k == 0; },
+        [](int k, int) { return k == 0 ? 1 : 1 << (k - 1); });
     const RowSum rows(T::f32);
     for (auto k : T::Pipelined(4, {.num_stages = 3})) {
       rows.add(x(k, T::all));
@@ -125,14 +127,14 @@ TEST_CASE("a copy doesn't run ahead of what it depends on") {
     }
   });
   rig.check_block(128, [&] {
-    const auto x = rig.input({16, width}, T::f32, row_number);
+    const auto x = rig.input({16, row_width}, T::f32, row_number);
     const RowSum rows(T::f32);
     auto next = T::alloc_var(T::i32, 0);
     for (auto k : T::Pipelined(4, {.num_stages = 3})) {
       rows.add(x(next, T::all));
       next = 2 * rows.row(0);
     }
-    T::copy(rows.sum, rig.output({width}, T::f32, 1 + 3 + 7 + 15));
+    T::copy(rows.sum, rig.output({row_width}, T::f32, 1 + 3 + 7 + 15));
   });
 }
 
@@ -141,17 +143,17 @@ TEST_CASE("a pipelined tile keeps its value into the next trip and past the loop
   for (const bool reads_old_value : {false, true}) {
     CAPTURE(reads_old_value);
     rig.check_block(128, [&] {
-      const auto x = rig.input({5, width}, T::f32, [](int k, int) { return k + 1; });
+      const auto x = rig.input({5, row_width}, T::f32, [](int k, int) { return k + 1; });
       const RowSum rows(T::f32);
       T::fill(rows.row, 100);
       for (auto k : T::Pipelined(5, {.num_stages = 3})) {
         if (reads_old_value) {
-          for (auto j : T::Parallel(width)) rows.sum(j) += rows.row(j);
+          for (auto j : T::Parallel(row_width)) rows.sum(j) += rows.row(j);
         }
         rows.add(x(k, T::all));
       }
-      T::copy(rows.sum, rig.output({width}, T::f32, reads_old_value ? 125 : 15));
-      T::copy(rows.row, rig.output({width}, T::f32, 5));
+      T::copy(rows.sum, rig.output({row_width}, T::f32, reads_old_value ? 125 : 15));
+      T::copy(rows.row, rig.output({row_width}, T::f32, 5));
     });
   }
 }

@@ -4,15 +4,12 @@
 #include <span>
 #include <string>
 #include <tilejit/lang/buffer.hpp>
+#include <tilejit/layout.hpp>  // GCC 13 crashes on `annotate_layout(tile, {.threads = ...})` if these types are incomplete
 #include <vector>
 
-namespace tilejit {
-class MemoryLayout;
-class ThreadLayout;
-namespace ir {
+namespace tilejit::ir {
 struct DeviceFunction;
-}  // namespace ir
-}  // namespace tilejit
+}  // namespace tilejit::ir
 
 namespace tilejit::lang {
 
