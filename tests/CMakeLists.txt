@@ -15,6 +15,7 @@ target_link_libraries(test_harness PUBLIC test_settings)
 target_precompile_headers(test_harness PRIVATE support/test.hpp <fmt/format.h> <filesystem> <functional> <map> <span>
   <thread> <unordered_map> <variant>)
 set_source_files_properties(support/main.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+set_source_files_properties(support/main.cpp support/fake_nvrtc.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 # A folder with a *_test.cpp becomes the program test_<folder>, built from all of its sources.
 function(add_test_folder folder)
