@@ -67,6 +67,7 @@ struct PoolProperties {
 
 struct Driver {
   Status (*init)(unsigned flags);
+  Status (*version)(int*);  ///< Needs no `init`.
   Status (*error_name)(Status, const char**);
   Status (*error_text)(Status, const char**);
 
@@ -122,6 +123,7 @@ struct Driver {
   template <class Visit>
   void for_each_function(Visit visit) {
     visit("cuInit", init);
+    visit("cuDriverGetVersion", version);
     visit("cuGetErrorName", error_name);
     visit("cuGetErrorString", error_text);
     visit("cuDeviceGetCount", device_count);

@@ -56,6 +56,7 @@ std::map<std::string, std::string> declared_functions() {
 TEST_CASE("the driver's functions are declared as in cuda.h") {
   const std::map<std::string, std::string> real{
       // clang-format off
+      REAL(cuDriverGetVersion),
       REAL(cuInit), REAL(cuGetErrorName), REAL(cuGetErrorString), REAL(cuDeviceGetCount), REAL(cuDeviceGet),
       REAL(cuDeviceGetName), REAL(cuDeviceGetAttribute), REAL(cuDevicePrimaryCtxRetain), REAL(cuCtxGetCurrent), REAL(cuCtxGetId),
       REAL(cuCtxGetDevice), REAL(cuCtxPushCurrent), REAL(cuCtxPopCurrent), REAL(cuCtxSynchronize), REAL(cuStreamGetCtx),

@@ -195,6 +195,7 @@ Status launch(CUfunc_st* function, unsigned x, unsigned y, unsigned z, unsigned 
 
 constexpr cuda::Driver table{
     .init = [](unsigned) { return ok; },
+    .version = [](int* out) { return give(out, 13000); },
     .error_name = [](Status, const char** name) { return give(name, "CUDA_ERROR_FAKE"); },
     .error_text = [](Status, const char** text) { return give(text, "the fake driver refused"); },
     .device_count = [](int* count) { return give(count, static_cast<int>(capabilities.size())); },
