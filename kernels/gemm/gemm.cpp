@@ -97,7 +97,8 @@ Gemm::Gemm(const std::string& name, MakeGemmEpilogue make_epilogue) : jit_(make_
 Function Gemm::function(const GemmArguments& arguments, const GemmOptions& options) const {
   const GemmProblem problem = problem_of(jit_.name(), arguments, options);
   const GpuTraits gpu = arguments.a.device().traits();
-  if (!options.background) return with_parameters(problem, gpu, options.tuning, jit_).tuned();
+  // The fallback would keep its sums in i32.
+  if (!options.background || problem.outgrows_i32()) return with_parameters(problem, gpu, options.tuning, jit_).tuned();
 
   check_problem(jit_.name(), problem);
   GemmProblem any = problem;

@@ -193,7 +193,8 @@ class Product {
     return {.transpose_a = problem_.transpose_a,
             .transpose_b = problem_.transpose_b,
             .clear_accum = clear,
-            .tf32 = problem_.tf32};
+            .tf32 = problem_.tf32,
+            .fast_sums = problem_.fast_sums};
   }
 
   T::Expr column_tiles() const { return T::ceildiv(operands_.n, tiling_.tile_n); }

@@ -42,6 +42,8 @@ void check_dtypes(std::string_view operation, const GemmProblem& problem) {
   const bool is_exact = a == i8 && problem.scaling == GemmScaling::none && problem.activation <= GemmActivation::relu;
   require(is_among(out, {f16, bf16, f32, e4m3, e5m2}) || (is_exact && out == i32), operation, "the dtype of out", out,
           "f16, bf16, f32, e4m3 or e5m2, or i32 for i8 operands without scales, gelu or silu");
+  require(out != i32 || !problem.outgrows_i32(), operation, "K", problem.k,
+          "at most " + std::to_string(longest_i8_sum) + " for the sums to fit an i32 out; make out f32");
   require(!problem.bias || (out == i32 ? problem.bias_dtype == i32 : is_among(problem.bias_dtype, {f16, bf16, f32})),
           operation, "the dtype of bias", problem.bias_dtype, out == i32 ? "i32, like out's" : "f16, bf16 or f32");
   require(problem.scaling != GemmScaling::block || size_of(a) == 1, operation, "the dtype of a", a,

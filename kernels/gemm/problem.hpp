@@ -2,6 +2,7 @@
 #pragma once
 #include <algorithm>
 #include <bit>
+#include <limits>
 #include <string_view>
 #include <tilejit/kernels/gemm.hpp>
 
@@ -9,6 +10,9 @@ namespace tilejit::kernels {
 
 /// The extent that a block scale covers, and that fp8 products are summed over before they move to an f32 sum.
 inline constexpr int scale_block = 128;
+
+/// The most products of i8 that an i32 is sure to hold.
+inline constexpr int longest_i8_sum = std::numeric_limits<std::int32_t>::max() / (128 * 128);
 
 /// A dynamic M is rounded up to a bucket, which has one tuning. With one for each power of two, that would lose 6% on
 /// average to partly filled waves; with four, under 2%. Where all tiles run at once, their height has to fit closely.
@@ -40,8 +44,9 @@ struct GemmProblem {
 
   bool is_fp8() const { return a_dtype == DType::e4m3 || a_dtype == DType::e5m2; }
   int weights() const { return gated ? 2 : 1; }
+  bool outgrows_i32() const { return a_dtype == DType::i8 && k > longest_i8_sum; }
   /// Whether each step's product is made apart, and then added to the sum.
-  bool promotes() const { return scaling == GemmScaling::block || (is_fp8() && !fast_sums); }
+  bool promotes() const { return scaling == GemmScaling::block || (is_fp8() && !fast_sums) || outgrows_i32(); }
   DType product_dtype() const { return a_dtype == DType::i8 ? DType::i32 : DType::f32; }
   DType sum_dtype() const { return promotes() ? DType::f32 : product_dtype(); }
   /// Whether the epilogue needs no registers to speak of.

@@ -155,6 +155,9 @@ Code float_operation(Prelude& prelude, Op op, DType dtype, const std::vector<Cod
   };
   switch (op) {
     case Op::negate: return prefix('-', operands[0]);
+    case Op::fma: return library("fma");
+    // The CUDA compiler would fuse a plain `*` with whatever addition it can reach.
+    case Op::multiply: return call(single ? "::__fmul_rn" : "::__dmul_rn", operands);
     case Op::abs: return library("fabs");
     // The compiler's own fmin and fmax may fold a pair of zeros to either one.
     case Op::min: return instruction("min");

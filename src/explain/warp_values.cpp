@@ -49,9 +49,14 @@ Lanes WarpValues::value_of(const ir::Expr& expr) {
   if (expr->op == Op::warp_uniform) return operands[0];
   for (int lane = 0; lane < warp_size; ++lane) {
     const Bits first = operands.front().bits[lane];
-    result.bits[lane] = expr->op == Op::select ? operands[first != 0 ? 1 : 2].bits[lane]
-                                               : ir::evaluate(expr->op, expr->dtype, expr->operands[0]->dtype, first,
-                                                              operands.back().bits[lane]);
+    const Bits last = operands.back().bits[lane];
+    if (expr->op == Op::select) {
+      result.bits[lane] = first != 0 ? operands[1].bits[lane] : last;
+    } else if (expr->op == Op::fma) {
+      result.bits[lane] = ir::evaluate_fma(expr->dtype, first, operands[1].bits[lane], last);
+    } else {
+      result.bits[lane] = ir::evaluate(expr->op, expr->dtype, expr->operands[0]->dtype, first, last);
+    }
   }
   return result;
 }

@@ -2,6 +2,7 @@
 #pragma once
 #include "ir/expr.hpp"
 #include "ir/simplify.hpp"
+#include "ir/statements.hpp"
 
 namespace tilejit::ir {
 
@@ -46,6 +47,17 @@ inline Expr in_bounds(const Buffer& buffer, const std::vector<Expr>& indices) {
     const bool is_wild = buffer->space == Space::global && (may_overflow(index) || may_divide_by_zero(index));
     inside = both(inside, is_wild ? less(cast(DType::u32, index), cast(DType::u32, extent))
                                   : both(less_equal(integer(0), index), less(index, extent)));
+  }
+  return inside;
+}
+
+/// Whether all of a tile's region lies inside it.
+inline Expr in_bounds(const Region& region) {
+  Expr inside = boolean(true);
+  for (std::size_t dim = 0; dim < region.axes.size(); ++dim) {
+    const Axis& axis = region.axes[dim];
+    inside = both(inside, both(less_equal(integer(0), axis.start),
+                               less_equal(axis.start, region.buffer->shape[dim] - axis.size)));
   }
   return inside;
 }

@@ -18,7 +18,8 @@ DType result_type(Op op, const std::vector<Expr>& operands) {
     ensure(operands[0]->dtype == DType::boolean && operands[1]->dtype == dtype, "select has mismatched types");
     return dtype;
   }
-  ensure(operands.front()->dtype == dtype, "operands have different types");
+  ensure(std::ranges::all_of(operands, [&](const Expr& operand) { return operand->dtype == dtype; }),
+         "operands have different types");
   ensure(dtype == (is_logical(op) ? DType::boolean : arithmetic_type(dtype)), "an operand has a storage type");
   return is_comparison(op) ? DType::boolean : dtype;
 }

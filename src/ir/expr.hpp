@@ -66,6 +66,7 @@ enum class Op : std::uint8_t {
   reinterpret,   ///< Between dtypes of one size.
   select,        ///< A boolean, then two values of any one dtype. Only the chosen one is evaluated.
   warp_uniform,  ///< Its i32 operand, promised to be the same throughout the warp. Thread IR only.
+  fma,           ///< a * b + c on floats, rounded once. No other operations are fused.
   add, subtract, multiply, negate, abs,
   divide, remainder,     ///< Integers truncate. `remainder` is for integers only.
   floor_div, floor_mod,  ///< Integers only.
@@ -75,12 +76,14 @@ enum class Op : std::uint8_t {
   shift_left, shift_right,  ///< The count, taken as unsigned, is clamped to the width.
   equal, not_equal, less, less_equal,    ///< Give a boolean.
   logical_and, logical_or, logical_not,  ///< On booleans; they short-circuit.
-  exp, exp2, fast_exp, log, log2, sqrt, rsqrt, tanh, fast_tanh, erf, sin, cos, floor,
+  exp, exp2, fast_exp,  ///< In f32, the last two give 0 for a subnormal result.
+  log, log2, sqrt, rsqrt, tanh, fast_tanh, erf, sin, cos, floor,
   round,  ///< To nearest, ties to even.
   // clang-format on
 };
 
 constexpr bool is_comparison(Op op) { return op >= Op::equal && op <= Op::less_equal; }
+constexpr bool is_exponential(Op op) { return op >= Op::exp && op <= Op::fast_exp; }
 
 struct ExprNode {
   Op op;

@@ -89,7 +89,11 @@ class Printer : public ExprPrinter {
 
   void print(const Let& let) { put("let ", let.var, " = ", let.value); }
   void print(const Store& store) { put(store.buffer, "[", store.indices, "] = ", store.value); }
-  void print(const Print& line) { put("print ", quote(line.label), flag(!line.values.empty(), ", "), line.values); }
+
+  void print(const Print& line) {
+    line.expected ? put("expect ", line.expected, ", ") : put("print ");
+    put(quote(line.label), flag(!line.values.empty(), ", "), line.values);
+  }
 
   void print(const Atomic& atomic) {
     if (atomic.previous) put("let ", atomic.previous, " = ");
@@ -129,7 +133,7 @@ class Printer : public ExprPrinter {
   void print(const Gemm& gemm) {
     put("gemm ", gemm.a, flag(gemm.transpose_a, "^T"), " @ ", gemm.b, flag(gemm.transpose_b, "^T"), " -> ", gemm.c);
     if (as_integer(gemm.clear) != 0) put(" clear ", gemm.clear);
-    put(flag(gemm.tf32, " tf32"), policy_names.at(number_of(gemm.policy)));
+    put(flag(gemm.tf32, " tf32"), flag(gemm.promotes, " promoted"), policy_names.at(number_of(gemm.policy)));
   }
 
   void print(const Reduce& reduce) {

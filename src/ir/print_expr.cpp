@@ -8,7 +8,7 @@ namespace {
 
 // clang-format off
 constexpr auto op_names = std::to_array<std::string_view>({
-    "constant", "variable", "load", "call", "cast", "reinterpret", "select", "warp_uniform",
+    "constant", "variable", "load", "call", "cast", "reinterpret", "select", "warp_uniform", "fma",
     "add", "subtract", "multiply", "negate", "abs", "divide", "remainder", "floor_div", "floor_mod",
     "min", "max", "min_nan", "max_nan", "bit_and", "bit_or", "bit_xor", "bit_not", "shift_left", "shift_right",
     "equal", "not_equal", "less", "less_equal", "logical_and", "logical_or", "logical_not",

@@ -75,6 +75,7 @@ struct Parameter {
   int alignment = 0;        ///< Bytes that the user declared for the base and outer strides, or 0.
   bool contiguous = false;  ///< The user declared the last stride to be 1.
   bool exclusive = false;   ///< The user ruled out working in place.
+  Expr outside;             ///< What the tracer makes a read outside the tensor give, unless that is 0.
 };
 
 /// Launch-time values are the dynamic extents, the integer scalars and the number of SMs.

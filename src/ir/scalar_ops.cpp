@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <numbers>
 #include <type_traits>
 
 namespace tilejit::ir {
@@ -78,6 +79,12 @@ T extreme(Op op, T a, T b) {
   return a_is_less == (op == Op::min || op == Op::min_nan) ? a : b;
 }
 
+/// The hardware's f32 exponential has no subnormal results.
+template <class T>
+T flushed(T value) {
+  return std::is_same_v<T, float> && std::fpclassify(value) == FP_SUBNORMAL ? 0 : value;
+}
+
 template <class T>
 T float_result(Op op, T a, T b) {
   switch (op) {
@@ -91,9 +98,9 @@ T float_result(Op op, T a, T b) {
     case Op::max:
     case Op::min_nan:
     case Op::max_nan: return extreme(op, a, b);
-    case Op::exp:
-    case Op::fast_exp: return std::exp(a);
-    case Op::exp2: return std::exp2(a);
+    case Op::exp: return std::exp(a);
+    case Op::exp2: return flushed(std::exp2(a));
+    case Op::fast_exp: return std::is_same_v<T, float> ? flushed(std::exp2(a * std::numbers::log2e_v<T>)) : std::exp(a);
     case Op::log: return std::log(a);
     case Op::log2: return std::log2(a);
     case Op::sqrt: return std::sqrt(a);
@@ -109,11 +116,16 @@ T float_result(Op op, T a, T b) {
   }
 }
 
-template <class T, class Word>
-Bits on_floats(Op op, Bits a, Bits b) {
-  const auto x = std::bit_cast<T>(static_cast<Word>(a));
-  const auto y = std::bit_cast<T>(static_cast<Word>(b));
-  return is_comparison(op) ? compare(op, x, y) : std::bit_cast<Word>(float_result(op, x, y));
+float as_f32(Bits bits) { return std::bit_cast<float>(static_cast<std::uint32_t>(bits)); }
+double as_f64(Bits bits) { return std::bit_cast<double>(bits); }
+
+/// A GPU's f32 arithmetic has one NaN, which is positive. That of x86 is negative, and would sort at the other end.
+Bits result_bits(float value) { return std::isnan(value) ? 0x7fffffff : std::bit_cast<std::uint32_t>(value); }
+Bits result_bits(double value) { return std::bit_cast<Bits>(value); }
+
+template <class T>
+Bits on_floats(Op op, T a, T b) {
+  return is_comparison(op) ? compare(op, a, b) : result_bits(float_result(op, a, b));
 }
 
 }  // namespace
@@ -122,8 +134,8 @@ Bits evaluate(Op op, DType result, DType operand, Bits a, Bits b) {
   if (op == Op::cast) return convert(a, operand, result);
   if (op == Op::reinterpret) return load_bits(&a, result);
   switch (operand) {
-    case DType::f32: return on_floats<float, std::uint32_t>(op, a, b);
-    case DType::f64: return on_floats<double, std::uint64_t>(op, a, b);
+    case DType::f32: return on_floats(op, as_f32(a), as_f32(b));
+    case DType::f64: return on_floats(op, as_f64(a), as_f64(b));
     case DType::boolean:
     case DType::i32: return on_integers<std::int32_t>(op, a, b);
     case DType::u32: return on_integers<std::uint32_t>(op, a, b);
@@ -131,6 +143,11 @@ Bits evaluate(Op op, DType result, DType operand, Bits a, Bits b) {
     case DType::u64: return on_integers<std::uint64_t>(op, a, b);
     default: internal_error("arithmetic on a type narrower than 32 bits");
   }
+}
+
+Bits evaluate_fma(DType dtype, Bits a, Bits b, Bits c) {
+  return dtype == DType::f32 ? result_bits(std::fma(as_f32(a), as_f32(b), as_f32(c)))
+                             : result_bits(std::fma(as_f64(a), as_f64(b), as_f64(c)));
 }
 
 }  // namespace tilejit::ir

@@ -7,4 +7,7 @@ namespace tilejit::ir {
 /// Integers wrap, and an integer division by zero gives an unspecified value.
 Bits evaluate(Op op, DType result, DType operand, Bits a, Bits b);
 
+/// What `Op::fma` gives.
+Bits evaluate_fma(DType dtype, Bits a, Bits b, Bits c);
+
 }  // namespace tilejit::ir

@@ -56,6 +56,7 @@ struct Atomic {
 struct Print {
   std::string label;
   std::vector<Expr> values;
+  Expr expected;  ///< If set, nothing is printed. Where it is false, the line is the CPU devices' error.
 };
 
 /// Runs over [start, stop), which are evaluated once. Two or more `stages` let copies run ahead.
@@ -107,7 +108,11 @@ struct Gemm {
   Expr clear;         ///< A boolean. Never null.
   bool tf32 = false;  ///< f32 operands lose the low 13 bits of their significands.
   WarpPolicy policy = WarpPolicy::automatic;
+  /// Tensor cores that keep too few bits of a sum may hold only `promotion_depth` products of it at a time.
+  bool promotes = false;
 };
+
+inline constexpr int promotion_depth = 128;
 
 /// Folds dimension `dim` of the source's shape with `op` (add, min, max, min_nan or max_nan), in `arithmetic_type` of
 /// the target's dtype. The target's shape drops that dimension or has 1 there. Both are tiles; no axis has `valid`.

@@ -171,7 +171,9 @@ class Verifier {
     if (atomic.previous) check_node(Let{atomic.previous, atomic.value});
   }
 
-  void check_node(const Print& /*print*/) const {}
+  void check_node(const Print& print) const {
+    require(!print.expected || has_type(print.expected, DType::boolean), "an expectation isn't a boolean");
+  }
 
   void check_node(const For& loop) {
     require(has_type(loop.start, DType::i32) && has_type(loop.stop, DType::i32), "a loop's bound isn't an i32");

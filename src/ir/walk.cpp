@@ -38,7 +38,10 @@ void visit_exprs(Node& node, const Visit& visit) {
   });
   if constexpr (is_one_of<Node, Store, Atomic>) std::ranges::for_each(node.indices, visit);
   if constexpr (is_one_of<Node, Let, Store, Atomic>) visit(node.value);
-  if constexpr (is_one_of<Node, Print>) std::ranges::for_each(node.values, visit);
+  if constexpr (is_one_of<Node, Print>) {
+    if (node.expected) visit(node.expected);
+    std::ranges::for_each(node.values, visit);
+  }
   if constexpr (is_one_of<Node, For>) visit(node.start), visit(node.stop);
   if constexpr (is_one_of<Node, If>) visit(node.condition);
   if constexpr (is_one_of<Node, Copy>) visit(node.pad);

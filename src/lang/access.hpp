@@ -21,7 +21,7 @@ struct Box {
 
 struct detail::Access {
   static Term term(const Operand& operand) { return {operand.value_.node_, operand.value_.is_number_, operand.where_}; }
-  static Term term(const Element& element) { return {element.node_, false, element.where_}; }
+  static Term term(const Element& element) { return {element.load_, false, element.where_}; }
   static Box box(const Region& region) { return {*region.region_, region.is_origin_}; }
   static const ir::Buffer& buffer(const Buffer& buffer) { return buffer.buffer_; }
   static const ir::Buffer& buffer(const Variable& variable) { return variable.buffer_; }
@@ -33,7 +33,7 @@ struct detail::Access {
     result.is_number_ = is_number;
     return result;
   }
-  static Element element(ir::Expr load, Location where) { return {expr(std::move(load)), where}; }
+  static Element element(const Expr& value, ir::Expr load, Location where) { return {value, std::move(load), where}; }
   static Region region(ir::Region region) { return Region(std::make_shared<const ir::Region>(std::move(region))); }
   static Slice slice(ir::Expr start, int size, ir::Expr valid, Location where) {
     Slice result(all, where);

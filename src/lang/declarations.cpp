@@ -54,6 +54,8 @@ ir::Buffer declare_tensor(std::string_view name, const Extents& shape, DType dty
   }
   tracer.program().parameters.push_back(
       {.tensor = tensor, .alignment = alignment, .contiguous = options.contiguous, .exclusive = options.exclusive});
+  const ir::Expr outside = to_type(dtype, {ir::constant(options.outside.dtype(), options.outside.bits()), true, where});
+  if (outside->bits != 0) tracer.program().parameters.back().outside = outside;
   return tensor;
 }
 
@@ -95,6 +97,12 @@ ir::Expr to_launch_extent(Tracer& tracer, const Term& extent, std::string_view w
             what, ir::to_string(extent.node));
   }
   return value;
+}
+
+ir::Expr outside_value(Tracer& tracer, const ir::Buffer& buffer) {
+  const std::vector<ir::Parameter>& parameters = tracer.program().parameters;
+  const auto found = std::ranges::find(parameters, buffer, &ir::Parameter::tensor);
+  return found == parameters.end() ? nullptr : found->outside;
 }
 
 void check_tile_size(const std::vector<int>& shape, std::string_view what, Location where) {

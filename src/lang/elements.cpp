@@ -1,5 +1,7 @@
 // Subscripts, and reading and assigning elements and variables.
+#include "ir/arithmetic.hpp"
 #include "ir/print.hpp"
+#include "lang/declarations.hpp"
 #include "lang/describe.hpp"
 #include "lang/tracer.hpp"
 #include "lang/types.hpp"
@@ -120,7 +122,12 @@ Element Buffer::element(std::initializer_list<Operand> indices) const {
   check_subscript_count(buffer_, indices.size(), where);
   std::vector<ir::Expr> position;
   for (const Operand& index : indices) position.push_back(to_index(term_of(index, where), "an index"));
-  return Access::element(Tracer::current(where).read(buffer_, std::move(position), where), where);
+  Tracer& tracer = Tracer::current(where);
+  const ir::Expr load = tracer.read(buffer_, std::move(position), where);
+  const ir::Expr outside = outside_value(tracer, buffer_);
+  if (!outside) return Access::element(Access::expr(load), load, where);
+  return Access::element(make_expr(ir::select(ir::in_bounds(buffer_, load->operands), load, outside), where), load,
+                         where);
 }
 
 Region Buffer::region(std::initializer_list<Subscript> subscripts) const {

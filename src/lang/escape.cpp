@@ -75,6 +75,18 @@ void print_elements(const Operation& operation, std::string_view label, const ir
   ++trip;
 }
 
+void emit_line(std::string_view name, const detail::Label& label, std::initializer_list<Operand> values,
+               ir::Expr expected) {
+  Tracer& tracer = Tracer::current(label.where);
+  tracer.require_kernel(name, label.where);
+  if (values.size() > max_printed_values) {
+    fail_at(label.where, "{} takes at most {} values, but has {}. Split it.", name, max_printed_values, values.size());
+  }
+  ir::Print line{std::string(label.text), {}, std::move(expected)};
+  for (const Operand& value : values) line.values.push_back(term_of(value).node);
+  tracer.emit(std::move(line), label.where);
+}
+
 }  // namespace
 
 void annotate_layout(const Tile& fragment, const FragmentLayout& layout, Location where) {
@@ -135,14 +147,11 @@ Expr DeviceFunction::call(std::initializer_list<Operand> arguments, Location whe
 }
 
 void detail::print_values(const Label& label, std::initializer_list<Operand> values) {
-  Tracer& tracer = Tracer::current(label.where);
-  tracer.require_kernel("print", label.where);
-  if (values.size() > max_printed_values) {
-    fail_at(label.where, "print takes at most {} values, but has {}. Split it.", max_printed_values, values.size());
-  }
-  ir::Print line{std::string(label.text), {}};
-  for (const Operand& value : values) line.values.push_back(term_of(value).node);
-  tracer.emit(std::move(line), label.where);
+  emit_line("print", label, values, nullptr);
+}
+
+void detail::expect_with_values(const Operand& condition, const Label& message, std::initializer_list<Operand> values) {
+  emit_line("expect", message, values, to_condition(term_of(condition)));
 }
 
 void print(const detail::Label& label, const Region& region) {

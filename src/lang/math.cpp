@@ -85,6 +85,15 @@ Expr abs(const Operand& x) {
 Expr floor(const Operand& x) { return to_whole_number(Op::floor, x); }
 Expr round(const Operand& x) { return to_whole_number(Op::round, x); }
 
+Expr fma(const Operand& a, const Operand& b, const Operand& c) {
+  const Term left = term_of(a), right = term_of(b), addend = term_of(c);
+  const Term product{ir::constant(common_type(left, right), 0), left.is_number && right.is_number, left.where};
+  const DType dtype = common_type(product, addend);
+  if (!is_float(dtype)) fail_at(left.where, "fma takes floats, but its operands are {}. Write a * b + c.", dtype);
+  return make_expr(ir::apply(Op::fma, {to_type(dtype, left), to_type(dtype, right), to_type(dtype, addend)}),
+                   left.where);
+}
+
 Expr exp(const Operand& x) { return float_function(Op::exp, x); }
 Expr log(const Operand& x) { return float_function(Op::log, x); }
 Expr log2(const Operand& x) { return float_function(Op::log2, x); }

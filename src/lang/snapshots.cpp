@@ -32,14 +32,9 @@ bool overlaps_own_writes(const ir::Stmt& stmt) {
 }
 
 /// Makes a load from a tile harmless where it has left the condition that kept it inside.
-ir::Expr clamp_load(const ir::Expr& node) {
+ir::Expr guard_load(const ir::Expr& node) {
   if (node->op != ir::Op::load || node->buffer->space == ir::Space::global) return node;
-  std::vector<ir::Expr> indices;
-  for (const ir::Expr& index : node->operands) {
-    const ir::Expr last = ir::integer(ir::tile_shape(node->buffer)[indices.size()] - 1);
-    indices.push_back(ir::simplify(ir::minimum(ir::maximum(index, ir::integer(0)), last)));
-  }
-  return ir::load(node->buffer, std::move(indices));
+  return ir::select(ir::simplify(ir::in_bounds(node->buffer, node->operands)), node, ir::constant(node->dtype, 0));
 }
 
 class BlockBuilder {
@@ -128,7 +123,7 @@ class BlockBuilder {
     const Snapshot& snapshot = snapshots_.at(key);
     const Binding& binding = bindings_.at(key);
     const ir::Expr value = operands_with_bindings(snapshot.value);
-    return {ir::Let{binding.var, binding.is_needed ? value : ir::rewrite(value, clamp_load)}, snapshot.where};
+    return {ir::Let{binding.var, binding.is_needed ? value : ir::rewrite(value, guard_load)}, snapshot.where};
   }
 
   ir::Stmt build(const Step& step) {

@@ -1,5 +1,6 @@
 // Copies, fills, products, reductions and running sums.
 #include "lang/bounds.hpp"
+#include "lang/declarations.hpp"
 #include "lang/describe.hpp"
 #include "lang/regions.hpp"
 #include "lang/types.hpp"
@@ -60,6 +61,14 @@ void check_gemm_shapes(const ir::Gemm& gemm, Location where) {
   }
 }
 
+bool has_long_fp8_sums(const ir::Gemm& gemm) {
+  const auto is_fp8 = [](const ir::Region& factor) {
+    return factor.buffer->dtype == e4m3 || factor.buffer->dtype == e5m2;
+  };
+  const int depth = ir::shape_of(gemm.a)[gemm.transpose_a ? 0 : 1];
+  return is_fp8(gemm.a) && is_fp8(gemm.b) && (ir::as_integer(gemm.clear) != 1 || depth > ir::promotion_depth);
+}
+
 ir::WarpPolicy to_ir(WarpPolicy policy) {
   if (policy == WarpPolicy::rows) return ir::WarpPolicy::rows;
   return policy == WarpPolicy::columns ? ir::WarpPolicy::columns : ir::WarpPolicy::automatic;
@@ -109,7 +118,9 @@ bool same_axis(const ir::Axis& a, const ir::Axis& b) {
 void copy(const Region& source, const Region& target, const CopyOptions& options, Location where) {
   const Operation operation("copy", where);
   auto [from, to] = operation.pair(Access::box(source), Access::box(target));
-  ir::Expr pad = to_type(to.buffer->dtype, term_of(options.pad, operation.where));
+  const ir::Expr outside = outside_value(operation.tracer, from.buffer);
+  ir::Expr pad = options.pad ? to_type(to.buffer->dtype, term_of(*options.pad, operation.where))
+                             : ir::cast(to.buffer->dtype, outside ? outside : ir::integer(0));
   const ir::Expr read_once = to_condition(term_of(options.read_once, operation.where));
   operation.tracer.emit(ir::Copy{std::move(from), std::move(to), std::move(pad), options.tma,
                                  ir::as_integer(read_once) == 0 ? nullptr : read_once, where},
@@ -131,6 +142,7 @@ void gemm(const Region& a, const Region& b, const Region& c, const GemmOptions& 
   product.tf32 = options.tf32 && (product.a.buffer->dtype == f32 || product.b.buffer->dtype == f32);
   check_gemm_types(product, operation.where);
   check_gemm_shapes(product, operation.where);
+  product.promotes = !options.fast_sums && has_long_fp8_sums(product);
   operation.tracer.emit(std::move(product), operation.where);
 }
 

@@ -121,16 +121,6 @@ void for_each_step(Context& context, const layout::FragmentLayout& layout, const
   walk(context, layout, unrolled, count_of(layout.registers), std::vector(layout.shape.size(), integer(0)), body);
 }
 
-void check_inside(Context& context, const Region& region) {
-  Expr inside = boolean(true);
-  for (std::size_t dim = 0; dim < region.axes.size(); ++dim) {
-    const Axis& axis = region.axes[dim];
-    inside = both(inside, both(less_equal(integer(0), axis.start),
-                               less_equal(axis.start + axis.size, region.buffer->shape[dim])));
-  }
-  context.check(inside, outside_message(region.buffer));
-}
-
 std::string outside_message(const Buffer& tile) {
   return fmt::format("an access is outside the tile {} (allocated at {})", tile->name, to_string(tile->where));
 }

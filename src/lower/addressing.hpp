@@ -33,9 +33,6 @@ struct Step {
 void for_each_step(Context& context, const layout::FragmentLayout& layout, const std::vector<bool>& unrolled,
                    const std::function<void(const Step&)>& body);
 
-/// Has the simulator check that a region of a tile stays inside it.
-void check_inside(Context& context, const ir::Region& region);
-
 std::string outside_message(const Buffer& tile);
 
 }  // namespace tilejit::lower

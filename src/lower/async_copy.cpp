@@ -34,7 +34,8 @@ void lower_async_copy(Context& context, const AsyncCopy& async) {
   const Copy& copy = async.copy;
   const int element_bytes = size_of(copy.source.buffer->dtype);
   context.comment("copy " + passes::describe(copy));
-  check_inside(context, copy.target);
+  const Expr inside = simplify(in_bounds(copy.target));
+  context.check(inside, outside_message(copy.target.buffer));
 
   std::vector<int> runs = shape_of(copy.source);
   runs.back() /= async.width;
@@ -45,8 +46,9 @@ void lower_async_copy(Context& context, const AsyncCopy& async) {
       std::vector<Expr> position = step.position;
       position.back() = position.back() * async.width;
       const std::vector<Expr> from = indices_at(copy.source, position);
-      context.when(step.is_inside, [&] {
-        context.emit(thread::AsyncCopy{address_of(context, copy.target.buffer, indices_at(copy.target, position)),
+      const std::vector<Expr> to = indices_at(copy.target, position);
+      context.when(both(step.is_inside, is_true(inside) ? inside : in_bounds(copy.target.buffer, to)), [&] {
+        context.emit(thread::AsyncCopy{address_of(context, copy.target.buffer, to),
                                        address_of(context, copy.source.buffer, from), async.width * element_bytes,
                                        simplify(present_count(copy.source, from, async.width) * element_bytes)});
       });

@@ -46,7 +46,6 @@ void for_each_box(Context& context, const Region& global, const Region& tile, co
 
   layout::FragmentLayout boxes{shape_of(tile), {}, {}};
   const int rank = count_of(boxes.shape);
-  check_inside(context, tile);
   for (int dim = rank - 1; dim >= 0; --dim) {
     const int side = dim == rank - 1 ? box.columns : dim == rank - 2 ? box.rows : 1;
     boxes.registers.push_back({boxes.shape[dim] / side, dim, side});

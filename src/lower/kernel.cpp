@@ -33,6 +33,10 @@ bool moves_registers(const passes::Schedule& schedule) {
   for (const auto& [fragment, layout] : schedule.fragment_layouts) {
     words += layout::slot_count(layout.registers) * size_of(fragment->dtype) / 4;
   }
+  for_each_operation(schedule.kernel.body, [&](const Stmt& stmt) {
+    if (const TensorGemm* product = as_wgmma(stmt); product && product->gemm.promotes)
+      words += product->wgmma_width / 2;
+  });
   const passes::RegisterBudget budget = passes::register_budget(threads);
   return 2 * words > budget.entry && budget.consumer > budget.entry;
 }

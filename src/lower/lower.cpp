@@ -4,6 +4,7 @@
 #include <cctype>
 #include <utility>
 
+#include "ir/fusion.hpp"
 #include "ir/simplify.hpp"
 #include "ir/walk.hpp"
 #include "lower/kernel.hpp"
@@ -60,6 +61,7 @@ passes::Schedule unscheduled(const Kernel& kernel, const Program& program, const
       .block_count = make_var("block_count", DType::i32, {1, most_blocks(kernel)}),
       .kernel = kernel,
   };
+  schedule.kernel.body = fuse_multiply_adds(kernel.body);
   if (target.has_clusters()) {
     schedule.precedes_early_start = &kernel != &program.kernels.back() && (&kernel + 1)->early_start;
   } else {

@@ -91,8 +91,6 @@ class RoleLowering {
     const Gemm& gemm = product.gemm;
     context_.comment(fmt::format("{}{} += {} @ {}", product.warps.transposed ? "the transpose of " : "",
                                  gemm.c.buffer->name, gemm.a.buffer->name, gemm.b.buffer->name));
-    check_inside(context_, gemm.a);
-    check_inside(context_, gemm.b);
     product.wgmma_width > 0 ? lower_wgmma(context_, product) : lower_mma(context_, product);
   }
 

@@ -26,10 +26,9 @@ void for_each_access(Context& context, const Run& run, const Expr& guard, const 
     const Expr offset = part * run.width;
     const Expr starts_inside = both(guard, inside_at(offset));
     const Expr ends_inside = less(run.first.back() + offset + (run.width - 1), run.buffer->shape.back());
-    if (run.buffer->space == Space::shared) {
+    if (run.buffer->space == Space::shared)
       context.check(either(negation(guard), both(inside_at(offset), ends_inside)), outside_message(run.buffer));
-      move(true, offset, guard);
-    } else if (run.is_lucky) {
+    if (run.is_lucky) {
       // The row may start or end within the access.
       const Expr column = run.first.back() + offset;
       const Expr is_whole = both(starts_inside, less(column, run.buffer->shape.back() - (run.width - 1)));

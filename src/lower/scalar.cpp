@@ -57,9 +57,8 @@ ScalarLowering::Guarded ScalarLowering::locate(const Buffer& buffer, const std::
   at.reserve(indices.size());
   for (const Expr& index : indices) at.push_back(simplify(value_if(index, needed)));
   const Expr inside = is_true(simplify(in_bounds(buffer, indices))) ? boolean(true) : in_bounds(buffer, at);
-  if (buffer->space == Space::global) return {address_of(context_, buffer, at), simplify(both(needed, inside))};
-  context_.check(either(negation(needed), inside), outside_message(buffer));
-  return {address_of(context_, buffer, at), needed};
+  if (buffer->space == Space::shared) context_.check(either(negation(needed), inside), outside_message(buffer));
+  return {address_of(context_, buffer, at), simplify(both(needed, inside))};
 }
 
 Expr ScalarLowering::value_if(const Expr& expr, const Expr& needed) {
@@ -121,7 +120,10 @@ void ScalarLowering::lower(const Stmt& stmt) {
                 thread::Atomic{atomic.op, place.address, operand, place.guard, atomic.previous, atomic.order});
           },
           [&](const Print& print) {
-            context_.when(is_writer_, [&] { context_.emit(thread::Print{print.label, values(print.values)}); });
+            context_.when(is_writer_, [&] {
+              if (!print.expected) return context_.emit(thread::Print{print.label, values(print.values)});
+              context_.emit(thread::Check{value(print.expected), print.label, values(print.values)});
+            });
           },
           [&](const For& loop) {
             const Expr start = context_.bind("start", value(loop.start));

@@ -161,7 +161,6 @@ void lower_matrix_store(Context& context, const MatrixStore& store) {
   const Buffer& source = store.copy.source.buffer;
   const Region& target = store.copy.target;
   context.comment("copy " + passes::describe(store.copy));
-  check_inside(context, target);
   const WarpTile tile = share_of(context, source, context.thread() / layout::warp_size);
   context.repeat("m", tile.bands(), [&](const Expr& band) {
     const thread::Registers first{context.registers(source), WarpTile::register_at(band, integer(0), tile.width())};

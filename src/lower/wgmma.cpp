@@ -1,6 +1,7 @@
 #include "ir/simplify.hpp"
 #include "lower/addressing.hpp"
 #include "lower/operations.hpp"
+#include "lower/runs.hpp"
 #include "lower/warp_tile.hpp"
 #include "passes/gemm_choice.hpp"
 
@@ -54,47 +55,105 @@ void pin_if_fragment(Context& context, const Buffer& buffer) {
   if (buffer->space == Space::fragment) context.emit(thread::Pin{context.registers(buffer)});
 }
 
+/// A warpgroup's share of a gemm, as wgmmas over 32 bytes of K.
+class WgmmaLowering {
+ public:
+  WgmmaLowering(Context& context, const TensorGemm& product)
+      : context_(context),
+        product_(product),
+        tile_(ir::shape_of(gemm_.c), product.warps, context.uniform_warp() / 4 * 4),
+        a_(describe_a()),
+        b_(context, gemm_.b, gemm_.transpose_b, tile_.first_column()) {}
+
+  /// Leaves them in flight.
+  void accumulate_in_place() {
+    pin_if_fragment(context_, gemm_.a.buffer);
+    if (!is_true(gemm_.clear)) pin_if_fragment(context_, gemm_.c.buffer);
+    context_.emit(thread::Signal::wgmma_fence);
+    context_.repeat("k", depth_ / k_step_, [&](const Expr& step) {
+      for_each_part([&](const Expr& band, const Expr& column) {
+        issue(step * k_step_, band, column, sums_at(band, column),
+              either(less(integer(0), step), negation(gemm_.clear)));
+      });
+    });
+    context_.emit(thread::Signal::wgmma_commit);
+  }
+
+  /// Makes each part's sums over a stretch of K in registers of their own, and adds them to the accumulator in f32.
+  /// Meanwhile the tensor cores work for the other warpgroups.
+  void promote() {
+    const int count = product_.wgmma_width / 2;
+    const Buffer partial = context_.declare("partial_sums", DType::f32, count);
+    pin_if_fragment(context_, gemm_.a.buffer);
+    for (int first = 0; first < depth_; first += promotion_depth) {
+      for_each_part([&](const Expr& band, const Expr& column) {
+        context_.emit(thread::Signal::wgmma_fence);
+        context_.repeat("k", std::min(promotion_depth, depth_ - first) / k_step_, [&](const Expr& step) {
+          issue(step * k_step_ + first, band, column, {partial, integer(0)}, less(integer(0), step));
+        });
+        context_.emit(thread::Signal::wgmma_commit);
+        context_.emit(thread::WaitGroup{thread::WaitGroup::Kind::wgmma, 0});
+        context_.emit(thread::Pin{partial});
+        context_.repeat("r", count, [&](const Expr& index) {
+          const thread::Registers sum = advanced(sums_at(band, column), index);
+          context_.emit(thread::Assign{sum, load(sum.array, {sum.index}) + load(partial, {index})});
+        });
+      });
+    }
+  }
+
+ private:
+  std::optional<Descriptors> describe_a() const {
+    if (gemm_.a.buffer->space != Space::shared) return std::nullopt;
+    return Descriptors(context_, gemm_.a, !gemm_.transpose_a, tile_.first_row(integer(0)));
+  }
+
+  /// Visits the first band and column of each instruction's share of the accumulator.
+  void for_each_part(const std::function<void(const Expr& band, const Expr& column)>& body) {
+    context_.repeat("m", tile_.bands(), [&](const Expr& band) {
+      context_.repeat("n", tile_.width() / product_.wgmma_width,
+                      [&](const Expr& part) { body(band, part * product_.wgmma_width); });
+    });
+  }
+
+  thread::Registers sums_at(const Expr& band, const Expr& column) const {
+    return {context_.registers(gemm_.c.buffer), WarpTile::register_at(band, column, tile_.width())};
+  }
+
+  void issue(const Expr& k, const Expr& band, const Expr& column, thread::Registers sums, const Expr& accumulates) {
+    thread::Wgmma wgmma{
+        .c = std::move(sums),
+        .n = product_.wgmma_width,
+        .a_type = gemm_.a.buffer->dtype,
+        .b_type = gemm_.b.buffer->dtype,
+        .b_descriptor = b_.at(column, k),
+        .a_mn_major = gemm_.transpose_a,
+        .b_mn_major = !gemm_.transpose_b,
+        .accumulate = simplify(accumulates),
+    };
+    if (a_) {
+      wgmma.a_descriptor = a_->at(band * (16 * product_.warps.rows), k);
+    } else {
+      wgmma.a = {context_.registers(gemm_.a.buffer), WarpTile::register_at(band, k, depth_)};
+    }
+    context_.emit(std::move(wgmma));
+  }
+
+  Context& context_;
+  const TensorGemm& product_;
+  const Gemm& gemm_ = product_.gemm;
+  int depth_ = passes::shape_of(gemm_).k;
+  int k_step_ = 32 / size_of(gemm_.a.buffer->dtype);
+  WarpTile tile_;
+  std::optional<Descriptors> a_;
+  Descriptors b_;
+};
+
 }  // namespace
 
 void lower_wgmma(Context& context, const TensorGemm& product) {
-  const Gemm& gemm = product.gemm;
-  const int depth = passes::shape_of(gemm).k;
-  const int k_step = 32 / size_of(gemm.a.buffer->dtype);
-  const WarpTile tile(ir::shape_of(gemm.c), product.warps, context.uniform_warp() / 4 * 4);
-  std::optional<Descriptors> a;
-  if (gemm.a.buffer->space == Space::shared) a.emplace(context, gemm.a, !gemm.transpose_a, tile.first_row(integer(0)));
-  const Descriptors b(context, gemm.b, gemm.transpose_b, tile.first_column());
-
-  const auto issue = [&](const Expr& step, const Expr& band, const Expr& column) {
-    const Expr k = step * k_step;
-    thread::Wgmma wgmma{
-        .c = {context.registers(gemm.c.buffer), WarpTile::register_at(band, column, tile.width())},
-        .n = product.wgmma_width,
-        .a_type = gemm.a.buffer->dtype,
-        .b_type = gemm.b.buffer->dtype,
-        .b_descriptor = b.at(column, k),
-        .a_mn_major = gemm.transpose_a,
-        .b_mn_major = !gemm.transpose_b,
-        .accumulate = simplify(either(less(integer(0), step), negation(gemm.clear))),
-    };
-    if (a) {
-      wgmma.a_descriptor = a->at(band * (16 * product.warps.rows), k);
-    } else {
-      wgmma.a = {context.registers(gemm.a.buffer), WarpTile::register_at(band, k, depth)};
-    }
-    context.emit(std::move(wgmma));
-  };
-
-  pin_if_fragment(context, gemm.a.buffer);
-  if (!is_true(gemm.clear)) pin_if_fragment(context, gemm.c.buffer);
-  context.emit(thread::Signal::wgmma_fence);
-  context.repeat("k", depth / k_step, [&](const Expr& step) {
-    context.repeat("m", tile.bands(), [&](const Expr& band) {
-      context.repeat("n", tile.width() / product.wgmma_width,
-                     [&](const Expr& part) { issue(step, band, part * product.wgmma_width); });
-    });
-  });
-  context.emit(thread::Signal::wgmma_commit);
+  WgmmaLowering lowering(context, product);
+  product.gemm.promotes ? lowering.promote() : lowering.accumulate_in_place();
 }
 
 void lower_gemm_wait(Context& context, const GemmWait& wait) {

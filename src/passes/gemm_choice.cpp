@@ -82,9 +82,13 @@ int choose_wgmma_width(const ir::Gemm& gemm, const WarpGrid& warps, int b_panel,
   const int n = shape_of(gemm).n;
   const int share = n / warps.columns;
   constexpr int max_registers = 256;  // beyond them the accumulator is in memory, where wgmma can't leave it
-  if (shape_of(gemm).m / (16 * warps.rows) * share / 2 > max_registers) return 0;
+  const int sums = shape_of(gemm).m / (16 * warps.rows) * share / 2;
+  if (sums > max_registers) return 0;
   // ptxas fits each instruction into the registers that a thread starts with, whatever setmaxnreg adds.
-  const int widest = std::min({share, 256, 2 * (register_budget(schedule.crew.threads).entry - other_registers)});
+  const RegisterBudget budget = register_budget(schedule.crew.threads);
+  int widest = std::min({share, 256, 2 * (budget.entry - other_registers)});
+  // Partial sums need registers beside the accumulator's.
+  if (gemm.promotes) widest = std::min(widest, std::max(32, 2 * (budget.consumer - other_registers - sums)));
   for (int width = widest / 8 * 8; width > 0; width -= 8) {
     const bool exists = is_float(gemm.a.buffer->dtype) || width <= 24 || width % 16 == 0;
     const bool starts_on_panels = b_panel == 0 || width == n || width % b_panel == 0;

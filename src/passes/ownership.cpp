@@ -21,6 +21,7 @@ Bits value_at(const Expr& expr, const Parallel& loop, const std::vector<int>& it
     case Op::constant: return expr->bits;
     case Op::variable: return iteration[std::ranges::find(loop.vars, expr->var) - loop.vars.begin()];
     case Op::select: return operand(operand(0) != 0 ? 1 : 2);
+    case Op::fma: return evaluate_fma(expr->dtype, operand(0), operand(1), operand(2));
     default:
       return evaluate(expr->op, expr->dtype, expr->operands[0]->dtype, operand(0),
                       expr->operands.size() > 1 ? operand(1) : 0);

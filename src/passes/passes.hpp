@@ -54,6 +54,7 @@ Schedule infer_layouts(Schedule schedule);
 Schedule stage_conflicts(Schedule schedule);
 
 /// Keeps a running sum that a loop only scales and adds to as one part for each thread, joined after the loop.
+/// One that is scaled must be shown to have no negative term and only factors from 0 to 1, as in online softmax.
 ///
 ///   for k: total *= s; total += sum(x)   ->   split(total); for k: total *= s; total += own_sum(x); join(total)
 Schedule split_sums(Schedule schedule);

@@ -33,6 +33,13 @@ bool is_on_grid(const Region& region) {
   return std::ranges::all_of(region.axes, [](const Axis& axis) { return is_multiple(axis.start, axis.size); });
 }
 
+/// `fast` where it suits, and else the plain loop.
+Stmt either_way(const Expr& suits, const StmtNode& fast, const Stmt& plain) {
+  const Expr condition = simplify(suits);
+  const Stmt chosen(fast, plain.where());
+  return is_true(condition) ? chosen : Stmt(If{condition, {chosen}, {plain}}, plain.where());
+}
+
 class CopySelector {
  public:
   CopySelector(Schedule& schedule, Allowance allowance) : schedule_(schedule), allowance_(allowance) {
@@ -81,7 +88,7 @@ class CopySelector {
     const Space to = copy.target.buffer->space;
     if (from == Space::global && to == Space::shared) return select_load(stmt, copy);
     if (!schedule_.target.hopper) return stmt;
-    if (to == Space::shared && suits_stmatrix(copy)) return {MatrixStore{copy}, stmt.where()};
+    if (to == Space::shared && suits_stmatrix(copy)) return either_way(in_bounds(copy.target), MatrixStore{copy}, stmt);
     if (to == Space::global && from != Space::global) return select_store(stmt, copy, in_loop);
     return stmt;
   }
@@ -103,7 +110,9 @@ class CopySelector {
     for (int bytes = alignment; bytes >= element_bytes; bytes /= 2) {
       const int run = bytes / element_bytes;
       const auto starts_on_runs = [&](const Region& region) { return is_multiple(region.axes.back().start, run); };
-      if (panel % bytes == 0 && copy.source.axes.back().size % run == 0 && starts_on_runs(copy.source) &&
+      const bool ends_on_run =
+          is_multiple(copy.target.buffer->shape.back(), run) || is_true(simplify(in_bounds(copy.target)));
+      if (panel % bytes == 0 && ends_on_run && copy.source.axes.back().size % run == 0 && starts_on_runs(copy.source) &&
           starts_on_runs(copy.target)) {
         return bytes;
       }
@@ -187,8 +196,7 @@ class CopySelector {
       store.scratch = store.in_strips ? make_strips(copy, panel_row_bytes, *warps, stmt.where())
                                       : make_panels(copy, panel_row_bytes, *warps, stmt.where());
     }
-    const Stmt bulk(store, stmt.where());
-    return is_true(suits) ? bulk : Stmt(If{suits, {bulk}, {stmt}}, stmt.where());
+    return either_way(both(suits, in_bounds(copy.source)), store, stmt);
   }
 
   /// A few panels of 16 rows for each warp.

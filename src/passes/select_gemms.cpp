@@ -118,8 +118,9 @@ class GemmSelector {
       return cast(sum_type(), gemm_.tf32 ? truncate_to_tf32(value) : value);
     };
     const auto multiply_add = [&](const Position& at) {
-      return element(gemm_.c, at) +
-             factor(gemm_.a, at[0], gemm_.transpose_a) * factor(gemm_.b, at[1], !gemm_.transpose_b);
+      const Expr a = factor(gemm_.a, at[0], gemm_.transpose_a), b = factor(gemm_.b, at[1], !gemm_.transpose_b);
+      const Expr sum = element(gemm_.c, at);
+      return is_float(sum_type()) ? ir::apply(Op::fma, {a, b, sum}) : sum + a * b;
     };
     emit(For{k, integer(0), integer(depth), 0, {{assign_each("gemm", gemm_.c, where_, multiply_add), where_}}});
   }
@@ -183,6 +184,7 @@ class GemmSelector {
     if (is_fp8 && !may_use_wgmma) {
       remark("fp8 operands are widened to f16, since only wgmma takes them",
              "compile for sm_90a, with 64 rows for each 128 threads");
+      gemm_.promotes = false;
       gemm_.a = copied(gemm_.a, DType::f16, Space::shared);
       gemm_.b = copied(gemm_.b, DType::f16, Space::shared);
     }
@@ -209,9 +211,26 @@ class GemmSelector {
             "use a multiple of 64 rows and of 128 threads, at most 256 sums for each thread, and no annotation on "
             "them");
       }
-      clear_separately();
     }
-    emit(TensorGemm{gemm_, warps, width});
+    if (gemm_.promotes) {
+      schedule_.asides.push_back(
+          {Remark::Kind::gemm, where_,
+           fmt::format("each wgmma is waited for after {} of K, and its sums are added in f32", promotion_depth),
+           "set fast_sums, if 14 bits of the sums are enough"});
+    }
+    if (width == 0 || gemm_.promotes) clear_separately();
+    emit_if_inside({gemm_, warps, width});
+  }
+
+  /// Tensor cores read whatever lies at an address, so operands that leave their tiles are multiplied one by one.
+  void emit_if_inside(const TensorGemm& product) {
+    const Expr inside = simplify(both(in_bounds(gemm_.a), in_bounds(gemm_.b)));
+    if (is_true(inside)) return emit(product);
+    aside("the GPU tests whether this gemm's operands lie inside their tiles, and finishes it before going on",
+          "compute their positions from loop indices, or clamp them");
+    Block one_by_one;
+    GemmSelector(schedule_, {is_transposed_ ? transposed(gemm_) : gemm_, where_}, one_by_one).use_multiply_adds();
+    emit(If{inside, {{product, where_}}, std::move(one_by_one)});
   }
 
   Schedule& schedule_;

@@ -33,7 +33,7 @@ struct InFlight {
     // wgmmas of one shape may follow each other on one accumulator.
     const TensorGemm* next = as_wgmma(stmt);
     const bool chains = next && next->gemm.c.buffer == gemm.c.buffer && next->wgmma_width == product->wgmma_width &&
-                        next->gemm.a.buffer->dtype == gemm.a.buffer->dtype;
+                        next->gemm.a.buffer->dtype == gemm.a.buffer->dtype && !next->gemm.promotes;
     return (!chains && effects.touched.contains(gemm.c.buffer)) || effects.writes.contains(gemm.a.buffer) ||
            effects.writes.contains(gemm.b.buffer) ||
            (!next && gemm.a.buffer->space == Space::fragment && effects.touched.contains(gemm.a.buffer));
@@ -92,7 +92,9 @@ void sink(const Block& block, Queue& queue, Block& out) {
     if (const TensorGemm* product = as_wgmma(stmt)) {
       // The tensor cores have new work, so the last trip's slots can go back to the producer.
       queue.push_back({product, stmt.where()});
-      retire(queue, count_through_last(queue, [](const InFlight& flight) { return flight.carried; }), out);
+      // One that promotes has waited for all of them by now.
+      const auto is_due = [&](const InFlight& flight) { return flight.carried || product->gemm.promotes; };
+      retire(queue, count_through_last(queue, is_due), out);
     }
   }
 }

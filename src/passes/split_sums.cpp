@@ -1,6 +1,9 @@
+#include <set>
+
 #include "ir/effects.hpp"
 #include "ir/walk.hpp"
 #include "layout/reduction.hpp"
+#include "passes/known_values.hpp"
 #include "passes/passes.hpp"
 #include "support/math.hpp"
 
@@ -20,12 +23,20 @@ Expr update_operand(const Stmt& stmt, const Buffer& total, Op op) {
   return updates && !any_node(other, [&](const Expr& node) { return node->buffer == total; }) ? other : nullptr;
 }
 
-/// Whether the loop touches `total` only to multiply it.
-bool only_scales(const Stmt& stmt, const Buffer& total) {
-  const auto* loop = stmt.as<Parallel>();
-  return loop && std::ranges::all_of(loop->body, [&](const Stmt& inner) {
-           return !effects_of(inner).touched.contains(total) || update_operand(inner, total, Op::multiply);
-         });
+/// The stores that multiply `total`, unless the body does more with it than those and `merge`.
+std::optional<std::vector<const Store*>> scalings_of(const Buffer& total, const Block& body, const Stmt& merge) {
+  std::vector<const Store*> scalings;
+  bool is_linear = true;
+  for_each_operation(body, [&](const Stmt& stmt) {
+    if (&stmt == &merge || !effects_of(stmt).touched.contains(total)) return;
+    const auto* loop = stmt.as<Parallel>();
+    is_linear = is_linear && loop && std::ranges::all_of(loop->body, [&](const Stmt& inner) {
+                  if (!update_operand(inner, total, Op::multiply)) return !effects_of(inner).touched.contains(total);
+                  scalings.push_back(inner.as<Store>());
+                  return true;
+                });
+  });
+  return is_linear ? std::optional(scalings) : std::nullopt;
 }
 
 /// Whether threads whose numbers differ in `mask` hold the same elements. Padding may stand where a copy could.
@@ -54,35 +65,91 @@ Buffer running_sum(const FragmentReduce& reduce, const Stmt& merge, const Schedu
   return !masks.empty() && has_room_for_parts ? store->buffer : nullptr;
 }
 
-void split_in_loop(const Stmt& stmt, const Schedule& schedule, Block& out) {
-  For loop = *stmt.as<For>();
-  Block joins;
-  for (std::size_t at = 0; at + 1 < loop.body.size(); ++at) {
-    const auto* reduce = loop.body[at].as<FragmentReduce>();
-    const Stmt& merge = loop.body[at + 1];
-    const Buffer total = reduce ? running_sum(*reduce, merge, schedule) : nullptr;
-    if (!total) continue;
-    bool stays_linear = true;
-    for_each_operation(loop.body, [&](const Stmt& other) {
-      stays_linear &= &other == &merge || !effects_of(other).touched.contains(total) || only_scales(other, total);
-    });
-    if (!stays_linear) continue;
-    out.emplace_back(SplitSum{total, reduce->source, reduce->dim, false}, merge.where());
-    joins.emplace_back(SplitSum{total, reduce->source, reduce->dim, true}, merge.where());
-    FragmentReduce own = *reduce;
-    own.within_thread = true;
-    loop.body[at] = {own, merge.where()};
+/// Scaling a sum part by part is as good as another order of summation only if no parts cancel, and no factor is
+/// infinite: a part that is 0 would become NaN.
+class SumSplitter {
+ public:
+  explicit SumSplitter(Schedule& schedule) : schedule_(schedule) {}
+
+  Block split(const Block& block, KnownValues known) {
+    Block out;
+    for (const Stmt& stmt : block) {
+      if (const auto* loop = stmt.as<Parallel>()) {
+        follow(*loop, known);
+        out.push_back(stmt);
+        continue;
+      }
+      const auto* reduce = stmt.as<FragmentReduce>();
+      if (reduce && (reduce->absolute || known.is_non_negative(reduce->source))) non_negative_.insert(reduce->target);
+      if (!stmt.as<For>() && !stmt.as<If>()) {
+        known.pass(stmt);
+        out.push_back(stmt);
+        continue;
+      }
+      const KnownValues before = known;
+      known.pass(stmt);
+      const Stmt inner =
+          map_blocks(stmt, [&](const Block& body) { return split(body, stmt.as<If>() ? before : known); });
+      inner.as<For>() ? split_in_loop(inner, before, known, out) : out.push_back(inner);
+    }
+    return out;
   }
-  out.emplace_back(std::move(loop), stmt.where());
-  out.insert(out.end(), joins.begin(), joins.end());
-}
+
+ private:
+  void follow(const Parallel& loop, KnownValues& known) {
+    for (const Stmt& stmt : loop.body) {
+      const auto* store = stmt.as<Store>();
+      const Expr factor = store ? update_operand(stmt, store->buffer, Op::multiply) : nullptr;
+      if (factor && known.is_from_zero_to_one(factor)) decays_.insert(store);
+      known.pass(stmt, loop);
+    }
+  }
+
+  void split_in_loop(const Stmt& stmt, const KnownValues& before, KnownValues& after, Block& out) {
+    For loop = *stmt.as<For>();
+    Block joins;
+    for (std::size_t at = 0; at + 1 < loop.body.size(); ++at) {
+      const auto* reduce = loop.body[at].as<FragmentReduce>();
+      const Stmt& merge = loop.body[at + 1];
+      const Buffer total = reduce ? running_sum(*reduce, merge, schedule_) : nullptr;
+      const auto scalings = total ? scalings_of(total, loop.body, merge) : std::nullopt;
+      if (!scalings) continue;
+      const bool stays_non_negative =
+          before.is_non_negative(total) && non_negative_.contains(reduce->target) &&
+          std::ranges::all_of(*scalings, [&](const Store* scaling) { return decays_.contains(scaling); });
+      if (stays_non_negative) {
+        after.assume_non_negative(total);
+      } else if (!scalings->empty() && is_float(total->dtype)) {
+        schedule_.asides.push_back(
+            {Remark::Kind::pipeline, merge.where(),
+             fmt::format("{} crosses lanes in each iteration: scaled part by part, it could lose bits", total->name),
+             "start it at 0, sum values that can't be negative, and scale it by exp(old_max - max) or by "
+             "clamp(factor, 0, 1)"});
+        continue;
+      }
+      out.emplace_back(SplitSum{total, reduce->source, reduce->dim, false}, merge.where());
+      joins.emplace_back(SplitSum{total, reduce->source, reduce->dim, true}, merge.where());
+      FragmentReduce own = *reduce;
+      own.within_thread = true;
+      loop.body[at] = {own, merge.where()};
+    }
+    out.emplace_back(std::move(loop), stmt.where());
+    out.insert(out.end(), joins.begin(), joins.end());
+  }
+
+  Schedule& schedule_;
+  BufferSet non_negative_;         ///< The results of reductions whose terms are.
+  std::set<const Store*> decays_;  ///< Those that multiply their target by a factor from 0 to 1.
+};
 
 }  // namespace
 
 Schedule split_sums(Schedule schedule) {
-  schedule.kernel.body = expand_stmts(schedule.kernel.body, [&](const Stmt& stmt, Block& out) {
-    stmt.as<For>() ? split_in_loop(stmt, schedule, out) : out.push_back(stmt);
+  const bool sums_in_loop = any_stmt(schedule.kernel.body, [](const Stmt& stmt) {
+    const auto* loop = stmt.as<For>();
+    return loop && std::ranges::any_of(loop->body, [](const Stmt& inner) { return inner.as<FragmentReduce>(); });
   });
+  if (sums_in_loop) schedule.kernel.body = SumSplitter(schedule).split(schedule.kernel.body, {});
   return schedule;
 }
 

@@ -4,6 +4,7 @@
 
 #include <numeric>
 
+#include "ir/fusion.hpp"
 #include "ir/walk.hpp"
 #include "sim/interpreter/context.hpp"
 #include "sim/interpreter/tile_operations.hpp"
@@ -41,8 +42,10 @@ Runner compile(const ir::Atomic& atomic, Context& context) {
     if (atomic.order.acquires) context.visibility().acquire(array.at(offset).data);
     if (atomic.order.releases) context.visibility().release(array.at(offset).data);
     const Value previous = frame.slots[slot] = array.read(offset);
-    if (!atomic.waits)
-      return array.write(offset, combine(atomic.op, array.dtype(), previous, operand), target.where, true);
+    if (!atomic.waits) {
+      const Value updated = combine_atomically(atomic.op, array.dtype(), atomic.buffer->space, previous, operand);
+      return array.write(offset, updated, target.where, true);
+    }
     try {
       require_flag_reached(array.name(), array.dtype(), previous, operand, context.origins());
     } catch (const Error& error) {
@@ -52,8 +55,14 @@ Runner compile(const ir::Atomic& atomic, Context& context) {
 }
 
 Runner compile(const ir::Print& print, Context& context) {
-  return [line = PrintLine(print.label, print.values, context.terms()), &context,
-          where = context.terms().where()](Frame& frame) {
+  const PrintLine line(print.label, print.values, context.terms());
+  const Location where = context.terms().where();
+  if (print.expected) {
+    return [line, where, holds = context.decision(print.expected, "an expectation")](Frame& frame) {
+      if (holds(frame) == 0) fail_at(where, "{}", line.text(frame));
+    };
+  }
+  return [line, where, &context](Frame& frame) {
     const Origin origin = line(frame);
     if (origin != Origin::defined) fail_at(where, "{}", context.origins().explain(origin, "a print"));
   };
@@ -214,7 +223,10 @@ void run_kernel(const ir::Kernel& kernel, Context& context) {
 
 void interpret(const ir::Program& program, const BoundCall& call) {
   Context context(program, call);
-  for (const ir::Kernel& kernel : program.kernels) run_kernel(kernel, context);
+  for (ir::Kernel kernel : program.kernels) {
+    kernel.body = ir::fuse_multiply_adds(kernel.body);
+    run_kernel(kernel, context);
+  }
 }
 
 }  // namespace tilejit::sim

@@ -43,6 +43,13 @@ Term binary_term(Op op, DType result, DType dtype, const Term& left, const Term&
   });
 }
 
+Term fma_term(DType dtype, const std::vector<Term>& operands) {
+  return Term::computed([dtype, left = operands[0], right = operands[1], addend = operands[2]](Frame& frame) {
+    const Value a = left(frame), b = right(frame), c = addend(frame);
+    return Value{ir::evaluate_fma(dtype, a.bits, b.bits, c.bits), merge(merge(a.origin, b.origin), c.origin)};
+  });
+}
+
 }  // namespace
 
 TermCompiler::Scope::~Scope() {
@@ -65,6 +72,7 @@ Term TermCompiler::compile(const ir::Expr& expr) {
   const std::vector<Term> operands = compile(expr->operands);
   const DType dtype = expr->operands[0]->dtype;
   if (expr->op == Op::select) return select_term(operands[0], operands[1], operands[2]);
+  if (expr->op == Op::fma) return fma_term(dtype, operands);
   if (expr->op == Op::logical_and) return logical_term(0, operands[0], operands[1]);
   if (expr->op == Op::logical_or) return logical_term(1, operands[0], operands[1]);
   if (operands.size() == 1) return unary_term(expr->op, expr->dtype, dtype, operands[0]);
@@ -109,19 +117,27 @@ int TermCompiler::bind(const ir::Var& var) {
 PrintLine::PrintLine(std::string label, const std::vector<ir::Expr>& values, TermCompiler& compiler)
     : label_(std::move(label)), exprs_(values), values_(compiler.compile(values)) {}
 
-Origin PrintLine::operator()(Frame& frame) const {
+std::string PrintLine::text(Frame& frame) const {
   std::string line = label_;
   for (std::size_t i = 0; i < values_.size(); ++i) {
     const Value value = values_[i](frame);
     const DType dtype = exprs_[i]->dtype;
-    if (!value.defined()) return value.origin;
-    if (is_float(dtype)) {
+    if (!value.defined()) {
+      line += " undefined";
+    } else if (is_float(dtype)) {
       line += fmt::format(" {:g}", to_double(value.bits, dtype));
     } else {
       line += is_signed_integer(dtype) ? fmt::format(" {}", value.integer()) : fmt::format(" {}", value.bits);
     }
   }
-  fmt::print("{}\n", line);
+  return line;
+}
+
+Origin PrintLine::operator()(Frame& frame) const {
+  for (const Term& term : values_) {
+    if (const Value value = term(frame); !value.defined()) return value.origin;
+  }
+  fmt::print("{}\n", text(frame));
   return Origin::defined;
 }
 

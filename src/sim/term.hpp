@@ -102,6 +102,8 @@ class PrintLine {
  public:
   PrintLine(std::string label, const std::vector<ir::Expr>& values, TermCompiler& compiler);
 
+  std::string text(Frame& frame) const;
+
   /// Prints the line, unless a value is undefined: then gives its origin.
   Origin operator()(Frame& frame) const;
 

@@ -36,4 +36,13 @@ Value combine(ir::Op op, DType dtype, Value a, Value b) {
   return convert(Value{result, merge(a.origin, b.origin)}, wide, dtype);
 }
 
+Value combine_atomically(ir::Op op, DType dtype, ir::Space space, Value old, Value operand) {
+  if (op != ir::Op::add || dtype != DType::f32 || space != ir::Space::global) return combine(op, dtype, old, operand);
+  const auto flushed = [](Value value) {
+    constexpr Bits exponent = 0x7f800000, sign = 0x80000000;
+    return (value.bits & exponent) == 0 ? Value{value.bits & sign, value.origin} : value;
+  };
+  return flushed(combine(op, dtype, flushed(old), flushed(operand)));
+}
+
 }  // namespace tilejit::sim

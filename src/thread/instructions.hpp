@@ -31,10 +31,11 @@ struct Comment {
   std::string text;
 };
 
-/// Not printed. The simulator reports `message` if `condition` is false.
+/// Not printed. The simulator reports `message` and `values` if `condition` is false.
 struct Check {
   Expr condition;
   std::string message;
+  std::vector<Expr> values;
 };
 
 /// Binds `var` for the rest of the enclosing block, as does every instruction with a `Var` result.

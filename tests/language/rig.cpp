@@ -86,16 +86,17 @@ void Rig::check_block(int threads, const std::function<void()>& body) {
 }
 
 T::Tensor Rig::updated(const Shape& shape, DType dtype, const Pattern& before, const Pattern& want,
-                       std::string_view name) {
+                       std::string_view name, T::TensorOptions options) {
   const Values contents = with_bands(before.over(shape));
   const Array memory = device_.upload(contents, {contents.size()}, dtype);
   arguments_.emplace_back(memory.view(shape, dense_strides(shape), band));
   expectations_.push_back({memory, with_bands(want.over(shape))});
-  return {name, shape, dtype};
+  return {name, shape, dtype, options};
 }
 
-T::Tensor Rig::input(const Shape& shape, DType dtype, const Pattern& values, std::string_view name) {
-  return updated(shape, dtype, values, values, name);
+T::Tensor Rig::input(const Shape& shape, DType dtype, const Pattern& values, std::string_view name,
+                     T::TensorOptions options) {
+  return updated(shape, dtype, values, values, name, options);
 }
 
 T::Tensor Rig::output(const Shape& shape, DType dtype, const Pattern& want) {

@@ -62,11 +62,12 @@ class Rig {
   /// The same for one block, whose body declares the arguments as it goes.
   void check_block(int threads, const std::function<void()>& body);
 
-  T::Tensor input(const Shape& shape, DType dtype, const Pattern& values, std::string_view name = "in");
+  T::Tensor input(const Shape& shape, DType dtype, const Pattern& values, std::string_view name = "in",
+                  T::TensorOptions options = {});
   /// `want` is rounded to the dtype, and then has to be met exactly.
   T::Tensor output(const Shape& shape, DType dtype, const Pattern& want);
   T::Tensor updated(const Shape& shape, DType dtype, const Pattern& before, const Pattern& want,
-                    std::string_view name = "out");
+                    std::string_view name = "out", T::TensorOptions options = {});
   T::Scalar scalar(DType dtype, Number value);
 
  private:

@@ -68,8 +68,10 @@ class Element : public Expr {
 
  private:
   friend detail::Access;
-  Element(const Expr& value, detail::Location where) : Expr(value), where_(where) {}
+  Element(const Expr& value, std::shared_ptr<const ir::ExprNode> load, detail::Location where)
+      : Expr(value), load_(std::move(load)), where_(where) {}
 
+  std::shared_ptr<const ir::ExprNode> load_;  ///< Gives the place.
   detail::Location where_;
 };
 
@@ -145,6 +147,7 @@ struct TensorOptions {
   int alignment = 0;  ///< Bytes that the base and every stride but the last are a multiple of; 0 promises nothing.
   bool contiguous = false;  ///< The last stride is 1.
   bool exclusive = false;   ///< No other argument is the same view, unless both are only read.
+  Number outside = 0;       ///< What a read outside the tensor gives. For a table of indices, -1 leads nowhere.
 };
 
 /// A launch argument in global memory. Arguments are passed in the order of their declarations.

@@ -1,4 +1,4 @@
-// Escape hatches: choosing a tile's layout, calling CUDA, and printing.
+// Escape hatches: choosing a tile's layout, calling CUDA, printing, and checks for the CPU devices.
 #pragma once
 #include <functional>
 #include <span>
@@ -78,6 +78,7 @@ struct Label {
 };
 
 void print_values(const Label& label, std::initializer_list<Operand> values);
+void expect_with_values(const Operand& condition, const Label& message, std::initializer_list<Operand> values);
 
 }  // namespace detail
 
@@ -89,5 +90,12 @@ void print(const detail::Label& label, const Values&... values) {
 
 /// Prints a line for each element, in order: the label, the position in the region and the value.
 void print(const detail::Label& label, const Region& region);
+
+/// Where `condition` is false, the CPU devices throw an `Error` with the message and the values. A GPU doesn't check
+/// it.
+template <detail::Value... Values>
+void expect(const Operand& condition, const detail::Label& message, const Values&... values) {
+  detail::expect_with_values(condition, message, {Operand(values)...});
+}
 
 }  // namespace tilejit::lang

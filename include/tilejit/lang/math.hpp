@@ -29,6 +29,9 @@ Expr floor(const Operand& x);
 /// Ties go to the even neighbour.
 Expr round(const Operand& x);
 
+/// `a * b + c` on floats, rounded once.
+Expr fma(const Operand& a, const Operand& b, const Operand& c);
+
 Expr exp(const Operand& x);
 Expr log(const Operand& x);
 Expr log2(const Operand& x);

@@ -5,8 +5,8 @@
 namespace tilejit::lang {
 
 struct CopyOptions {
-  Expr pad = 0;     ///< What a read outside the source gives.
-  bool tma = true;  ///< False keeps this copy off TMA.
+  std::optional<Expr> pad = std::nullopt;  ///< What a read outside the source gives: by default its `outside`, or 0.
+  bool tma = true;                         ///< False keeps this copy off TMA.
   Expr read_once =
       false;  ///< Where this holds, nothing will read the source again soon, so it needn't push other data out of L2.
 };
@@ -27,6 +27,9 @@ struct GemmOptions {
   Expr clear_accum = false;  ///< Where this holds, the old value of `c` is ignored.
   WarpPolicy policy = WarpPolicy::automatic;
   bool tf32 = false;  ///< Lets f32 operands lose 13 bits of their significands, to run on tensor cores.
+  /// Leaves the sums of fp8 products in Hopper's tensor cores, which keep only 14 bits of them. Otherwise they move to
+  /// f32 after every 128 of K.
+  bool fast_sums = false;
 };
 
 /// `c += a @ b`, on tiles or regions of them.

@@ -15,8 +15,9 @@ void assemble(const thread::Pin& pin, Assembler& assembler) {
 
 void assemble(const thread::Check& check, Assembler& assembler) {
   assembler.begin("check");
-  assembler.emit([condition = assembler.control(check.condition, "an index"), &check](Thread& thread) {
-    if (condition(thread) == 0) fail("{}", check.message);
+  assembler.emit([condition = assembler.control(check.condition, "an index or an expectation"),
+                  line = PrintLine(check.message, check.values, assembler.terms())](Thread& thread) {
+    if (condition(thread) == 0) fail("{}", line.text(thread));
   });
 }
 

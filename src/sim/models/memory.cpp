@@ -85,8 +85,8 @@ void assemble(const thread::Atomic& atomic, Assembler& assembler) {
   const ControlOperand guard = assembler.control(atomic.guard, "a guard");
   const MemoryOperand target = assembler.memory(atomic.target, Mode::atomic);
   const Term value = assembler.terms().compile(atomic.value);
-  assembler.emit([op = atomic.op, order = atomic.order, guard, target, value, dtype,
-                  slot = assembler.terms().bind(atomic.previous)](Thread& thread) {
+  assembler.emit([op = atomic.op, order = atomic.order, space = atomic.target.buffer->space, guard, target, value,
+                  dtype, slot = assembler.terms().bind(atomic.previous)](Thread& thread) {
     thread.slots[slot] = {};
     if (guard(thread) == 0) return;
     std::optional<Flags>& flags = thread.machine->cluster.flags;
@@ -94,7 +94,7 @@ void assemble(const thread::Atomic& atomic, Assembler& assembler) {
     const Bytes element = target(thread, size_of(dtype), size_of(dtype));
     if (order.releases) flags.value().release(thread.index, element.data);
     thread.slots[slot] = element.load(dtype);
-    const Value result = combine(op, dtype, thread.slots[slot], value(thread));
+    const Value result = combine_atomically(op, dtype, space, thread.slots[slot], value(thread));
     target.check_stored(thread, result.origin);
     element.store(dtype, result);
   });

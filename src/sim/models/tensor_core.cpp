@@ -1,6 +1,8 @@
 #include "sim/models/tensor_core.hpp"
 
+#include <algorithm>
 #include <bit>
+#include <cmath>
 
 namespace tilejit::sim {
 namespace {
@@ -36,15 +38,67 @@ Word read(const std::byte* address) {
   return word;
 }
 
-template <class Word>
-void add_to(std::byte* address, Word addend) {
-  const Word sum = read<Word>(address) + addend;
-  std::memcpy(address, &sum, sizeof sum);
+using Row = std::array<float, tile_columns>;
+
+/// The power of two in a float's exponent field; 0 for 0.
+float binade(float value) { return std::bit_cast<float>(std::bit_cast<std::uint32_t>(value) & 0x7f800000); }
+
+/// Tensor cores round toward zero, so the error of a long sum grows with its length, not with the root of it.
+float truncated_sum(float sum, float addend) {
+  const double exact = double{sum} + addend;
+  const auto nearest = static_cast<float>(exact);
+  const bool is_above = std::abs(double{nearest}) > std::abs(exact) && std::isfinite(nearest);
+  return std::bit_cast<float>(std::bit_cast<std::uint32_t>(nearest) - (is_above ? 1 : 0));
 }
+
+Row products_of(const Panel& a, int row, const Panel& b, int depth) {
+  Row sums = {};
+  for (int k = 0; k < depth; ++k) {
+    const float left = a.values[k][row];
+    for (int column = 0; column < tile_columns; ++column) sums[column] += left * b.values[k][column];
+  }
+  return sums;
+}
+
+/// Hopper aligns an instruction's fp8 products and the old sum to the largest exponent among them, and keeps 13 bits
+/// below it. The new sum has as few.
+class Fp8Adder {
+ public:
+  Fp8Adder(DType a, DType b) : least_a_(least_normal(a)), least_b_(least_normal(b)) {}
+
+  Row operator()(const Panel& a, int row, const Panel& b, const Row& old) const {
+    Row result = products_of(a, row, b, depth_bytes), largest, per_unit;
+    std::ranges::transform(old, largest.begin(), binade);
+    for (int k = 0; k < depth_bytes; ++k) {
+      const float left = exponent_of(a.values[k][row], least_a_);
+      for (int n = 0; n < tile_columns; ++n)
+        largest[n] = std::max(largest[n], left * exponent_of(b.values[k][n], least_b_));
+    }
+    for (int n = 0; n < tile_columns; ++n) {
+      result[n] += old[n];
+      per_unit[n] = static_cast<float>(1 << kept_bits) / largest[n];
+      if (!std::isfinite(result[n]) || !std::isfinite(per_unit[n])) continue;
+      auto units = static_cast<std::int32_t>(old[n] * per_unit[n]);
+      for (int k = 0; k < depth_bytes; ++k)
+        units += static_cast<std::int32_t>(a.values[k][row] * b.values[k][n] * per_unit[n]);
+      const auto bits = std::bit_cast<std::uint32_t>(static_cast<float>(units) / per_unit[n]);
+      result[n] = std::bit_cast<float>(bits & ~std::uint32_t{0} << (23 - kept_bits));
+    }
+    return result;
+  }
+
+ private:
+  static constexpr int kept_bits = 13;
+
+  static float least_normal(DType dtype) { return dtype == DType::e4m3 ? 0x1p-6F : 0x1p-14F; }
+  static float exponent_of(float value, float least) { return value == 0 ? 0 : std::max(binade(value), least); }
+
+  float least_a_, least_b_;
+};
 
 }  // namespace
 
-Decoder::Decoder(DType dtype) : size_(size_of(dtype)), table_(table_for(dtype)) {}
+Decoder::Decoder(DType dtype) : dtype_(dtype), size_(size_of(dtype)), table_(table_for(dtype)) {}
 
 float Decoder::decode(const std::byte* element) const {
   constexpr std::uint32_t tf32_bits = ~std::uint32_t{0} << 13;
@@ -85,25 +139,29 @@ bool has_tensor_core_form(DType a, DType b, DType c) {
   return c == DType::f32 && (is_plain_float || both_in(DType::e4m3, DType::e5m2));
 }
 
-void multiply_add(const RowPanels& a, const Panel& b, int depth, const Accumulators& c, DType dtype) {
+void multiply_add(const RowPanels& a, const Decoder& a_type, const Panel& b, const Decoder& b_type,
+                  const Accumulators& c) {
+  const bool is_fp8 = is_float(a_type.dtype()) && size_of(a_type.dtype()) == 1;
+  const bool has_integers = is_integer(a_type.dtype());
   for (int row = 0; row < tile_rows; ++row) {
     const Panel& rows = a[row / 8];
-    // 32 products of bytes sum to less than 2^24, so this is exact for integers too.
-    std::array<float, tile_columns> sums = {};
-    for (int k = 0; k < depth; ++k) {
-      const float left = rows.values[k][row % 8];
-      for (int column = 0; column < tile_columns; ++column) sums[column] += left * b.values[k][column];
-    }
+    const auto element = [&](int column) {
+      return c[4 * (row % 8) + column / 2] + std::int64_t{2 * (row / 8) + column % 2} * word_bytes;
+    };
+    Row old;
+    for (int column = 0; column < tile_columns; ++column) old[column] = read<float>(element(column).data);
+    // 32 products of bytes sum to less than 2^24, so floats are exact for integers too.
+    const Row sums = is_fp8 ? Fp8Adder(a_type.dtype(), b_type.dtype())(rows, row % 8, b, old)
+                            : products_of(rows, row % 8, b, a_type.depth());
     for (int column = 0; column < tile_columns; ++column) {
-      const int word = 2 * (row / 8) + column % 2;
-      const Bytes element = c[4 * (row % 8) + column / 2] + std::int64_t{word} * word_bytes;
-      if (dtype == DType::f32) {
-        add_to(element.data, sums[column]);
-      } else {
-        add_to(element.data, static_cast<std::uint32_t>(static_cast<std::int32_t>(sums[column])));
-      }
+      const Bytes place = element(column);
+      const std::uint32_t sum =
+          has_integers
+              ? read<std::uint32_t>(place.data) + static_cast<std::uint32_t>(static_cast<std::int32_t>(sums[column]))
+              : std::bit_cast<std::uint32_t>(is_fp8 ? sums[column] : truncated_sum(old[column], sums[column]));
+      std::memcpy(place.data, &sum, sizeof sum);
       const Origin origin = merge(rows.origins[row % 8], b.origins[column]);
-      if (origin != Origin::defined) element.mark(word_bytes, origin);
+      if (origin != Origin::defined) place.mark(word_bytes, origin);
     }
   }
 }

@@ -26,6 +26,7 @@ class Decoder {
  public:
   explicit Decoder(DType dtype);
 
+  DType dtype() const { return dtype_; }
   int depth() const { return depth_bytes / size_; }
 
   /// `bytes` of one line, the first of them `first_byte` into K.
@@ -43,6 +44,7 @@ class Decoder {
  private:
   float decode(const std::byte* element) const;
 
+  DType dtype_;
   int size_;
   std::span<const float> table_;  ///< By bit pattern; empty for tf32.
 };
@@ -53,7 +55,8 @@ bool has_tensor_core_form(DType a, DType b, DType c);
 /// Each lane's four registers of one tile of the accumulator.
 using Accumulators = std::array<Bytes, warp_size>;
 
-/// c += a @ b, where c is f32 or i32.
-void multiply_add(const RowPanels& a, const Panel& b, int depth, const Accumulators& c, DType dtype);
+/// c += a @ b, losing the bits that tensor cores lose. c is i32 for integer factors, and otherwise f32.
+void multiply_add(const RowPanels& a, const Decoder& a_type, const Panel& b, const Decoder& b_type,
+                  const Accumulators& c);
 
 }  // namespace tilejit::sim

@@ -80,7 +80,7 @@ void assemble(const thread::Mma& mma, Assembler& assembler) {
   assembler.require(has_tensor_core_form(a_type, b_type, c_type) && !is_fp8, "it has no form for these types");
   assembler.emit(Quorum::warp, [a = assembler.words(mma.a, 4 * word_bytes), b = assembler.words(mma.b, 2 * word_bytes),
                                 c = assembler.words(mma.c, 4 * word_bytes), a_decoder = Decoder(a_type),
-                                b_decoder = Decoder(b_type), c_type](Thread& first) {
+                                b_decoder = Decoder(b_type)](Thread& first) {
     RowPanels rows;
     Panel columns;
     Accumulators accumulators;
@@ -89,7 +89,7 @@ void assemble(const thread::Mma& mma, Assembler& assembler) {
       b_decoder.b_fragment(b(thread), lane, columns);
       accumulators[lane] = c(thread);
     });
-    multiply_add(rows, columns, a_decoder.depth(), accumulators, c_type);
+    multiply_add(rows, a_decoder, columns, b_decoder, accumulators);
   });
 }
 

@@ -130,7 +130,7 @@ struct WgmmaStep {
     for (int group = 0; group < form->n / tile_columns; ++group) {
       const Panel columns = b.read(group, b_decoder, readers, machine);
       for (int warp = 0; warp < warps; ++warp) {
-        multiply_add(rows[warp], columns, a_decoder.depth(), accumulators[warp], c.array->dtype);
+        multiply_add(rows[warp], a_decoder, columns, b_decoder, accumulators[warp]);
         for (Bytes& registers : accumulators[warp]) registers = registers + std::int64_t{4} * word_bytes;
       }
     }
