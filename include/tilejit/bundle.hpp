@@ -18,7 +18,8 @@ struct BundleEntry {
   std::string kernel;
   std::vector<NamedParameter> parameters;  ///< All of them, in order; the names are empty if the kernel gave none.
   std::string target;
-  std::string variant;  ///< As a manifest spells it.
+  std::string variant;    ///< As a manifest spells it.
+  int nvrtc_version = 0;  ///< Of its compiler: 12080 for 12.8.
 };
 
 /// Compiled kernels and their tuning results, read whole from one file. Thread-safe and cheap to copy.
@@ -36,8 +37,8 @@ class Bundle {
   /// A `Jit` that needs no C++ source, and launches only the code that is here, on a GPU.
   Jit kernel(std::string_view name) const;
 
-  /// Loads all the code that runs on this GPU, and returns the number of such entries. Throws if there are entries and
-  /// none does. Gives 0 for a CPU device.
+  /// Loads all the code that runs on this GPU and fits its shared memory, and returns the number of such entries.
+  /// Throws if there are entries and none does. Gives 0 for a CPU device.
   std::size_t preload(Device device) const;
 
   Runtime runtime() const { return runtime_; }

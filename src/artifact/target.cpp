@@ -14,6 +14,9 @@ int shared_bytes_of(int capability) {
   return 99 * 1024;
 }
 
+/// Orin and Thor share no cubins with the other GPUs of their families.
+bool is_tegra(int capability) { return capability == 87 || capability == 101; }
+
 }  // namespace
 
 Target parse_target(std::string_view name) {
@@ -32,7 +35,9 @@ Target best_target(int capability) {
 }
 
 bool runs_on(const Target& target, int capability) {
-  if (target.name.ends_with('a')) return target.capability == capability;
+  if (target.name.ends_with('a') || is_tegra(target.capability) || is_tegra(capability)) {
+    return target.capability == capability;
+  }
   return target.capability / 10 == capability / 10 && target.capability <= capability;
 }
 

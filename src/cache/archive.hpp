@@ -24,7 +24,8 @@ struct Fields;
 
 /// The file is not damaged, but this release can't read it.
 struct LaterFormat : Error {
-  LaterFormat() : Error("it was written by a later release of tilejit") {}
+  explicit LaterFormat(std::string_view sign)
+      : Error(fmt::format("it was written by a later release of tilejit ({})", sign)) {}
 };
 
 template <class T>
@@ -92,7 +93,7 @@ class Reader {
   void get_members(Members&... members) {
     int count = static_cast<unsigned char>(take(1)[0]);
     if (count == 0) fail("it holds an empty record");
-    if (count > static_cast<int>(sizeof...(members))) throw LaterFormat();
+    if (count > static_cast<int>(sizeof...(members))) throw LaterFormat("a record has unknown members");
     ((count-- > 0 ? get(members) : void()), ...);
   }
 

@@ -1,14 +1,14 @@
 #include "cache/bundle.hpp"
 
 #include <algorithm>
-#include <filesystem>
-#include <fstream>
+#include <sstream>
 
 #include "artifact/target.hpp"
 #include "artifact/validate.hpp"
 #include "cache/envelope.hpp"
 #include "cache/fields.hpp"
 #include "cache/files.hpp"
+#include "support/log.hpp"
 
 namespace tilejit::cache {
 
@@ -60,11 +60,17 @@ constexpr Format bundle_format{"tilebun\n", 1, "a bundle"};
 
 /// Reads only the first bytes, since it may be huge. A bundle that has been cut, even to nothing, isn't one.
 bool is_another_kind_of_file(const std::string& path) {
-  std::error_code ignored;
-  if (!std::filesystem::is_regular_file(path, ignored)) return false;
-  std::string head(bundle_format.magic.size(), '\0');
-  head.resize(static_cast<std::size_t>(std::ifstream(path).read(head.data(), std::ssize(head)).gcount()));
-  return !bundle_format.magic.starts_with(head);
+  return !bundle_format.magic.starts_with(read_file(path, bundle_format.magic.size()).value_or(""));
+}
+
+/// ptxas reports how long it took, which no two runs share.
+std::string without_timings(const std::string& log) {
+  std::string kept;
+  std::istringstream lines(log);
+  for (std::string line; std::getline(lines, line);) {
+    if (line.find("Compile time = ") == std::string::npos) kept += lines.eof() ? line : line + '\n';
+  }
+  return kept;
 }
 
 /// Leaves out the types, so that an `int` that becomes a `long` still finds its function.
@@ -98,7 +104,7 @@ void validate_function(const BundledFunction& function) {
 void validate_kernel(const BundledKernel& kernel) {
   if (kernel.functions.empty()) fail("a kernel has no function");
   for (const BundledParameter& parameter : kernel.parameters) {
-    if (parameter.trait > BundledParameter::Trait::shared_bytes) throw LaterFormat();
+    if (parameter.trait > BundledParameter::Trait::shared_bytes) fail("a parameter has an unknown trait");
     for (const StoredParameter& value : parameter.defaults) validate(value);
   }
   for (const BundledFunction& function : kernel.functions) {
@@ -124,21 +130,41 @@ std::string_view release() { return TILEJIT_RELEASE; }
 std::string encode_bundle(const BundleContents& contents) { return wrap(bundle_format, Writer()(contents).bytes()); }
 
 BundleContents decode_bundle(std::string_view bytes) {
-  BundleContents contents;
-  Reader(unwrap(bundle_format, bytes))(contents);
-  for (const BundledKernel& kernel : contents.kernels) validate_kernel(kernel);
-  return contents;
+  return read_intact<BundleContents>(Reader(unwrap(bundle_format, bytes)), [](const BundleContents& contents) {
+    std::ranges::for_each(contents.kernels, validate_kernel);
+  });
 }
 
 Bundle Bundle::read(const std::string& path) {
-  if (is_another_kind_of_file(path)) fail("can't use the bundle '{}': it doesn't begin as a bundle does.", path);
-  const std::optional<std::string> bytes = read_file(path);
-  if (!bytes) fail("can't read the bundle '{}': it is missing, unreadable or not a regular file.", path);
+  std::optional<std::string> bytes;
   try {
+    if (is_another_kind_of_file(path)) fail("it doesn't begin as a bundle does");
+    bytes = read_file(path);
+    if (!bytes) fail("it is missing");
     return {path, decode_bundle(*bytes)};
+  } catch (const LaterFormat& error) {
+    fail("can't use the bundle '{}': {}. Upgrade tilejit, or make another bundle with this release.", path,
+         error.what());
   } catch (const Error& error) {
+    if (!bytes) fail("can't read the bundle '{}': {}.", path, error.what());
     fail("can't use the bundle '{}': {}. Copy it again, or make it anew with tilejit warm.", path, error.what());
   }
+}
+
+std::optional<Bundle> Bundle::read_replaced(const std::string& path) {
+  std::optional<std::string> bytes;
+  try {
+    if (is_another_kind_of_file(path)) fail("that file is not a bundle");
+    bytes = read_file(path);
+    if (bytes && !bytes->empty()) return Bundle(path, decode_bundle(*bytes));
+  } catch (const Error& error) {
+    if (!bytes || dynamic_cast<const LaterFormat*>(&error) != nullptr) {
+      fail("can't replace '{}' with a bundle: {}. Choose another name.", path, error.what());
+    }
+    log(LogLevel::warning,
+        fmt::format("{} is damaged ({}), so none of its tuning results is kept.", path, error.what()));
+  }
+  return std::nullopt;
 }
 
 Bundle::Bundle(std::string path, BundleContents contents) : path_(std::move(path)), contents_(std::move(contents)) {
@@ -176,11 +202,20 @@ void BundleBuilder::add(const std::string& kernel, std::vector<BundledParameter>
   }
   BundledFunction& kept =
       functions.try_emplace(key, BundledFunction{function.parameters, function.trace}).first->second;
+  for (BundledCode& code : function.codes) code.artifact.log = without_timings(code.artifact.log);
   merge(kept.codes, function.codes,
         [](const BundledCode& code) { return Writer()(code.artifact.target, code.variant).bytes(); });
   merge(kept.winners, function.winners, [](const Winner& winner) {
     return std::tuple(winner.gpu, winner.target, winner.extents, digest_of_views(winner));
   });
+}
+
+std::span<const Winner> BundleBuilder::winners(const std::string& kernel, const StoredCandidate& parameters) const {
+  const auto named = kernels_.find(kernel);
+  if (named == kernels_.end()) return {};
+  const auto function = named->second.functions.find(key_of_call(kernel, parameters));
+  if (function == named->second.functions.end()) return {};
+  return function->second.winners;
 }
 
 void BundleBuilder::write(const std::string& path, std::string manifest) const {
@@ -190,13 +225,8 @@ void BundleBuilder::write(const std::string& path, std::string manifest) const {
     for (const auto& [key, function] : kernel.functions) contents.kernels.back().functions.push_back(function);
   }
   try {
-    std::error_code ignored;
-    const auto status = std::filesystem::status(path, ignored);
-    if (exists(status) && !is_regular_file(status)) fail("it is not a regular file");  // A rename would replace it.
     if (is_another_kind_of_file(path)) fail("that file is not a bundle; remove it, or choose another name");
-    // Not private, as the cache's folders are: another user may serve it.
-    std::filesystem::create_directories(std::filesystem::path(path).parent_path(), ignored);
-    publish_file(path, encode_bundle(contents), Readers::all);
+    replace_file(path, encode_bundle(contents));
   } catch (const Error& error) {
     fail("can't write the bundle '{}': {}.", path, error.what());
   }

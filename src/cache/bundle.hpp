@@ -1,6 +1,7 @@
 // One file with all that a program needs to launch its kernels. docs/formats.md has the format.
 #pragma once
 #include <map>
+#include <optional>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -59,6 +60,9 @@ class Bundle {
  public:
   /// Throws, naming the file and what is wrong with it.
   static Bundle read(const std::string& path);
+  /// The one that a new bundle at `path` would replace; nothing if there is none, or it is damaged. Throws for a file
+  /// that must not be replaced: one of another kind, one that can't be read, or a later release's.
+  static std::optional<Bundle> read_replaced(const std::string& path);
   Bundle(std::string path, BundleContents contents);
   Bundle(Bundle&&) = default;
 
@@ -88,7 +92,9 @@ class BundleBuilder {
   /// Throws if a different kernel has been added under the same name.
   void add(const std::string& kernel, std::vector<BundledParameter> parameters, BundledFunction function);
 
-  /// Replaces the file whole, or throws and leaves it alone.
+  std::span<const Winner> winners(const std::string& kernel, const StoredCandidate& parameters) const;
+
+  /// Replaces the file whole, or throws and leaves it alone. The same functions and manifest give the same bytes.
   void write(const std::string& path, std::string manifest) const;
 
  private:

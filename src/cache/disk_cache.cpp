@@ -27,6 +27,12 @@ void note_use(const fs::path& path) {
   if (!error && FileClock::now() - used > use_resolution) fs::last_write_time(path, FileClock::now(), error);
 }
 
+void discard(const fs::path& path, std::string_view warning) {
+  log(LogLevel::warning, warning);
+  std::error_code ignored;
+  fs::remove(path, ignored);
+}
+
 }  // namespace
 
 std::string default_folder() {
@@ -46,23 +52,29 @@ std::string DiskCache::path_of(const Digest& key) const {
 std::optional<Artifact> DiskCache::load(const Digest& key) const {
   if (folder_.empty()) return std::nullopt;
   const std::string path = path_of(key);
-  const auto bytes = read_file(path);
-  if (!bytes) return std::nullopt;
-  try {
-    Artifact artifact = decode_entry(key, *bytes);
-    note_use(path);
-    return artifact;
-  } catch (const Error& error) {
-    log(LogLevel::warning, fmt::format("{} is damaged ({}) and will be rebuilt.", path, error.what()));
-    std::error_code ignored;
-    fs::remove(path, ignored);
-    return std::nullopt;
-  }
+  auto [condition, fault, artifact] = read_entry(path, key);
+  if (artifact) note_use(path);
+  if (is_foreign(condition)) pass_over(fault);
+  if (condition == Condition::damaged) discard(path, fault + "; it will be rebuilt.");
+  return std::move(artifact);
+}
+
+void DiskCache::touch(const Digest& key) const {
+  std::error_code ignored;
+  fs::last_write_time(path_of(key), FileClock::now(), ignored);
 }
 
 void DiskCache::store(const Digest& key, const Artifact& artifact) const {
-  publish(path_of(key), encode_entry(key, artifact));
-  prune(folder_, limit_bytes_);
+  if (const auto old = peek(key); is_foreign(old.condition)) return pass_over(old.fault);
+  const std::string bytes = encode_entry(key, artifact);
+  if (!publish(path_of(key), bytes)) return;
+  try {
+    prune_after_store(folder_, bytes.size(), limit_bytes_);
+  } catch (const Error& error) {
+    if (!warned_of_reading_.test_and_set()) {
+      log(LogLevel::warning, fmt::format("{} The cache may pass its limit.", error.what()));
+    }
+  }
 }
 
 std::optional<WorkLock> DiskCache::lock(const Digest& key) const {
@@ -73,38 +85,52 @@ std::optional<WorkLock> DiskCache::lock(const Digest& key) const {
 std::vector<Winner> DiskCache::load_winners(const Digest& key) const {
   std::vector<Winner> winners;
   if (folder_.empty()) return winners;
-  std::error_code error, ignored;
-  for (fs::directory_iterator file(winners_folder(folder_, key), error), end; !error && file != end;
-       file.increment(error)) {
+  const std::string folder = winners_folder(folder_, key);
+  std::error_code error;
+  for (fs::directory_iterator file(folder, error), end; !error && file != end; file.increment(error)) {
     const std::string path = file->path();
-    try {
-      const auto bytes = path.ends_with(winner_extension) ? read_file(path) : std::nullopt;
-      if (bytes) winners.push_back(decode_winner(key, *bytes));
-    } catch (const Error& damage) {
-      log(LogLevel::warning, fmt::format("{} is damaged ({}); tune that kernel again.", path, damage.what()));
-      fs::remove(path, ignored);
-    }
+    if (!path.ends_with(winner_extension)) continue;
+    auto [condition, fault, winner] = read_winner(path, key);
+    if (winner) winners.push_back(std::move(*winner));
+    if (is_foreign(condition)) pass_over(fault);
+    if (condition == Condition::damaged) discard(path, fault + "; tune that kernel again.");
+  }
+  if (error && error != std::errc::no_such_file_or_directory && error != std::errc::not_a_directory) {
+    pass_over(fmt::format("{} can't be read: {}", folder, error.message()));
   }
   return winners;
 }
 
 void DiskCache::store_winner(const Digest& key, const Winner& winner) const {
-  publish(fmt::format("{}/{}{}", winners_folder(folder_, key), hex_of(digest_of_views(winner)), winner_extension),
-          encode_winner(key, winner));
+  const std::string path =
+      fmt::format("{}/{}{}", winners_folder(folder_, key), hex_of(digest_of_views(winner)), winner_extension);
+  if (const auto old = read_winner(path, key); is_foreign(old.condition)) {
+    log(LogLevel::warning,
+        fmt::format("{}; the new result for {} is kept in memory only.", old.fault, winner.reference));
+    return;
+  }
+  publish(path, encode_winner(key, winner));
 }
 
-void DiskCache::publish(const std::string& path, std::string_view bytes) const {
+bool DiskCache::publish(const std::string& path, std::string_view bytes) const {
   try {
     if (folder_.empty()) fail("HOME is not set");
     publish_file(path, bytes);
+    return true;
   } catch (const Error& error) {
-    if (!warned_.test_and_set()) {
+    if (!warned_of_writing_.test_and_set()) {
       log(LogLevel::warning,
-          fmt::format("can't write to the cache folder '{}' ({}), so new kernels are kept in memory only. Set "
-                      "TILEJIT_CACHE_DIR to a folder with room.",
+          fmt::format("can't write to the cache folder '{}' ({}), so new kernels and tuning results are kept in memory "
+                      "only. Set TILEJIT_CACHE_DIR to a folder with room.",
                       folder_, error.what()));
     }
+    return false;
   }
+}
+
+void DiskCache::pass_over(std::string_view fault) const {
+  if (warned_of_reading_.test_and_set()) return;
+  log(LogLevel::warning, fmt::format("{}. It is left as it is, and not used; so are others like it.", fault));
 }
 
 }  // namespace tilejit::cache

@@ -7,7 +7,7 @@
 #include "artifact/artifact.hpp"
 #include "cache/files.hpp"
 #include "cache/hash.hpp"
-#include "cache/winner.hpp"
+#include "cache/stored.hpp"
 
 namespace tilejit::cache {
 
@@ -15,14 +15,19 @@ namespace tilejit::cache {
 std::string default_folder();
 
 /// A folder with a file for each entry. Threads and processes share it safely: a file appears whole, by rename,
-/// and a reader keeps one that is removed under it. Trouble is a miss and a warning, never an error.
+/// and a reader keeps one that is removed under it. Trouble is a miss and a warning, never an error. A file that
+/// can't be read, or that a later release wrote, is left as it is.
 class DiskCache {
  public:
   /// Touches nothing until it is used. An empty `folder` means that none could be found.
   DiskCache(std::string folder, std::uint64_t limit_bytes);
 
-  /// Removes an entry whose content is bad, but not one that merely can't be read.
+  /// Removes a damaged entry.
   std::optional<Artifact> load(const Digest& key) const;
+  /// The entry, or why there is none. Changes nothing.
+  Stored<Artifact> peek(const Digest& key) const { return read_entry(path_of(key), key); }
+  /// Makes it the last that the limit would remove.
+  void touch(const Digest& key) const;
 
   /// Also removes abandoned temporary files and, beyond the limit, the entries used longest ago.
   void store(const Digest& key, const Artifact& artifact) const;
@@ -39,11 +44,13 @@ class DiskCache {
   void store_winner(const Digest& key, const Winner& winner) const;
 
  private:
-  void publish(const std::string& path, std::string_view bytes) const;
+  bool publish(const std::string& path, std::string_view bytes) const;
+  void pass_over(std::string_view fault) const;
 
   std::string folder_;
   std::uint64_t limit_bytes_;
-  mutable std::atomic_flag warned_;
+  mutable std::atomic_flag warned_of_reading_;
+  mutable std::atomic_flag warned_of_writing_;
 };
 
 }  // namespace tilejit::cache

@@ -16,10 +16,7 @@ Content decode(const Format& format, const Digest& key, std::string_view bytes) 
   Digest stored_key{};
   read(stored_key);
   if (stored_key != key) fail("it holds another kernel");
-  Content content;
-  read(content);
-  validate(content);
-  return content;
+  return read_intact<Content>(read, [](const Content& content) { validate(content); });
 }
 
 }  // namespace

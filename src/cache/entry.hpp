@@ -13,7 +13,7 @@ namespace tilejit::cache {
 /// A hash of the compiler's sources, made while building: an edit to the compiler retires every older entry.
 std::string_view compiler_fingerprint();
 
-/// Everything that decides a cubin, except NVRTC's version: a hit must not need NVRTC.
+/// Everything that decides a cubin, except NVRTC's version. That is in the entry, since a hit must not need NVRTC.
 struct KeyParts {
   std::string_view name;
   std::string_view program;  ///< As `ir::to_string` prints it.

@@ -1,12 +1,12 @@
 // What a cache folder holds, and its upkeep. Only files whose names tilejit makes are ever listed or removed, and no
-// link is followed.
+// link is followed. A missing folder counts as empty; one that can't be listed is an error that names it.
 #pragma once
 #include <cstdint>
 #include <filesystem>
 #include <string>
 #include <vector>
 
-#include "cache/winner.hpp"
+#include "cache/stored.hpp"
 
 namespace tilejit::cache {
 
@@ -23,13 +23,12 @@ struct CacheFile {
   std::filesystem::file_time_type used;  ///< To within an hour.
 };
 
-/// Empty for a folder that is missing or can't be read.
 std::vector<CacheFile> list_files(const std::string& folder);
 
 struct Inspection {
-  std::string label;   ///< "gemm(M=128)"; empty if the file is damaged, temporary or from a later release.
-  std::string target;  ///< For a winner, followed by its GPU.
-  std::string damage;  ///< What is wrong with it; empty if nothing is.
+  Condition condition = Condition::intact;
+  std::string fault;    ///< Names the file.
+  std::string summary;  ///< Of an intact file: "sm_90a  gemm(M=128)  NVRTC 13.0".
 };
 
 /// Reads and verifies the whole file, and changes nothing.
@@ -46,6 +45,9 @@ struct Removed {
 /// Removes abandoned temporary files and, beyond the limit, the entries used longest ago. Keeps the winners.
 Removed prune(const std::string& folder, std::uint64_t limit_bytes);
 
+/// Keeps the limit after an entry of `bytes` has been stored, in amortised constant time.
+void prune_after_store(const std::string& folder, std::uint64_t bytes, std::uint64_t limit_bytes);
+
 /// Removes every file that `list_files` gives.
 Removed clear(const std::string& folder);
 
@@ -54,7 +56,7 @@ struct KeyedWinner {
   Winner winner;
 };
 
-/// The intact ones.
+/// The intact ones. Throws if one can't be read, and warns of the others.
 std::vector<KeyedWinner> all_winners(const std::string& folder);
 
 }  // namespace tilejit::cache

@@ -10,6 +10,7 @@
 #include "cli/spelling.hpp"
 #include "register.hpp"
 #include "support/error.hpp"
+#include "support/unicode.hpp"
 
 #ifndef TILEJIT_VERSION
 #define TILEJIT_VERSION "unknown"
@@ -117,6 +118,9 @@ int parse_and_run(int argc, const char* const* argv) {
                .subcommands = all_commands()};
   CLI::App app("Compiles, inspects and ships tilejit kernels. Needs no GPU and no driver.", "tilejit");
   app.fallthrough();
+  app.failure_message([](const CLI::App* parser, const CLI::Error& error) {
+    return terminal_text(CLI::FailureMessage::simple(parser, error));
+  });
   app.set_version_flag("--version", "tilejit " TILEJIT_VERSION);
   describe(app, root);
   try {
@@ -141,7 +145,7 @@ int tilejit::run_command(int argc, const char* const* argv) {
     return cli::parse_and_run(argc, argv);
   } catch (const std::exception& error) {
     std::fflush(stdout);
-    std::fprintf(stderr, "tilejit: %s\n", error.what());
+    std::fprintf(stderr, "tilejit: %s\n", terminal_text(error.what()).c_str());
     return EXIT_FAILURE;
   }
 }

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "support/error.hpp"
+#include "support/unicode.hpp"
 
 namespace tilejit::cli {
 namespace {
@@ -45,16 +46,16 @@ std::string folded(std::string_view text) {
 }
 
 std::string in_quotes(std::string_view text) {
-  std::string shown(text.substr(0, longest_shown));
-  std::ranges::replace_if(
-      shown, [](unsigned char letter) { return letter < ' ' || letter == 0x7f; }, '?');
-  return fmt::format("'{}{}'", shown, text.size() > longest_shown ? "..." : "");
+  return fmt::format("'{}{}'", terminal_line(text.substr(0, longest_shown)), text.size() > longest_shown ? "..." : "");
 }
 
 std::string unknown(std::string_view noun, std::string_view name, std::span<const std::string> valid) {
   if (valid.empty()) return fmt::format("unknown {} {}; there are none.", noun, in_quotes(name));
   const std::string typed = folded(name.substr(0, longest_shown));
-  const auto distance = [&](const std::string& candidate) { return edit_distance(typed, folded(candidate)); };
+  const auto distance = [&](const std::string& candidate) {  // A name that was cut short is nearest to its whole.
+    const std::string whole = folded(candidate);
+    return std::pair(!whole.starts_with(typed), edit_distance(typed, whole));
+  };
   const std::string list = valid.size() > most_listed ? "" : fmt::format(" Valid: {}.", fmt::join(valid, ", "));
   return fmt::format("unknown {} {}; the nearest is '{}'.{}", noun, in_quotes(name),
                      *std::ranges::min_element(valid, {}, distance), list);

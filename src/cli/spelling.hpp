@@ -12,7 +12,7 @@ std::string_view trimmed(std::string_view text);
 /// Trimmed, and in lower case.
 std::string folded(std::string_view text);
 
-/// In single quotes, cut short and with control characters replaced, so that any input is safe to print.
+/// In single quotes, cut short and with control characters spelled out, so that any input is safe to print.
 std::string in_quotes(std::string_view text);
 
 /// "unknown kernel 'rms_nrom'; the nearest is 'rms_norm'. Valid: gemm, rms_norm."

@@ -1,8 +1,10 @@
 #include <array>
 #include <filesystem>
 
+#include "artifact/requirements.hpp"
 #include "cuda/nvrtc.hpp"
 #include "cuda/shared_library.hpp"
+#include "cuda/versions.hpp"
 #include "support/environment.hpp"
 
 #ifndef TILEJIT_NVRTC_HINT
@@ -12,29 +14,33 @@
 namespace tilejit::cuda {
 namespace {
 
-void* open_in(const std::string& prefix) {
-  for (const char* file : {"libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so"}) {
-    if (void* library = open_library(prefix + file)) return library;
-  }
-  return nullptr;
+void add_nvrtc_files(std::vector<std::string>& files, const std::string& prefix) {
+  for (const char* file : {"libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so"}) files.push_back(prefix + file);
 }
 
-void* open_nvrtc() {
+std::optional<Nvrtc> open_nvrtc(const std::string& file) {
+  void* library = open_library(file);
+  if (library == nullptr) return std::nullopt;
+  return load_table<Nvrtc>(library, "the NVRTC library", "install NVRTC 12.0 or later.");
+}
+
+Nvrtc search_nvrtc() {
+  std::vector<std::string> files;
   if (const std::string chosen = environment("TILEJIT_NVRTC"); !chosen.empty()) {
-    if (void* library = open_in(chosen + '/')) return library;
-    if (void* library = open_library(chosen)) return library;
+    add_nvrtc_files(files, chosen + '/');
+    files.push_back(chosen);
+    if (const auto nvrtc = choose_nvrtc(files, open_nvrtc)) return *nvrtc;
     fail("can't load NVRTC from TILEJIT_NVRTC ({}). Set it to libnvrtc.so or its folder, or unset it.", dlerror());
   }
-  if (void* library = open_in("")) return library;
+  add_nvrtc_files(files, "");
   std::string searched = "the loader's path";
   for (const std::string& root : std::array<std::string, 3>{environment("CUDA_HOME"), "/usr/local/cuda",  //
                                                             TILEJIT_NVRTC_HINT}) {
     if (root.empty()) continue;
-    for (const char* folder : {"/lib64/", "/lib/", "/"}) {
-      if (void* library = open_in(root + folder)) return library;
-    }
+    for (const char* folder : {"/lib64/", "/lib/", "/"}) add_nvrtc_files(files, root + folder);
     searched += ", " + root;
   }
+  if (const auto nvrtc = choose_nvrtc(files, open_nvrtc)) return *nvrtc;
   fail(
       "NVRTC is needed to compile a kernel that isn't cached, and libnvrtc.so is in none of: {}. Install the CUDA "
       "toolkit or the wheel nvidia-cuda-nvrtc, and set TILEJIT_NVRTC if it lies elsewhere.",
@@ -44,9 +50,8 @@ void* open_nvrtc() {
 /// NVRTC opens this by name and doesn't look beside itself, but the loader does find a library that is already open.
 void preload_builtins(const Nvrtc& nvrtc) {
   Dl_info self{};
-  int major = 0, minor = 0;
-  if (dladdr(reinterpret_cast<void*>(nvrtc.version), &self) == 0 || nvrtc.version(&major, &minor) != 0) return;
-  const std::string file = fmt::format("libnvrtc-builtins.so.{}.{}", major, minor);
+  if (dladdr(reinterpret_cast<void*>(nvrtc.version), &self) == 0) return;
+  const std::string file = "libnvrtc-builtins.so." + version_text(version_of(nvrtc));
   std::filesystem::path path = self.dli_fname;
   if (open_library(path.parent_path() / file) != nullptr) return;
   std::error_code error;
@@ -56,8 +61,19 @@ void preload_builtins(const Nvrtc& nvrtc) {
 
 }  // namespace
 
+std::optional<Nvrtc> choose_nvrtc(std::span<const std::string> files,
+                                  const std::function<std::optional<Nvrtc>(const std::string&)>& open) {
+  std::optional<Nvrtc> first;
+  for (const std::string& file : files) {
+    const std::optional<Nvrtc> nvrtc = open(file);
+    if (nvrtc && driver_loads(version_of(*nvrtc))) return nvrtc;
+    if (!first) first = nvrtc;
+  }
+  return first;
+}
+
 Nvrtc load_nvrtc() {
-  const auto nvrtc = load_table<Nvrtc>(open_nvrtc(), "the NVRTC library", "install NVRTC 12.0 or later.");
+  const Nvrtc nvrtc = search_nvrtc();
   preload_builtins(nvrtc);
   return nvrtc;
 }

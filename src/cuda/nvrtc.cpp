@@ -3,6 +3,7 @@
 #include <atomic>
 #include <memory>
 
+#include "artifact/requirements.hpp"
 #include "cuda/compile_scope.hpp"
 #include "cuda/ptxas_fault.hpp"
 #include "cuda/ptxas_log.hpp"
@@ -30,14 +31,12 @@ Cubin compile_with(const std::vector<std::string>& fixed, const std::string& sou
   const Nvrtc& nvrtc = current_nvrtc();
 
   Cubin cubin;
-  int major = 0, minor = 0;
+  cubin.nvrtc_version = version_of(nvrtc);
+  const std::string version = version_text(cubin.nvrtc_version);
   const auto check = [&](int status) {
     if (status == 0) return;
-    fail("NVRTC {}.{} can't compile {} for {} ({}):\n{}", major, minor, name, target.name, nvrtc.error_text(status),
-         cubin.log);
+    fail("NVRTC {} can't compile {} for {} ({}):\n{}", version, name, target.name, nvrtc.error_text(status), cubin.log);
   };
-  check(nvrtc.version(&major, &minor));
-  cubin.nvrtc_version = 1000 * major + 10 * minor;
 
   std::vector<const char*> options;
   options.reserve(fixed.size() + 1);
@@ -62,7 +61,7 @@ Cubin compile_with(const std::vector<std::string>& fixed, const std::string& sou
   std::erase(cubin.log, '\0');
   check(status);
   cubin.image = fetch(nvrtc.cubin_size, nvrtc.cubin);
-  if (cubin.image.empty()) fail("NVRTC {}.{} gave no code for {} on {}.", major, minor, name, target.name);
+  if (cubin.image.empty()) fail("NVRTC {} gave no code for {} on {}.", version, name, target.name);
   ptx = fetch(nvrtc.ptx_size, nvrtc.ptx);
   return cubin;
 }
@@ -85,6 +84,20 @@ Cubin with_fewest_spills(Cubin usual, std::vector<std::string> options, const st
 }
 
 }  // namespace
+
+int version_of(const Nvrtc& nvrtc) {
+  int major = 0, minor = 0;
+  if (const int status = nvrtc.version(&major, &minor); status != 0) {
+    fail("NVRTC doesn't tell its version ({}).", nvrtc.error_text(status));
+  }
+  return 1000 * major + 10 * minor;
+}
+
+int nvrtc_version() {
+  const CompileScope scope;
+  if (CompileScope::too_late()) fail("can't load NVRTC: the process is exiting.");
+  return version_of(current_nvrtc());
+}
 
 void replace_nvrtc(const Nvrtc* table) { replaced_nvrtc = table; }
 

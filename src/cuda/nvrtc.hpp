@@ -1,6 +1,9 @@
 // The part of NVRTC that tilejit uses, declared here so that building needs no toolkit.
 #pragma once
 #include <cstddef>
+#include <functional>
+#include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -39,9 +42,19 @@ struct Nvrtc {
   }
 };
 
-/// Opens the file or folder that `TILEJIT_NVRTC` names if it is set; otherwise tries the loader's path, `CUDA_HOME`,
-/// /usr/local/cuda and the folder that the build suggested.
+/// 1000 * major + 10 * minor.
+int version_of(const Nvrtc& nvrtc);
+
+/// The first of `files` whose code the driver can load, else the first that opens.
+std::optional<Nvrtc> choose_nvrtc(std::span<const std::string> files,
+                                  const std::function<std::optional<Nvrtc>(const std::string&)>& open);
+
+/// Opens the file or folder that `TILEJIT_NVRTC` names if it is set; otherwise chooses among the loader's path,
+/// `CUDA_HOME`, /usr/local/cuda and the folder that the build suggested.
 Nvrtc load_nvrtc();
+
+/// Of the one that `compile_cubin` uses. Loads it, or throws.
+int nvrtc_version();
 
 /// For tests. Null undoes this.
 void replace_nvrtc(const Nvrtc* table);
@@ -55,7 +68,7 @@ struct Cubin {
   int nvrtc_version = 0;  ///< 1000 * major + 10 * minor.
 };
 
-/// Loads NVRTC on first use, and never the driver. Threads may compile at once. `name` is for messages.
+/// Loads NVRTC on first use, and never starts the driver. Threads may compile at once. `name` is for messages.
 Cubin compile_cubin(const std::string& source, const std::string& name, const Target& target);
 
 }  // namespace tilejit::cuda

@@ -4,6 +4,7 @@
 #include <set>
 #include <tilejit/bundle.hpp>
 
+#include "artifact/requirements.hpp"
 #include "artifact/variant_text.hpp"
 #include "jit/backend.hpp"
 #include "jit/bundle_lookup.hpp"
@@ -45,7 +46,7 @@ Bundle::Bundle(const Runtime& runtime) : runtime_(runtime), open_(std::make_shar
 std::vector<BundleEntry> Bundle::entries() const {
   std::vector<BundleEntry> entries;
   open_->for_each_code([&](const auto& kernel, const auto& function, const cache::BundledCode& code) {
-    entries.push_back({kernel.name, {}, code.artifact.target, to_string(code.variant)});
+    entries.push_back({kernel.name, {}, code.artifact.target, to_string(code.variant), code.artifact.nvrtc_version});
     for (std::size_t i = 0; i < function.parameters.size(); ++i) {
       entries.back().parameters.push_back(
           {kernel.parameters.empty() ? "" : kernel.parameters[i].name, detail::value_of(function.parameters[i])});
@@ -68,14 +69,20 @@ std::size_t Bundle::preload(Device device) const {
   const cuda::ContextScope context(*gpu);
   std::size_t count = 0;
   std::set<std::string> other_targets;
+  std::string too_large;
   open_->for_each_code([&](const auto&, const auto&, const cache::BundledCode& code) {
-    if (runs_on(parse_target(code.artifact.target), gpu->capability())) {
+    if (!runs_on(parse_target(code.artifact.target), gpu->capability())) {
+      other_targets.insert(code.artifact.target);
+    } else if (const std::string lack = lack_of_room(code.artifact, gpu->capability()); !lack.empty()) {
+      too_large = fmt::format("{}: {}", code.artifact.label, lack);
+    } else {
       detail::Engine::of(runtime_)->loaded.load(*gpu, code.artifact);
       ++count;
-    } else {
-      other_targets.insert(code.artifact.target);
     }
   });
+  if (count == 0 && !too_large.empty()) {
+    fail("nothing in the bundle '{}' fits the {}. {}.", open_->file->path(), gpu->model(), too_large);
+  }
   if (count == 0 && !other_targets.empty()) {
     fail("the bundle '{}' has code for {}, and none of it runs on the {}; add {} to the manifest's targets.",
          open_->file->path(), fmt::join(other_targets, ", "), gpu->model(), best_target(gpu->capability()).name);

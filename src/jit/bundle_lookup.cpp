@@ -6,6 +6,7 @@
 #include <cmath>
 #include <set>
 
+#include "artifact/requirements.hpp"
 #include "artifact/variant_text.hpp"
 
 namespace tilejit::detail {
@@ -26,6 +27,10 @@ bool runs_where(const std::string& compiled_for, const Target& target) {
 bool covers(const ViewClass& assumed, const ViewClass& given) {
   return assumed.alignment <= given.alignment && (assumed.wide || !given.wide) &&
          (!assumed.mappable || given.mappable) && assumed.same_as == given.same_as;
+}
+
+bool is_made_for(const BundledCode& code, std::span<const ViewClass> variant, const Target& target) {
+  return runs_where(code.artifact.target, target) && std::ranges::equal(code.variant, variant, covers);
 }
 
 /// Higher for code that is likely to be faster.
@@ -92,6 +97,8 @@ std::string nearest_code(std::span<const BundledCode* const> codes, std::span<co
   for (const BundledCode* code : codes) {
     targets.insert(code->artifact.target);
     if (!runs_where(code->artifact.target, target)) continue;
+    const std::string lack = lack_of_room(code->artifact, target.capability);
+    if (!lack.empty() && is_made_for(*code, variant, target)) return lack;
     std::vector<std::string> differences = unlike_views(*code, variant);
     if (fewest.empty() || (!differences.empty() && differences.size() < fewest.size())) fewest = std::move(differences);
   }
@@ -111,7 +118,7 @@ const Artifact* find_code(const cache::Bundle& bundle, const cache::Digest& trac
   for (const BundledCode* code : bundle.codes(trace)) {
     if (code->artifact.target == target.name && std::ranges::equal(code->variant, variant)) return &code->artifact;
     const bool is_right =
-        or_slower && runs_where(code->artifact.target, target) && std::ranges::equal(code->variant, variant, covers);
+        or_slower && is_made_for(*code, variant, target) && shared_bytes_needed(code->artifact) <= target.shared_bytes;
     if (is_right && (best == nullptr || speed_of(*code) > speed_of(*best))) best = code;
   }
   return best != nullptr ? &best->artifact : nullptr;
@@ -146,6 +153,11 @@ std::string explain_absence(const cache::Bundle& bundle, const Call& call) {
     return missing(bundle, call, fmt::format("the kernel of that name has {} parameters there", count));
   }
   return missing(bundle, call, nearest_parameters(*kernel, call));
+}
+
+std::string explain_too_new(const cache::Bundle& bundle, const Artifact& code) {
+  return fmt::format("{} is compiled again: this driver can't load the code of NVRTC {} in the bundle '{}'.",
+                     code.label, version_text(code.nvrtc_version), bundle.path());
 }
 
 std::string kernel_names(const cache::Bundle& bundle) {

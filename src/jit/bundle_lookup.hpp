@@ -9,7 +9,7 @@
 namespace tilejit::detail {
 
 /// The code for just this variant and target, or null. With `or_slower`, also code that assumes less of the views, or
-/// that is for an older target and runs wherever `target` does.
+/// that is for an older target and runs and fits wherever `target` does.
 const Artifact* find_code(const cache::Bundle& bundle, const cache::Digest& trace, std::span<const ViewClass> variant,
                           const Target& target, bool or_slower);
 
@@ -22,6 +22,9 @@ std::string explain_miss(const cache::Bundle& bundle, const Specialization& code
 
 /// The same for a call that the bundle has no code for at all.
 std::string explain_absence(const cache::Bundle& bundle, const Call& call);
+
+/// Why the bundle's `code` is passed over where the driver can't load it.
+std::string explain_too_new(const cache::Bundle& bundle, const Artifact& code);
 
 /// "gemm, rms_norm", or "none".
 std::string kernel_names(const cache::Bundle& bundle);

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cmath>
 #include <filesystem>
 #include <utility>
@@ -9,9 +10,11 @@
 #include "artifact/numbers.hpp"
 #include "artifact/variant_text.hpp"
 #include "cache/files.hpp"
+#include "cache/manifest_text.hpp"
 #include "cuda/compile_scope.hpp"
 #include "support/error.hpp"
 #include "support/log.hpp"
+#include "support/unicode.hpp"
 
 namespace tilejit::detail {
 namespace {
@@ -27,9 +30,22 @@ std::string json_string(std::string_view text) {
   return json + '"';
 }
 
+bool is_plain_text(std::string_view text) { return text.size() <= cache::max_manifest_text && is_utf8(text); }
+
+/// What no string of a manifest can hold goes in hexadecimal, in pieces that one can.
+std::string json_text(std::string_view text) {
+  if (is_plain_text(text)) return json_string(text);
+  std::vector<std::string> pieces;
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    if (i % (cache::max_manifest_text / 2) == 0) pieces.emplace_back();
+    pieces.back() += fmt::format("{:02x}", static_cast<unsigned char>(text[i]));
+  }
+  return fmt::format(R"({{"hex": ["{}"]}})", fmt::join(pieces, R"(", ")"));
+}
+
 /// A float gets the digits of a double, which a reader parses it as, and a point, which keeps the sign of -0.0.
 std::string json_value(const cache::StoredParameter& value) {
-  if (value.kind == Parameter::Kind::text) return json_string(value.text);
+  if (value.kind == Parameter::Kind::text) return json_text(value.text);
   if (value.kind == Parameter::Kind::dtype) return json_string(name_of(static_cast<DType>(value.bits)));
   if (!is_float(value.type)) return number_text(value.bits, value.type);
   const double real = to_double(value.bits, value.type);
@@ -40,12 +56,23 @@ std::string json_value(const cache::StoredParameter& value) {
 
 std::string json_parameters(const Call& call) {
   const std::vector<std::string>& names = call.kernel->names();
-  const bool named = names.size() == call.values.size();
+  const bool named = names.size() == call.values.size() && std::ranges::all_of(names, is_plain_text);
   std::vector<std::string> items;
   for (const cache::StoredParameter& value : call.values) {
     items.push_back((named ? json_string(names[items.size()]) + ": " : "") + json_value(value));
   }
   return fmt::format("{}{}{}", named ? '{' : '[', fmt::join(items, ", "), named ? '}' : ']');
+}
+
+bool holds_something_else(const std::string& path) {
+  constexpr std::size_t telling_bytes = 1 << 16;
+  try {
+    std::error_code ignored;  // Opening a pipe to look would disturb its reader.
+    return std::filesystem::is_regular_file(path, ignored) &&
+           !cache::may_begin_manifests(cache::read_file(path, telling_bytes).value_or(""));
+  } catch (const Error&) {
+    return false;  // Appending refuses a file that it can't read.
+  }
 }
 
 }  // namespace
@@ -55,16 +82,23 @@ Recorder::Recorder(const std::string& path) {
   std::error_code error;
   path_ = std::filesystem::absolute(path, error);
   if (error) path_ = path;
+  if (holds_something_else(path_)) {
+    fail(
+        "can't record to '{}': that file is not a recording. Name another in TILEJIT_RECORD or in the runtime's "
+        "options.",
+        path);
+  }
 }
 
 void Recorder::add(const Call& call, std::span<const ViewClass> variant, std::string_view target) const {
   const std::string line = fmt::format(
       R"({{"version": 1, "targets": [{}], "kernels": [{{"name": {}, "params": {}, "variant": "{}"}}]}})",
-      json_string(target), json_string(call.kernel->kernel()), json_parameters(call), tilejit::to_string(variant));
+      json_string(target), json_text(call.kernel->kernel()), json_parameters(call), tilejit::to_string(variant));
   const cuda::CompileScope scope;  // A forked child must not inherit the locks.
   const std::scoped_lock lock(mutex_);
   if (!written_.insert(cache::digest_of(line)).second) return;
   try {
+    if (holds_something_else(path_)) fail("something else has been written there");
     cache::append_line_once(path_, line);
   } catch (const Error& error) {
     if (std::exchange(warned_, true)) return;

@@ -10,10 +10,11 @@
 
 namespace tilejit::detail {
 
-/// Appends a one-line manifest for each cubin that is used. Threads and processes may share the file. Trouble is a
-/// warning, never an error.
+/// Appends a one-line manifest for each cubin that is used. Threads and processes may share the file. Trouble in
+/// writing is a warning, never an error.
 class Recorder {
  public:
+  /// Throws if `path` is a file that holds something other than manifests.
   explicit Recorder(const std::string& path);
 
   void add(const Call& call, std::span<const ViewClass> variant, std::string_view target) const;

@@ -1,5 +1,6 @@
 #include "jit/sources.hpp"
 
+#include "cuda/versions.hpp"
 #include "support/environment.hpp"
 #include "support/error.hpp"
 
@@ -25,6 +26,12 @@ Sources::Sources(const RuntimeOptions& options) : sealed(options.sealed ? *optio
   if (const std::string path = options.record.value_or(environment("TILEJIT_RECORD")); !path.empty()) {
     recorder.emplace(path);
   }
+}
+
+std::optional<Artifact> Sources::cached(const cache::Digest& key) const {
+  std::optional<Artifact> code = disk ? disk->load(key) : std::nullopt;
+  if (code && !sealed && cuda::should_recompile(code->nvrtc_version)) return std::nullopt;
+  return code;
 }
 
 }  // namespace tilejit::detail

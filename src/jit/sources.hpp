@@ -14,6 +14,9 @@ struct Sources {
   /// Asks the environment for what `options` leaves unset, and reads the bundle.
   explicit Sources(const RuntimeOptions& options);
 
+  /// The disk cache's code, unless another NVRTC should compile it again.
+  std::optional<Artifact> cached(const cache::Digest& key) const;
+
   bool sealed;
   std::shared_ptr<const cache::Bundle> bundle;
   /// None for a sealed bundle, so that a machine with a warm cache misses just what every other one will.

@@ -5,6 +5,7 @@
 #include "codegen/cuda_printer.hpp"
 #include "cuda/nvrtc.hpp"
 #include "cuda/profiler_range.hpp"
+#include "cuda/versions.hpp"
 #include "ir/print.hpp"
 #include "ir/signature.hpp"
 #include "jit/bundle_lookup.hpp"
@@ -138,10 +139,13 @@ Artifact Specialization::load_or_compile(std::span<const ViewClass> variant, con
   if (!disk && !sources.sealed) return compile(variant, target);
 
   const cache::Digest key = cache_key(variant, target);
-  const auto read = [&] { return disk ? timed(engine_->disk_time, [&] { return disk->load(key); }) : std::nullopt; };
+  const auto read = [&] { return timed(engine_->disk_time, [&] { return sources.cached(key); }); };
   std::optional<Artifact> stored = read();
   if (!stored && sources.sealed) {
     record(variant, target.name);
+    if (disk && cache::is_foreign(disk->peek(key).condition)) {
+      fail("{} is needed, and a sealed runtime doesn't compile, but {}.", label_, disk->peek(key).fault);
+    }
     fail(
         "{} isn't in the disk cache for {} and the variant {}, and a sealed runtime doesn't compile. Warm the cache, "
         "or set TILEJIT_BUNDLE.",
@@ -166,14 +170,16 @@ Artifact Specialization::obtain(std::span<const ViewClass> variant, const Target
   if (const auto from = bundle()) {
     const bool is_last_resort = sources->sealed || origin_;
     const Artifact* found = find_code(*from, trace(), variant, target, is_last_resort);
-    if (found != nullptr || is_last_resort) record(variant, target.name);
-    if (found != nullptr) {
+    const bool serves = found != nullptr && (is_last_resort || cuda::driver_loads(found->nvrtc_version));
+    if (serves || is_last_resort) record(variant, target.name);
+    if (serves) {
       engine_->bundle_hits.add();
       return *found;
     }
-    const std::string reason = explain_miss(*from, *this, variant, target);
+    const std::string reason =
+        found != nullptr ? explain_too_new(*from, *found) : explain_miss(*from, *this, variant, target);
     if (is_last_resort) fail("{}", reason);
-    log(is_edited(*from, *this) ? LogLevel::warning : LogLevel::info, reason);
+    log(found != nullptr || is_edited(*from, *this) ? LogLevel::warning : LogLevel::info, reason);
   }
   Artifact made = load_or_compile(variant, target, *sources);
   record(variant, target.name);

@@ -60,6 +60,8 @@ class Specialization {
   Artifact unbundled_artifact(std::span<const ViewClass> variant, const Target& target) const {
     return load_or_compile(variant, target, *engine_->sources());
   }
+  /// From NVRTC. It is neither kept nor stored.
+  Artifact compile(std::span<const ViewClass> variant, const Target& target) const;
   /// Allocates nothing once it is loaded.
   const cuda::Executable& executable(std::span<const ViewClass> variant, const cuda::Gpu& gpu) const {
     const cuda::Executable* loaded = peek_executable(variant, gpu);
@@ -89,7 +91,6 @@ class Specialization {
  private:
   const cuda::Executable& load(std::span<const ViewClass> variant, const cuda::Gpu& gpu) const;
   thread::Module lower(std::span<const ViewClass> variant, const Target& target) const;
-  Artifact compile(std::span<const ViewClass> variant, const Target& target) const;
   Artifact load_or_compile(std::span<const ViewClass> variant, const Target& target, const Sources& sources) const;
   Artifact obtain(std::span<const ViewClass> variant, const Target& target) const;
 

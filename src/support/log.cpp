@@ -9,6 +9,7 @@
 #include <mutex>
 
 #include "support/environment.hpp"
+#include "support/unicode.hpp"
 
 namespace tilejit {
 namespace {
@@ -35,7 +36,7 @@ class Sink final : public spdlog::sinks::base_sink<std::mutex> {
     }
     spdlog::memory_buf_t line;
     formatter_->format(message, line);
-    std::fwrite(line.data(), 1, line.size(), stderr);
+    std::fputs(terminal_text({line.data(), line.size()}).c_str(), stderr);
   }
   void flush_() override {}
 

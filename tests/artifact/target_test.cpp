@@ -29,5 +29,12 @@ TEST_CASE("a cubin runs within its family") {
   CHECK_FALSE(runs_on(parse_target("sm_100a"), 103));
 }
 
+TEST_CASE("Orin shares no cubins with other GPUs") {
+  CHECK(runs_on(parse_target("sm_87"), 87));
+  CHECK_FALSE(runs_on(parse_target("sm_80"), 87));
+  CHECK_FALSE(runs_on(parse_target("sm_86"), 87));
+  CHECK_FALSE(runs_on(parse_target("sm_87"), 89));
+}
+
 }  // namespace
 }  // namespace tilejit::test

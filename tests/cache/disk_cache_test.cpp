@@ -1,17 +1,23 @@
 #include "cache/disk_cache.hpp"
 
+#include <fmt/format.h>
+#include <sys/inotify.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include <csignal>
+#include <cstring>
 #include <fstream>
 #include <random>
 #include <set>
 #include <thread>
 
+#include "cache/archive.hpp"
 #include "cache/entry.hpp"
 #include "cache/inventory.hpp"
+#include "cache/names.hpp"
 #include "cache/sample_artifact.hpp"
+#include "support/other_user.hpp"
 #include "support/process.hpp"
 #include "support/temporary_folder.hpp"
 #include "support/test.hpp"
@@ -141,10 +147,11 @@ TEST_CASE("upkeep lists, verifies and removes the cache's own files, and no othe
 
   std::multiset<std::string> seen;
   for (const cache::CacheFile& file : cache::list_files(folder.path())) {
-    const auto [label, target, damage] = cache::inspect(file);
-    seen.insert(label + target + damage);
+    const auto [condition, fault, summary] = cache::inspect(file);
+    seen.insert(summary + fault);
   }
-  CHECK(seen == decltype(seen){"", "k(1)sm_90a", "k(2)sm_80 on a GPU", "its checksum is wrong"});
+  CHECK(seen == decltype(seen){"", "sm_90a  k(1)  NVRTC 13.0", "sm_80 on a GPU  k(2)",
+                               cache.path_of(other_key) + " is damaged: its checksum is wrong"});
   CHECK(cache::prune(folder.path(), 0).files == 2);
   CHECK(cache::clear(folder.path()).files == 2);
   CHECK(std::ranges::all_of(foreign, [](const fs::path& path) { return fs::exists(path); }));
@@ -168,12 +175,75 @@ TEST_CASE("a damaged entry is a miss and is removed") {
   CHECK_THAT(log.warnings[0], contains("is damaged"));
 }
 
-TEST_CASE("an entry that can't be read is a miss and is kept") {
-  const TemporaryFolder folder;
-  const DiskCache cache(folder.path(), no_limit);
-  fs::create_directory(cache.path_of(key));
-  CHECK_FALSE(cache.load(key));
-  CHECK(fs::exists(cache.path_of(key)));
+/// An entry and a winner.
+struct TwoFiles {
+  TwoFiles() {
+    cache.store(key, sample_artifact());
+    cache.store_winner(key, {"k(2)"});
+    for (const cache::CacheFile& file : cache::list_files(folder.path())) paths.push_back(file.path);
+  }
+
+  /// Loads and stores both, and gives the warnings if neither was found.
+  std::string complaints() const {
+    const LogCapture log;
+    if (cache.load(key) || !cache.load_winners(key).empty()) return "";
+    cache.store(key, sample_artifact("new"));
+    cache.store_winner(key, {"k(3)"});
+    return fmt::format("{}", fmt::join(log.warnings, "\n"));
+  }
+
+  std::vector<std::optional<std::string>> bytes() const {
+    return {cache::read_file(paths[0]), cache::read_file(paths[1])};
+  }
+
+  TemporaryFolder folder;
+  DiskCache cache{folder.path(), no_limit};
+  std::vector<fs::path> paths;
+};
+
+TEST_CASE_METHOD(TwoFiles, "a later release's entry or winner is a miss, and is left alone") {
+  const std::string change = GENERATE("version", "member", "enumerator");
+  Artifact artifact = sample_artifact();
+  artifact.signature.parameters[0].dtype = DType{99};
+  const cache::Winner winner{.parameters = {{.type = DType{99}}}};
+  for (const fs::path& path : paths) {
+    std::string file = cache::read_file(path).value();
+    constexpr std::size_t version_at = 8, checksum_at = 12, body_at = 28, member_count_at = 44;
+    if (change == "version") file[version_at] = 2;
+    if (change == "member") ++file[member_count_at];
+    if (change == "enumerator") {
+      file = path.extension() == ".tjk" ? cache::encode_entry(key, artifact) : cache::encode_winner(key, winner);
+    }
+    const cache::Digest checksum = cache::digest_of(file.substr(body_at));
+    cache::publish_file(path, file.replace(checksum_at, sizeof checksum, cache::Writer()(checksum).bytes()));
+  }
+  const auto before = bytes();
+  CHECK_THAT(complaints(), contains("a later release") && !contains("damaged"));
+  CHECK(bytes() == before);
+}
+
+TEST_CASE_METHOD(TwoFiles, "a damaged version is told from a later one") {
+  using Changes = std::vector<std::pair<int, char>>;
+  const Changes changes = GENERATE(Changes{{8, 0}}, Changes{{8, '\x81'}}, Changes{{9, 1}}, Changes{{11, 64}},
+                                   Changes{{8, 2}, {50, '\x55'}});
+  for (const fs::path& path : paths) {
+    for (const auto& [place, value] : changes) std::fstream(path).seekp(place).put(value);
+  }
+  CHECK_THAT(complaints(), contains("is damaged") && !contains("a later release"));
+  CHECK(holds(cache, key, "new"));
+  CHECK(cache.load_winners(key).at(0).reference == "k(3)");
+}
+
+TEST_CASE_METHOD(TwoFiles, "an entry or a winner that can't be read is a miss, and is left alone") {
+  const auto before = bytes();
+  fs::permissions(folder.path(), fs::perms::all);
+  for (const auto& file : fs::recursive_directory_iterator(folder.path())) {
+    fs::permissions(file, file.is_directory() ? fs::perms::all : fs::perms::none);
+  }
+  CHECK(succeeds_unprivileged(
+      [&] { return complaints().find("can't be read: Permission denied") != std::string::npos; }));
+  for (const fs::path& path : paths) fs::permissions(path, fs::perms::owner_all);
+  CHECK(bytes() == before);
 }
 
 TEST_CASE("a read-only or full cache serves hits and warns once") {
@@ -235,6 +305,52 @@ TEST_CASE("the limit removes the entries used longest ago, and only entries") {
   CHECK(cache.load({5, 6}));
   CHECK_FALSE(cache.load(other_key));
   CHECK(fs::exists(foreign));
+}
+
+/// Whether `work` opens the folder itself, as a listing does.
+bool lists(const fs::path& folder, const std::function<void()>& work) {
+  const int watcher = inotify_init1(IN_NONBLOCK);
+  REQUIRE(inotify_add_watch(watcher, folder.c_str(), IN_OPEN) >= 0);
+  work();
+  std::string events(1 << 16, '\0');
+  const auto size = std::max<ssize_t>(read(watcher, events.data(), events.size()), 0);
+  close(watcher);
+  bool listed = false;
+  for (ssize_t at = 0; at < size;) {
+    inotify_event event{};
+    std::memcpy(&event, &events[at], sizeof event);
+    listed |= event.len == 0;
+    at += static_cast<ssize_t>(sizeof event + event.len);
+  }
+  return listed;
+}
+
+TEST_CASE("a store into a large cache seldom lists it, and the limit still holds") {
+  const TemporaryFolder folder;
+  constexpr std::uint64_t room = 640;
+  const std::string entry = cache::encode_entry(key, sample_artifact());
+  const auto new_process = [&] { return DiskCache(folder.path(), room * entry.size()); };
+  std::uint64_t next = 0;
+  while (next < room - 100) cache::publish_file(new_process().path_of({0, next++}), entry);
+  const auto listings_in = [&](int stores) {
+    int listings = 0;
+    for (int i = 0; i < stores; ++i) {
+      listings += int{lists(folder.path(), [&] { new_process().store({0, next++}, sample_artifact()); })};
+      REQUIRE(file_count(folder.path()) <= static_cast<std::ptrdiff_t>(room) + 1);
+    }
+    return listings;
+  };
+  CHECK(listings_in(1) == 1);
+  CHECK(listings_in(99) <= 1);  // Midnight may pass.
+  CHECK(listings_in(120) <= 4);
+  CHECK(new_process().peek({0, next - 1}).condition != cache::Condition::missing);
+
+  for (const std::string& damaged : {std::string(), std::string(16, '\0'), std::string(16, 'x')}) {
+    cache::publish_file(cache::usage_file(folder.path()), damaged);
+    CHECK(listings_in(1) == 1);
+  }
+  cache::clear(folder.path());
+  CHECK(file_count(folder.path()) == 0);
 }
 
 TEST_CASE("pruning doesn't harm a reader in another process") {

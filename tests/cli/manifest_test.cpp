@@ -76,6 +76,38 @@ TEST_CASE("lists multiply, and repeats count once") {
         Lines{R"(1 bf16 0 0.5 false "x" 108 sm_80)"});
 }
 
+TEST_CASE("null stands for the default") {
+  const Lines plain = entries_of(with_params(R"("N": 1)"));
+  CHECK(entries_of(with_params(R"("N": 1, "eps": null, "sms": null)", R"("gpu": null, "targets": null, )")) == plain);
+  CHECK(entries_of(R"({"kernels": {"name": "sample", "params": [1, null, null, null, null, null, null],
+                                   "variant": null}})") == plain);
+  CHECK(entries_of(with_params(R"("N": 1, "eps": [null, 2])")) ==
+        Lines{plain.at(0), R"(1 bf16 0 2 false "x" 132 sm_90a)"});
+}
+
+TEST_CASE("a GPU is known by the names that people and nvidia-smi give it") {
+  const std::pair<const char*, const char*> cases[] = {{"h100", "132 sm_90a"},
+                                                       {"NVIDIA H100 80GB HBM3", "132 sm_90a"},
+                                                       {"H100 SXM5", "132 sm_90a"},
+                                                       {"H100-PCIE-80GB", "114 sm_90a"},
+                                                       {"h100pcie", "114 sm_90a"},
+                                                       {"NVIDIA GH200 480GB", "132 sm_90a"},
+                                                       {"NVIDIA H200 NVL", "132 sm_90a"},
+                                                       {"NVIDIA A100 80GB PCIe", "108 sm_80"},
+                                                       {"A100-SXM4-40GB", "108 sm_80"},
+                                                       {"a10", "72 sm_86"},
+                                                       {"rtx4090", "128 sm_89"},
+                                                       {"4090", "128 sm_89"}};
+  for (const auto& [name, traits] : cases) {
+    CHECK(entries_of(with_params(R"("N": 1)", fmt::format(R"("gpu": "{}",)", name))) ==
+          Lines{fmt::format(R"(1 bf16 0 0.5 false "x" {})", traits)});
+  }
+  for (const char* name : {"", "NVIDIA", "H100 80GB HBM3 MIG 1g.10gb", "RTX 3090 Ti", "L40"}) {
+    CHECK_THROWS_WITH(entries_of(with_params(R"("N": 1)", fmt::format(R"("gpu": "{}",)", name))),
+                      contains("unknown GPU"));
+  }
+}
+
 TEST_CASE("values arrive exactly") {
   const Lines lines = entries_of(with_params(R"("N": 1, "eps": [9.999999747378752e-06, 1e-5, -0, 0, "-inf", 1e-45])"));
   CHECK(lines == Lines{R"(1 bf16 0 1e-05 false "x" 132 sm_90a)", R"(1 bf16 0 -0 false "x" 132 sm_90a)",
@@ -141,6 +173,8 @@ TEST_CASE("a mistake is reported with its place and the nearest valid name") {
       {with_params(R"("N": 1, "eps": 1e39)"), "not a number that f32 can hold"},
       {with_params(R"("N": 1, "flag": 2)"), "neither true nor false"},
       {with_params(R"("N": null)"), "expected a single value, but found null"},
+      {with_params(R"("N": 1, "tag": {"hex": "e9f"})"), "tag.hex: expected pairs of hexadecimal digits"},
+      {with_params(R"("N": 1, "sms": [1, null])", R"("targets": "sm_87",)"), "add the key 'gpu'"},
       {with_params(R"("N": [[1]])"), "N[0]: expected a single value, but found a list"},
       {with_params(R"("N": [])"), "the list is empty"},
       {with_params(R"("N": [,])"), "isn't JSON"},
@@ -168,6 +202,10 @@ TEST_CASE("a manifest past a limit is refused before it is expanded") {
                     contains("limit of 50000"));
   CHECK_THROWS_WITH(entries_of(std::string(100'000, '[')), contains("more than 16 deep"));
   CHECK_THROWS_WITH(entries_of('"' + std::string(3000, 'x') + '"'), contains("longer than 2048 bytes"));
+  const std::string piece = '"' + std::string(2048, 'a') + "\",";
+  CHECK_THROWS_WITH(
+      entries_of(with_params(fmt::format(R"("N": {{"from": 1, "to": 30000}}, "tag": {{"hex": [{0}{0}{0}]}})", piece))),
+      contains("limit of 50000"));
   std::string many = "[";
   for (std::size_t i = 0; i < cli::max_json_values; ++i) many += "0,";
   CHECK_THROWS_WITH(entries_of(many), contains("more than 1000000 values"));

@@ -7,6 +7,7 @@
 #include "jit/kernels.hpp"
 #include "jit/warmer.hpp"
 #include "support/fake_cuda.hpp"
+#include "support/other_user.hpp"
 #include "support/process.hpp"
 #include "support/temporary_folder.hpp"
 #include "support/test.hpp"
@@ -104,9 +105,49 @@ TEST_CASE_METHOD(Deployment, "a recording leaves out what doesn't compile, and o
   CHECK_THAT(log.warnings[0], contains("can't record to"));
 }
 
+TEST_CASE_METHOD(Deployment, "a recording is added to manifests, and to no other file") {
+  const auto record_to = [&](const std::string& bytes) {
+    cache::publish_file(recording, bytes);
+    fill_in(Runtime({.cache_dir = "", .record = recording}))(8, f32, 32)(first(8));
+  };
+  make_bundle({8});
+  for (const std::string& other : {cache::read_file(path).value(), std::string(R"({"hidden_size": 4096})"),
+                                   std::string("// \"kernels\"\nint main() {}"), std::string("{\0\"\0", 4)}) {
+    CHECK_THROWS_WITH(record_to(other), contains("can't record to '" + recording + "': that file is not a recording"));
+    CHECK(cache::read_file(recording) == other);
+  }
+  for (const char* manifests : {"", "# seen on Monday", "\xef\xbb\xbf/* */ // old\r\n[{\"kernels\": []}]"}) {
+    record_to(manifests);
+    CHECK(recorded().back().starts_with(R"({"version": 1, )"));
+  }
+
+  const LogCapture log;
+  const Jit jit = fill_in(Runtime({.cache_dir = "", .record = recording}));
+  jit(8, f32, 32)(first(8));
+  fs::copy_file(path, recording, fs::copy_options::overwrite_existing);
+  jit(9, f32, 32)(first(9));
+  CHECK(cache::read_file(recording) == cache::read_file(path));
+  CHECK(log.warnings.size() == 1);
+}
+
+TEST_CASE_METHOD(Deployment, "a sealed runtime names the permission that keeps it from a warm cache") {
+  make_bundle({8});
+  fs::permissions(folder.path(), fs::perms::all);
+  fs::permissions(cache, fs::perms::none);
+  CHECK(succeeds_unprivileged([&] {
+    const LogCapture log;
+    try {
+      fill_in(Runtime({.cache_dir = cache, .target = "", .sealed = true}))(8, f32, 32)(first(8));
+    } catch (const Error& error) {
+      return std::string_view(error.what()).ends_with(".tjk can't be read: Permission denied.");
+    }
+    return false;
+  }));
+  fs::permissions(cache, fs::perms::owner_all);
+}
+
 TEST_CASE_METHOD(Deployment, "a moved bundle serves a sealed runtime, which touches neither NVRTC nor the disk") {
   make_bundle({8, 16, 8});
-  CHECK(fs::status(path).permissions() == fs::perms{0644});
   fs::remove_all(cache);
   const std::string moved = folder.path() / "moved";
   fs::rename(path, moved);

@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <chrono>
+#include <map>
 #include <memory>
 
 #include "cache/inventory.hpp"
 #include "cli/cache_folder.hpp"
 #include "cli/command.hpp"
+#include "cli/outputs.hpp"
 #include "cli/sizes.hpp"
 #include "cli/spelling.hpp"
 
@@ -14,14 +16,11 @@ namespace tilejit::cli {
 namespace {
 
 using cache::CacheFile;
+using cache::Condition;
 using Kind = CacheFile::Kind;
 
-/// The one used last comes first. The library takes a folder that it can't read for empty; people must be told.
+/// The one used last comes first.
 std::vector<CacheFile> cache_files() {
-  std::error_code error;
-  const std::filesystem::directory_iterator probe(cache_folder(), error);
-  if (error && error != std::errc::no_such_file_or_directory)
-    fail("can't read {}: {}.", cache_folder(), error.message());
   std::vector<CacheFile> files = cache::list_files(cache_folder());
   std::ranges::sort(files, std::greater(), &CacheFile::used);
   return files;
@@ -35,8 +34,8 @@ int report(const cache::Removed& removed) {
 
 int info() {
   const std::vector<CacheFile> files = cache_files();
-  fmt::print("folder:          {}\nlimit:           {}\n", cache_folder(),
-             size_text(Runtime::global().options().cache_limit));
+  print_line("folder:          {}", cache_folder());
+  print_line("limit:           {}", size_text(Runtime::global().options().cache_limit));
   for (const auto& [kind, name] :
        {std::pair{Kind::entry, "kernels:"}, {Kind::winner, "tuning results:"}, {Kind::temporary, "temporary files:"}}) {
     std::uint64_t bytes = 0;
@@ -46,47 +45,49 @@ int info() {
   return EXIT_SUCCESS;
 }
 
+std::string_view heading_of(Kind kind, Condition condition) {
+  if (condition == Condition::intact) return kind == Kind::entry ? "kernel" : "tuning";
+  if (condition == Condition::later) return "later";
+  return condition == Condition::damaged ? "damaged" : "unread";
+}
+
 int list() {
   for (const CacheFile& file : cache_files()) {
-    if (file.kind == Kind::temporary) continue;
-    const cache::Inspection found = cache::inspect(file);
+    const auto [condition, fault, summary] = cache::inspect(file);
+    if (file.kind == Kind::temporary || condition == Condition::missing) continue;
     const auto age = std::chrono::duration_cast<std::chrono::hours>(std::chrono::file_clock::now() - file.used);
-    const std::string what = found.label.empty() ? fmt::format("{} {}", file.path.string(), found.damage)
-                                                 : fmt::format("{}  {}", found.target, found.label);
-    fmt::print("{:7}  {:>10}  {:4} h ago  {}\n",
-               !found.damage.empty() ? "damaged" : (file.kind == Kind::entry ? "kernel" : "tuning"),
-               size_text(file.bytes), age.count(), what);
+    print_line("{:7}  {:>10}  {:4} h ago  {}", heading_of(file.kind, condition), size_text(file.bytes), age.count(),
+               fault.empty() ? summary : fault);
   }
   return EXIT_SUCCESS;
 }
 
 int verify(bool remove) {
-  int intact = 0, damaged = 0;
+  std::map<Condition, int> counts;
   cache::Removed removed;
   for (const CacheFile& file : cache_files()) {
-    if (file.kind == Kind::temporary) continue;
-    const std::string damage = cache::inspect(file).damage;
-    ++(damage.empty() ? intact : damaged);
-    if (damage.empty()) continue;
-    fmt::print("{}: {}\n", file.path.string(), damage);
-    if (remove) removed.remove(file);
+    const auto [condition, fault, summary] = cache::inspect(file);
+    if (file.kind == Kind::temporary || condition == Condition::missing) continue;
+    ++counts[condition];
+    if (!fault.empty()) print_line("{}", fault);
+    if (remove && condition == Condition::damaged) removed.remove(file);
   }
-  fmt::print("{} intact, {} damaged\n", intact, damaged);
-  if (remove) return report(removed);
-  return damaged == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+  print_line("{} intact, {} damaged{}", counts[Condition::intact], counts[Condition::damaged],
+             counts[Condition::later] > 0 ? fmt::format(", {} of a later release", counts[Condition::later]) : "");
+  if (remove) report(removed);
+  if (const int unread = counts[Condition::unreadable]; unread > 0) {
+    fail("{} files can't be read, and are left as they are. Run this as a user with permission to read them.", unread);
+  }
+  return remove || counts[Condition::damaged] == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
 int prune(const std::string& max_size) {
   const std::uint64_t limit =
       max_size.empty() ? Runtime::global().options().cache_limit : read_size("--max-size", max_size);
-  cache_files();
   return report(cache::prune(cache_folder(), limit));
 }
 
-int clear() {
-  cache_files();
-  return report(cache::clear(cache_folder()));
-}
+int clear() { return report(cache::clear(cache_folder())); }
 
 }  // namespace
 
@@ -103,7 +104,7 @@ Command cache_command() {
           {.name = "info", .summary = "Show the folder, the limit and what it holds", .run = info},
           {.name = "list", .summary = "Show each kernel and tuning result, the last used first", .run = list},
           {.name = "verify",
-           .summary = "Check every file; fail if any is damaged",
+           .summary = "Check every file; fail if any is damaged or can't be read",
            .options = {{"--remove", remove.get(), "Remove the damaged ones instead of failing"}},
            .run = [remove] { return verify(*remove); }},
           {.name = "prune",

@@ -32,7 +32,11 @@ Command explain_command() {
             const auto& code = detail::Specialization::of(function);
             const Variant variant = parse_variant(settings->variant, code.signature());
             const explain::Report report = detail::report_on(code, variant, parse_target(settings->call.target()));
-            settings->html.empty() ? write_output("-", to_text(report)) : write_output(settings->html, to_html(report));
+            if (settings->html.empty()) {
+              fmt::print("{}", to_text(report));
+            } else {
+              write_output(settings->html, html_output, to_html(report));
+            }
             return 0;
           }};
 }

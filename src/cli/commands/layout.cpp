@@ -36,11 +36,12 @@ struct LayoutWords {
 };
 
 void emit_layout(const LayoutWords& words, const Picture& picture, const std::function<std::string()>& json) {
-  if (!words.svg.empty() && words.svg == words.html) fail("--svg and --html need a file each.");
-  if (!words.svg.empty()) write_output(words.svg, picture.svg());
-  if (!words.html.empty()) write_output(words.html, picture.html());
-  if (words.json) write_output("-", json() + '\n');
-  if (words.svg.empty() && words.html.empty() && !words.json) write_output("-", picture.text());
+  if (!words.svg.empty() && is_same_file(words.svg, words.html)) fail("--svg and --html need a file each.");
+  check_output(words.html, html_output);  // So that a refusal writes neither.
+  if (!words.svg.empty()) write_output(words.svg, svg_output, picture.svg());
+  if (!words.html.empty()) write_output(words.html, html_output, picture.html());
+  if (words.json) fmt::print("{}\n", json());
+  if (words.svg.empty() && words.html.empty() && !words.json) fmt::print("{}", picture.text());
 }
 
 void show_memory(const LayoutWords& words, const MemoryLayout& layout, const PictureOptions& options = {}) {

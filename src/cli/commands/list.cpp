@@ -5,7 +5,9 @@
 #include <set>
 #include <tilejit/bundle.hpp>
 
+#include "artifact/requirements.hpp"
 #include "cli/command.hpp"
+#include "cli/outputs.hpp"
 #include "cli/spelling.hpp"
 #include "cli/values.hpp"
 #include "support/dtype.hpp"
@@ -29,10 +31,10 @@ void print_kernel(const Jit& jit) {
   const auto& parameters = detail::ParameterList::of(jit);
   std::size_t width = 0;
   for (const std::string& name : parameters.names()) width = std::max(width, name.size());
-  fmt::print("{}\n", jit.name());
+  print_line("{}", jit.name());
   for (std::size_t i = 0; i < parameters.types().size(); ++i) {
     const std::string name = parameters.names().empty() ? fmt::format("#{}", i + 1) : parameters.names()[i];
-    fmt::print("  {:{}}  {:7}  {}\n", name, width, type_name(parameters.types()[i]), remark(parameters, i));
+    print_line("  {:{}}  {:7}  {}", name, width, type_name(parameters.types()[i]), remark(parameters, i));
   }
 }
 
@@ -47,8 +49,9 @@ void print_bundle(const std::string& path, const std::vector<std::string>& names
     std::vector<detail::Parameter> values(entry.parameters.size());
     std::ranges::transform(entry.parameters, values.begin(), detail::to_parameter<ParameterValue>,
                            &NamedParameter::value);
-    fmt::print("{} for {}, variant '{}'\n", detail::ParameterList::of(bundle.kernel(entry.kernel)).describe(values),
-               entry.target, entry.variant);
+    print_line("{} for {}, variant '{}', NVRTC {}",
+               detail::ParameterList::of(bundle.kernel(entry.kernel)).describe(values), entry.target, entry.variant,
+               version_text(entry.nvrtc_version));
   }
 }
 

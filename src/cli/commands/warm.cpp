@@ -2,13 +2,20 @@
 #include <filesystem>
 #include <memory>
 
+#include "artifact/requirements.hpp"
 #include "artifact/variant_text.hpp"
 #include "cli/cache_folder.hpp"
 #include "cli/command.hpp"
+#include "cli/outputs.hpp"
+#include "cli/sizes.hpp"
 #include "cli/warm/dense_variants.hpp"
 #include "cli/warm/progress.hpp"
+#include "cuda/nvrtc.hpp"
+#include "cuda/versions.hpp"
 #include "jit/specialization.hpp"
 #include "jit/warmer.hpp"
+#include "support/environment.hpp"
+#include "support/log.hpp"
 
 namespace tilejit::cli {
 namespace {
@@ -30,10 +37,10 @@ struct WarmSettings {
 /// Traces the entry.
 std::vector<Request> requests_of(const Entry& entry) {
   const Function function = entry.jit.specialize(entry.values);
-  if (entry.variant) return {{function, entry.target, *entry.variant}};
+  if (entry.variant) return {{function, entry.target, *entry.variant, entry.capability}};
   std::vector<Request> requests;
   for (const Variant& variant : dense_variants(detail::Specialization::of(function).signature())) {
-    requests.push_back({function, entry.target, to_string(variant)});
+    requests.push_back({function, entry.target, to_string(variant), entry.capability});
   }
   return requests;
 }
@@ -59,49 +66,92 @@ std::vector<Task> plan_tasks(const std::vector<Entry>& entries, int jobs) {
   return tasks;
 }
 
-/// `serve` says whether it compiled.
-bool serve_all(const WarmSettings& settings, const std::vector<Entry>& entries,
-               const std::function<bool(const Request&)>& serve) {
-  Progress progress(entries, settings.quiet || settings.check);
-  const std::vector<Task> tasks = plan_tasks(entries, settings.jobs);
-  const auto work = [&](std::size_t task) {
-    return serve(requests_of(entries[tasks[task].entry]).at(tasks[task].request)) ? 1 : 0;
-  };
-  run_in_workers(tasks.size(), settings.jobs, work, [&](std::size_t task, const Outcome& outcome) {
-    progress.add(tasks[task].entry, outcome, tasks.size());
-  });
-  progress.finish(settings.check);
-  return progress.succeeded();
-}
+/// A manifest's requests, served in worker processes.
+class Batch {
+ public:
+  Batch(const WarmSettings& settings, const std::vector<Entry>& entries)
+      : settings_(settings),
+        entries_(entries),
+        progress_(entries, settings.quiet || settings.check),
+        tasks_(plan_tasks(entries, settings.jobs)),
+        outcomes_(tasks_.size()) {}
+
+  /// `serve` says whether it compiled.
+  void serve_all(const std::function<bool(const Request&)>& serve) {
+    const auto work = [&](std::size_t task) { return serve(request_of(task)) ? 1 : 0; };
+    run_in_workers(tasks_.size(), settings_.jobs, work, [&](std::size_t task, const Outcome& outcome) {
+      outcomes_[task] = outcome;
+      progress_.add(tasks_[task].entry, outcome, tasks_.size());
+    });
+  }
+
+  /// Fails the requests whose code the cache's limit has removed since, to make room for later ones.
+  void confirm_kept(Warmer& warmer) {
+    if (progress_.compiled() == 0) return;
+    const auto work = [&](std::size_t task) {
+      if (outcomes_[task].failure.empty()) warmer.check(request_of(task));
+      return 0;
+    };
+    const std::string limit = size_text(Runtime::global().options().cache_limit);
+    run_in_workers(tasks_.size(), settings_.jobs, work, [&](std::size_t task, const Outcome& outcome) {
+      if (outcome.failure.empty()) return;
+      progress_.revoke(
+          tasks_[task].entry, outcomes_[task].value,
+          fmt::format("the cache, whose limit is {}, didn't keep it; raise --cache-limit. {}", limit, outcome.failure));
+    });
+  }
+
+  /// Whether all have succeeded.
+  bool finish() const {
+    progress_.finish(settings_.check);
+    return progress_.succeeded();
+  }
+
+ private:
+  Request request_of(std::size_t task) const {
+    return requests_of(entries_[tasks_[task].entry]).at(tasks_[task].request);
+  }
+
+  const WarmSettings& settings_;
+  const std::vector<Entry>& entries_;
+  Progress progress_;
+  std::vector<Task> tasks_;
+  std::vector<Outcome> outcomes_;
+};
 
 bool check(const WarmSettings& settings, const Manifest& manifest) {
   const auto bundle = settings.bundle.empty() ? std::nullopt : std::optional(cache::Bundle::read(settings.bundle));
   Warmer warmer;
-  return serve_all(settings, manifest.entries(), [&](const Request& request) {
+  if (!bundle) warmer.cached_winners(cache_folder());
+  if (!environment("TILEJIT_NVRTC").empty() && !cuda::chosen_nvrtc()) {
+    log(LogLevel::warning, "no NVRTC can be loaded from TILEJIT_NVRTC, so the code of any version passes.");
+  }
+  Batch batch(settings, manifest.entries());
+  batch.serve_all([&](const Request& request) {
     bundle ? Warmer::check(request, *bundle) : warmer.check(request);
     return false;
   });
+  return batch.finish();
 }
 
-/// So that a slip of the hand costs neither the manifest nor a long run.
-void check_bundle_path(const WarmSettings& settings) {
-  std::error_code ignored;
-  if (std::filesystem::exists(settings.bundle, ignored) &&
-      !std::filesystem::is_regular_file(settings.bundle, ignored)) {
-    fail("--bundle takes a regular file, and {} isn't one.", settings.bundle);
-  }
+/// Comes first, so that a slip of the hand costs neither another file nor a long run.
+std::optional<cache::Bundle> read_replaced_bundle(const WarmSettings& settings) {
+  if (settings.bundle.empty()) return std::nullopt;
   for (const std::string& manifest : settings.manifests) {
-    if (std::filesystem::equivalent(manifest, settings.bundle, ignored))
-      fail("--bundle would overwrite the manifest {}.", manifest);
+    if (is_same_file(manifest, settings.bundle)) fail("--bundle would overwrite the manifest {}.", manifest);
   }
+  // A misspelt choice must not ship whatever the cache has.
+  if (!environment("TILEJIT_NVRTC").empty()) cuda::nvrtc_version();
+  return cache::Bundle::read_replaced(settings.bundle);
 }
 
 bool warm(const WarmSettings& settings, const Manifest& manifest) {
-  cache_folder();
-  check_bundle_path(settings);
-  Warmer warmer;
-  const bool complete =
-      serve_all(settings, manifest.entries(), [&](const Request& request) { return warmer.warm(request); });
+  Warmer warmer(read_replaced_bundle(settings));
+  warmer.cached_winners(cache_folder());
+  Batch batch(settings, manifest.entries());
+  batch.serve_all([&](const Request& request) { return warmer.warm(request); });
+  batch.confirm_kept(warmer);
+  const bool complete = batch.finish();
   if (settings.bundle.empty()) return complete;
   if (!complete) fail("{} is not written, since it would be incomplete.", settings.bundle);
 
@@ -110,7 +160,9 @@ bool warm(const WarmSettings& settings, const Manifest& manifest) {
     for (const Request& request : requests_of(entry)) warmer.warm(request);
   }
   warmer.write_bundle(settings.bundle, manifest.text());
-  fmt::print("wrote {}, {} bytes\n", settings.bundle, std::filesystem::file_size(settings.bundle));
+  const std::optional<int> nvrtc = cuda::available_nvrtc();
+  print_line("wrote {}, {} bytes{}", settings.bundle, std::filesystem::file_size(settings.bundle),
+             nvrtc ? ", compiled by NVRTC " + version_text(*nvrtc) : "");
   return true;
 }
 
@@ -120,7 +172,7 @@ int run(const WarmSettings& settings) {
   Manifest manifest;
   for (const std::string& path : settings.manifests) manifest.add_file(path);
   if (settings.dry_run) {
-    for (const Entry& entry : manifest.entries()) fmt::print("{}\n", entry.label());
+    for (const Entry& entry : manifest.entries()) print_line("{}", entry.label());
     return EXIT_SUCCESS;
   }
   return (settings.check ? check(settings, manifest) : warm(settings, manifest)) ? EXIT_SUCCESS : EXIT_FAILURE;
@@ -144,7 +196,7 @@ Examples:
   tilejit warm recording.jsonl --bundle model.tjb --check)",
       .options = {{"MANIFEST", &settings->manifests, "One or more; - is standard input", "", true},
                   {"-j,--jobs", &settings->jobs, "How many processes compile at once", "N"},
-                  {"--bundle", &settings->bundle, "Also write it all to one file, unless something fails", "FILE"},
+                  {"--bundle", &settings->bundle, "Also write it all to one file, keeping that file's tuning", "FILE"},
                   {"--check", &settings->check, "Compile nothing; fail if the cache, or the bundle, lacks intact code"},
                   {"--dry-run", &settings->dry_run, "Only print the entries that the manifest stands for"},
                   {"-q,--quiet", &settings->quiet, "Show no progress"}},

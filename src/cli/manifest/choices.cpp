@@ -51,18 +51,21 @@ std::vector<Place> machine_list(const std::optional<Place>& place) {
 
 }  // namespace
 
-std::vector<ParameterValue> read_values(const Place& place, const detail::ParameterList& parameters, std::size_t index,
-                                        std::size_t limit) {
-  std::vector<ParameterValue> values;
-  const auto add = [&](std::string_view text) { values.push_back(read_value(parameters, index, text)); };
+std::vector<Choice> read_values(const Place& place, const detail::ParameterList& parameters, std::size_t index,
+                                std::size_t limit) {
+  const bool has_default = !parameters.names().empty() && parameters.default_text(index) != "required";
+  std::vector<Choice> values;
+  const auto add = [&](std::string_view text) { values.emplace_back(read_value(parameters, index, text)); };
   for (const Place& item : place.one_or_more()) {
     if (values.size() > limit) break;
-    if (item->kind != Json::Kind::object) {
+    if (item.is_null() && has_default) {
+      values.emplace_back();
+    } else if (item->kind != Json::Kind::object || item.is_hex()) {
       item.read(add);
-      continue;
-    }
-    for (const std::int64_t value : read_range(item, limit - values.size())) {
-      item.blamed_for([&] { add(std::to_string(value)); });
+    } else {
+      for (const std::int64_t value : read_range(item, limit - values.size())) {
+        item.blamed_for([&] { add(std::to_string(value)); });
+      }
     }
   }
   return values;
@@ -76,12 +79,13 @@ std::vector<Machine> read_machines(const std::optional<Place>& targets, const st
   std::vector<Machine> machines;
   for (const Place& place : machine_list(gpus)) {
     const GpuTraits gpu = gpu_at(place);
-    const std::size_t before = machines.size();
-    if (!targets) machines.push_back({best_target(gpu.capability).name, gpu});
-    for (const Target& code : codes) {
-      if (runs_on(code, gpu.capability)) machines.push_back({code.name, gpu});
+    std::vector<Target> runnable = targets ? codes : std::vector{best_target(gpu.capability)};
+    std::erase_if(runnable, [&](const Target& code) { return !runs_on(code, gpu.capability); });
+    for (const Target& code : runnable) {
+      const bool is_newest = code.capability == std::ranges::max(runnable, {}, &Target::capability).capability;
+      machines.push_back({code.name, gpu, is_newest});
     }
-    if (machines.size() > before) continue;
+    if (!runnable.empty()) continue;
     place.reject(fmt::format("this GPU runs none of the targets; add {}.", best_target(gpu.capability).name));
   }
   for (const Target& code : codes) {

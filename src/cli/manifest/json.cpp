@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
+#include "cache/manifest_text.hpp"
 #include "cli/spelling.hpp"
 #include "support/error.hpp"
 
@@ -125,7 +126,9 @@ class TreeBuilder {
 
   Json make(Json::Kind kind, std::string text) {
     if (++values_ > max_json_values) reject(fmt::format("there are more than {} values.", max_json_values));
-    if (text.size() > max_json_text) reject(fmt::format("a value is longer than {} bytes.", max_json_text));
+    if (text.size() > cache::max_manifest_text) {
+      reject(fmt::format("a value is longer than {} bytes.", cache::max_manifest_text));
+    }
     return {kind, position_.line, std::exchange(key_, {}), std::move(text), {}};
   }
 

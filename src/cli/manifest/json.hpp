@@ -9,7 +9,6 @@ namespace tilejit::cli {
 
 inline constexpr std::size_t max_json_depth = 16;
 inline constexpr std::size_t max_json_values = 1'000'000;
-inline constexpr std::size_t max_json_text = 2048;  ///< The bytes of one string or number.
 
 struct Json {
   enum class Kind : std::uint8_t { null, scalar, list, object };

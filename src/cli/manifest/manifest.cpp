@@ -1,7 +1,9 @@
 #include "cli/manifest/manifest.hpp"
 
 #include <algorithm>
+#include <limits>
 
+#include "cache/manifest_text.hpp"
 #include "cli/manifest/text_file.hpp"
 #include "cli/spelling.hpp"
 #include "cli/values.hpp"
@@ -14,7 +16,7 @@ using detail::ParameterList;
 /// A parameter that the manifest gives.
 struct Manifest::Axis {
   std::size_t index;
-  std::vector<ParameterValue> values;
+  std::vector<Choice> values;
 };
 
 namespace {
@@ -48,7 +50,9 @@ std::vector<std::optional<std::string>> read_variants(const Place& kernel) {
   const std::optional<Place> place = kernel.find("variant");
   if (!place) return {std::nullopt};
   std::vector<std::optional<std::string>> variants;
-  for (const Place& item : place->one_or_more()) variants.emplace_back(item.read(folded));
+  for (const Place& item : place->one_or_more()) {
+    variants.push_back(item.is_null() ? std::nullopt : std::optional(item.read(folded)));
+  }
   return variants;
 }
 
@@ -108,8 +112,9 @@ void Manifest::add_kernel(const Place& kernel, const std::vector<Machine>& machi
     if (count > room()) place.reject(too_many());
   }
   for (const Machine& machine : machines) {
+    const auto capability = machine.serves && machine.gpu ? std::optional(machine.gpu->capability) : std::nullopt;
     for (const auto& variant : variants)
-      add_combinations(kernel, axes, machine, {jit, {}, machine.target, variant, kernel.text()});
+      add_combinations(kernel, axes, machine, {jit, {}, machine.target, variant, kernel.text(), capability});
   }
 }
 
@@ -117,7 +122,12 @@ void Manifest::add_combinations(const Place& kernel, const std::vector<Axis>& ax
                                 Entry entry) {
   const ParameterList& parameters = ParameterList::of(entry.jit);
   for (std::size_t i = 0; i < parameters.names().size() && !machine.gpu; ++i) {
-    if (!parameters.follows_gpu(i) || std::ranges::count(axes, i, &Axis::index) > 0) continue;
+    const auto axis = std::ranges::find(axes, i, &Axis::index);
+    if (!parameters.follows_gpu(i) || (axis != axes.end() && std::ranges::all_of(axis->values, [](const Choice& value) {
+                                         return value.has_value();
+                                       }))) {
+      continue;
+    }
     kernel.reject(fmt::format("{} depends on the GPU, and {} has no usual one; add the key 'gpu'.", parameters.kernel(),
                               machine.target));
   }
@@ -128,13 +138,17 @@ void Manifest::add_combinations(const Place& kernel, const std::vector<Axis>& ax
   };
   const auto add_choice = [&](const std::vector<std::size_t>& choice) {
     std::vector<ParameterValue> values;
-    for (std::size_t i = 0; i < axes.size(); ++i) values.push_back(axes[i].values[choice[i]]);
+    std::vector<NamedParameter> named;
+    for (std::size_t i = 0; i < axes.size(); ++i) {
+      const Choice& value = axes[i].values[choice[i]];
+      if (!value) continue;
+      values.push_back(*value);
+      if (!parameters.names().empty()) named.push_back({parameters.names()[axes[i].index], *value});
+    }
     if (parameters.names().empty()) {
       add_complete(values);
       return;
     }
-    std::vector<NamedParameter> named;
-    for (std::size_t i = 0; i < axes.size(); ++i) named.push_back({parameters.names()[axes[i].index], values[i]});
     parameters.cover(named, machine.gpu.value_or(GpuTraits{}), add_complete);
   };
 
@@ -150,16 +164,24 @@ void Manifest::add_combinations(const Place& kernel, const std::vector<Axis>& ax
 }
 
 void Manifest::add_entry(const Entry& entry) {
-  if (room() == 0) fail("{}", too_many());
-  ++expanded_;
+  std::size_t weight = 1;
   const ParameterList& parameters = ParameterList::of(entry.jit);
   std::string identity = fmt::format("{}\n{}\n{}\n", parameters.kernel(), entry.target, entry.variant.value_or("\n"));
   for (std::size_t i = 0; i < entry.values.size(); ++i) {
     const detail::Parameter value = detail::to_parameter(entry.values[i]);
     const bool is_text = parameters.types()[i].kind == detail::Parameter::Kind::text;
     identity += std::to_string(is_text ? cache::hash_of(value.text) : parameters.bits_of(i, value)) + ',';
+    weight += value.text.size() / (cache::max_manifest_text + 1);
   }
-  if (seen_.insert(cache::digest_of(identity)).second) entries_.push_back(entry);
+  if (room() < weight) fail("{}", too_many());
+  expanded_ += weight;
+  const auto [place, is_new] = seen_.try_emplace(cache::digest_of(identity), entries_.size());
+  if (is_new) entries_.push_back(entry);
+  const auto room_of = [](std::optional<int> capability) {
+    return capability ? best_target(*capability).shared_bytes : std::numeric_limits<int>::max();
+  };
+  std::optional<int>& tightest = entries_[place->second].capability;
+  tightest = std::ranges::min(tightest, entry.capability, {}, room_of);
 }
 
 }  // namespace tilejit::cli

@@ -1,7 +1,7 @@
 // docs/manifests.md has the format.
 #pragma once
+#include <map>
 #include <optional>
-#include <set>
 #include <string>
 #include <string_view>
 #include <tilejit/jit.hpp>
@@ -14,7 +14,7 @@ namespace tilejit::cli {
 
 inline constexpr int manifest_version = 1;
 inline constexpr std::size_t max_manifest_bytes = std::size_t{16} << 20;
-inline constexpr std::size_t max_manifest_entries = 50'000;  ///< Repeats count.
+inline constexpr std::size_t max_manifest_entries = 50'000;  ///< Repeats count, and very long text counts as several.
 
 /// A kernel with all its parameters, for one target.
 struct Entry {
@@ -23,6 +23,7 @@ struct Entry {
   std::string target;
   std::optional<std::string> variant;  ///< Unset: every one that dense, distinct tensors can have.
   std::string place;                   ///< "shapes.json:3: kernels[0]".
+  std::optional<int> capability;       ///< Of the GPU with the least shared memory that it must fit.
 
   /// "rms_norm(N=768) for sm_90a", with the variant if it has one.
   std::string label() const;
@@ -49,7 +50,7 @@ class Manifest {
   std::size_t room() const { return max_manifest_entries - expanded_; }
 
   std::vector<Entry> entries_;
-  std::set<cache::Digest> seen_;
+  std::map<cache::Digest, std::size_t> seen_;  ///< Places in `entries_`.
   std::size_t expanded_ = 0;
   std::string text_;
 };

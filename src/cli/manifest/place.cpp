@@ -1,6 +1,7 @@
 #include "cli/manifest/place.hpp"
 
 #include <algorithm>
+#include <charconv>
 
 #include "cli/spelling.hpp"
 #include "support/error.hpp"
@@ -18,6 +19,25 @@ void Place::reject_kind(std::string_view expected) const {
   if (json_->kind == Json::Kind::list) found = "a list";
   if (json_->kind == Json::Kind::object) found = "an object";
   reject(fmt::format("expected {}, but found {}.", expected, found));
+}
+
+std::string Place::single_value() const {
+  if (json_->kind == Json::Kind::scalar) return json_->text;
+  if (!is_hex()) reject_kind("a single value");
+  std::string bytes;
+  for (const Place& piece : member("hex").one_or_more()) {
+    const std::string& digits = piece->text;
+    if (piece->kind != Json::Kind::scalar || digits.size() % 2 != 0 ||
+        digits.find_first_not_of("0123456789abcdefABCDEF") != std::string::npos) {
+      piece.reject_kind("pairs of hexadecimal digits");
+    }
+    for (std::size_t i = 0; i < digits.size(); i += 2) {
+      unsigned char byte = 0;
+      std::from_chars(&digits[i], &digits[i + 2], byte, 16);
+      bytes += static_cast<char>(byte);
+    }
+  }
+  return bytes;
 }
 
 Place Place::at(std::size_t index) const {
@@ -50,7 +70,7 @@ void Place::expect_keys(std::initializer_list<const char*> valid) const {
 
 std::optional<Place> Place::find(std::string_view key) const {
   const auto found = std::ranges::find(json_->items, key, &Json::key);
-  if (found == json_->items.end()) return std::nullopt;
+  if (found == json_->items.end() || found->kind == Json::Kind::null) return std::nullopt;
   return at(static_cast<std::size_t>(found - json_->items.begin()));
 }
 

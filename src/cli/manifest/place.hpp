@@ -31,11 +31,15 @@ class Place {
     }
   }
 
+  bool is_null() const { return json_->kind == Json::Kind::null; }
+  /// Whether it is {"hex": ...}, which stands for a string of any bytes.
+  bool is_hex() const { return json_->kind == Json::Kind::object && json_->items.size() == 1 && find("hex"); }
+
   /// Returns `convert(text)` for a string, a number or a boolean.
   template <class Convert>
   auto read(Convert convert) const {
-    if (json_->kind != Json::Kind::scalar) reject_kind("a single value");
-    return blamed_for([&] { return convert(json_->text); });
+    const std::string value = single_value();
+    return blamed_for([&] { return convert(value); });
   }
 
   /// Item or member number `index`.
@@ -45,6 +49,7 @@ class Place {
 
   /// Throws unless this is an object with no other keys than `valid`.
   void expect_keys(std::initializer_list<const char*> valid) const;
+  /// A key that is null counts as omitted.
   std::optional<Place> find(std::string_view key) const;
   /// Throws if it is missing.
   Place member(std::string_view key) const;
@@ -52,6 +57,8 @@ class Place {
   [[noreturn]] void reject_kind(std::string_view expected) const;
 
  private:
+  std::string single_value() const;
+
   const Json* json_;
   const std::string* file_;
   std::string path_;

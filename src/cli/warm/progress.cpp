@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "support/environment.hpp"
+#include "support/unicode.hpp"
 
 namespace tilejit::cli {
 namespace {
@@ -23,16 +24,23 @@ void Progress::add(std::size_t entry, const Outcome& outcome, std::size_t total)
   if (quiet_) return;
   if (terminal_) {
     fmt::print(stderr, "{}[{}/{}] {} compiled, {} failed: {:.40}", clear_line, done_, total, compiled_,
-               failures_.size(), entries_[entry].label());
+               failures_.size(), terminal_line(entries_[entry].label()));
   } else if (failed || outcome.value > 0) {
-    fmt::print(stderr, "[{}/{}] {} {}\n", done_, total, failed ? "FAILED" : "compiled", entries_[entry].label());
+    fmt::print(stderr, "[{}/{}] {} {}\n", done_, total, failed ? "FAILED" : "compiled",
+               terminal_line(entries_[entry].label()));
   }
+}
+
+void Progress::revoke(std::size_t entry, int value, std::string failure) {
+  compiled_ -= value;
+  failures_.emplace(entry, std::move(failure));
 }
 
 void Progress::finish(bool only_checked) const {
   if (terminal_ && !quiet_) fmt::print(stderr, "{}", clear_line);
   for (const auto& [entry, failure] : failures_) {
-    fmt::print(stderr, "{}: {}\n  {}\n", entries_[entry].place, entries_[entry].label(), failure);
+    fmt::print(stderr, "{}: {}\n  {}\n", terminal_line(entries_[entry].place), terminal_line(entries_[entry].label()),
+               terminal_text(failure));
   }
   const int good = done_ - static_cast<int>(failures_.size());
   const std::string counts = only_checked ? fmt::format("{} intact", good)

@@ -16,9 +16,12 @@ class Progress {
 
   /// One of `total` kernels is done. The outcome's value says whether it was compiled.
   void add(std::size_t entry, const Outcome& outcome, std::size_t total);
+  /// One that was added with a `value` has turned out to have failed.
+  void revoke(std::size_t entry, int value, std::string failure);
 
   /// Lists the failures in the manifest's order, and prints the totals to standard output.
   void finish(bool only_checked) const;
+  int compiled() const { return compiled_; }
   bool succeeded() const { return failures_.empty(); }
 
  private:

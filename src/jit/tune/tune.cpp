@@ -9,6 +9,7 @@
 #include "jit/tune/contest.hpp"
 #include "support/error.hpp"
 #include "support/log.hpp"
+#include "support/unicode.hpp"
 
 namespace tilejit {
 namespace {
@@ -41,7 +42,8 @@ cache::StoredCandidate stored_form(const Candidate& candidate) {
 
 void show_progress(std::string_view name, std::string_view stage, int done, int total) {
   if (isatty(STDERR_FILENO) == 0 || !logs(LogLevel::warning)) return;
-  const std::string line = done < total ? fmt::format("tuning {}: {} {}/{}", name, stage, done, total) : "";
+  const std::string line =
+      done < total ? fmt::format("tuning {}: {} {}/{}", terminal_line(name), stage, done, total) : "";
   std::fprintf(stderr, "\r%s\033[K", line.c_str());
 }
 
