@@ -53,6 +53,7 @@ target_link_libraries(test_gemm PRIVATE tilejit::kernels)
 set_source_files_properties(jit/kept_files_test.cpp PROPERTIES
   COMPILE_DEFINITIONS TILEJIT_KEPT_FILES="${CMAKE_CURRENT_SOURCE_DIR}/jit/kept/")
 target_link_libraries(test_kernels PRIVATE tilejit::kernels)
+target_sources(test_kernels PRIVATE ${PROJECT_SOURCE_DIR}/samples/decoder/rotary.cpp)
 add_dependencies(test_kernels tilejit_cli)
 target_link_libraries(test_rows PRIVATE tilejit::kernels)
 

@@ -14,19 +14,23 @@ AttentionSchedule schedule_for(const ForwardParameters& parameters) {
   return parameters.causal && parameters.window == 0 ? AttentionSchedule::paired : AttentionSchedule::persistent;
 }
 
-/// The largest tiles whose scores, weights and output fit in registers.
-AttentionTuning complete_tuning(const ForwardParameters& parameters) {
+/// The largest tiles whose scores, weights and output fit in registers, and of which shared memory holds two stages.
+AttentionTuning complete_tuning(const ForwardParameters& parameters, int shared_bytes) {
+  constexpr int barrier_bytes = 1024, element_bytes = 2, fewest_keys = 32;
   const AttentionTuning& tuned = parameters.tuning;
-  const int size = parameters.heads.size;
-  return {.tile_queries = tuned_or(tuned.tile_queries, size == 64 ? 192 : 128),
-          .tile_keys = tuned_or(tuned.tile_keys, size == 256 ? 80 : 128),
+  const int size = parameters.heads.size, room = (shared_bytes - barrier_bytes) / (size * element_bytes);
+  const auto fits = [&](int queries, int keys) { return queries + 2 * (keys + keys) <= room; };
+  int queries = size == 64 ? 192 : 128, keys = size == 256 ? 80 : 128;
+  while (queries > warpgroup_rows && !fits(queries, fewest_keys)) queries -= warpgroup_rows;
+  while (keys > fewest_keys && !fits(queries, keys)) keys -= 16;
+  return {.tile_queries = tuned_or(tuned.tile_queries, queries),
+          .tile_keys = tuned_or(tuned.tile_keys, keys),
           .stages = tuned_or(tuned.stages, 2),
           .schedule = tuned.schedule != AttentionSchedule::automatic ? tuned.schedule : schedule_for(parameters)};
 }
 
 void check(std::string_view name, const ForwardParameters& parameters) {
   const auto [rows, columns, stages, schedule] = parameters.tuning;
-  check_heads(name, parameters.heads);
   check_key_tiles(name, columns, stages);
   require(parameters.window >= 0, name, "window", parameters.window, "positive, or 0 for none");
   require(rows == 64 || rows == 128 || rows == 192, name, "tile_queries", rows, "64, 128 or 192");
@@ -51,10 +55,12 @@ Jit Attention::make_jit(const std::string& name, MakeAttentionRules make_rules) 
   auto trace = [name, make_rules = std::move(make_rules)](DType dtype, int heads, int key_heads, int head_size,
                                                           float scale, bool causal, int window, bool packed,
                                                           bool log_sum_exp, int tile_queries, int tile_keys, int stages,
-                                                          AttentionSchedule schedule) {
+                                                          AttentionSchedule schedule, int shared_bytes) {
     ForwardParameters parameters{{dtype, heads, key_heads, head_size, scale}, causal, window, packed, log_sum_exp,
                                  {tile_queries, tile_keys, stages, schedule}};
-    parameters.tuning = complete_tuning(parameters);
+    check_heads(name, parameters.heads);
+    require(shared_bytes >= 48 * 1024, name, "shared_bytes", shared_bytes, "49152 or more");
+    parameters.tuning = complete_tuning(parameters, shared_bytes);
     check(name, parameters);
     trace_forward(parameters, make_rules);
   };
@@ -72,7 +78,8 @@ Jit Attention::make_jit(const std::string& name, MakeAttentionRules make_rules) 
                          {"tile_keys", 0},
                          {"stages", 0},
                          ParameterDeclaration("schedule", AttentionSchedule::automatic)
-                             .with_names({"automatic", "plain", "persistent", "paired"})}));
+                             .with_names({"automatic", "plain", "persistent", "paired"}),
+                         {"shared_bytes", &GpuTraits::shared_bytes}}));
 }
 
 Function Attention::function(const AttentionArguments& arguments, const AttentionOptions& options) const {
@@ -88,7 +95,7 @@ Function Attention::function(const AttentionArguments& arguments, const Attentio
   const auto specialize = [&](const Jit& jit, int tile_queries) {
     return jit(arguments.q.dtype(), q[1], k[1], q[rank - 1], options.scale, options.causal, options.window, packed,
                arguments.log_sum_exp.has_value(), tuned_or(tuning.tile_queries, tile_queries), tuning.tile_keys,
-               tuning.stages, tuning.schedule);
+               tuning.stages, tuning.schedule, arguments.q.device().traits().shared_bytes);
   };
   const int tile_queries = few_queries ? warpgroup_rows : 0;
   if (!options.background) return specialize(jit_, tile_queries);

@@ -1,6 +1,6 @@
 #include "attention/decode_kernel.hpp"
 
-#include <bit>
+#include <cmath>
 #include <numeric>
 
 #include "attention/running_attention.hpp"
@@ -17,13 +17,18 @@ int rows_for(const Heads& heads, int columns) {
   return transposes ? T::ceildiv(heads.group(), 8) * 8 : band;
 }
 
+/// By rule, each SM gets a block. Small tiles let a second one share the SM where there are more.
+T::Expr blocks_for(const DecodeParameters& parameters) {
+  return parameters.tuning.blocks != 0 ? T::Expr(parameters.tuning.blocks) : T::sm_count();
+}
+
 /// For this many tiles of queries, each with room for this many tiles of keys.
 T::Expr splits_for(const DecodeParameters& parameters, const T::Expr& items, const T::Expr& tiles) {
-  const int blocks = parameters.tuning.blocks;
+  const auto blocks = blocks_for(parameters);
   const auto splits = T::max(T::min(blocks / T::max(items, 1), tiles), 1);
-  if (parameters.always_splits) return splits;
+  if (parameters.tuning.blocks != 0) return splits;
   // Half of the blocks keep the DRAM busy, and the combine kernel takes as long as 8 tiles do.
-  const int enough = blocks / 2;
+  const auto enough = blocks / 2;
   constexpr int plenty_of_tiles = 1024;  // keeps the product below from overflowing
   return T::select(T::min(tiles, plenty_of_tiles) * (enough - T::min(items, enough)) > 8 * enough, splits, 1);
 }
@@ -41,7 +46,7 @@ class Decode {
     for (auto [head_tile, split, batch] : T::Persistent(head_tiles_, splits_, batch_, options)) {
       const auto key_head = head_tile / tiles_in_group_;
       const auto in_group = head_tile % tiles_in_group_ * rows_;
-      const auto first_head = key_head * heads_.group() + in_group;
+      const auto first_head = key_head * heads_.group() + in_group, heads = heads_.group() - in_group;
       const auto length = T::clamp(lengths_(batch), 0, capacity_);
       // A split's first tile doesn't depend on the length, so the two loads are under way together.
       const auto steps = T::max(T::ceildiv(length, columns_) - 1 - split, 0) / splits_ + 1;
@@ -51,101 +56,138 @@ class Decode {
       T::copy(q_(batch, T::slice(first_head, rows_), T::all), running.q);
       for (auto step : T::Pipelined(steps, {.num_stages = parameters_.tuning.stages})) {
         const auto first_key = (step * splits_ + split) * columns_;
-        gather(running, key_head, first_key, length, [&, batch = batch](int row) -> T::Expr {
+        const PageOf page_of = [&, batch = batch](int row) -> T::Expr {
           const T::Expr page = block_table_(batch, (first_key + row) / parameters_.page_size);
           return row == 0 ? T::select(step == 0, first_page, page) : page;
-        });
-        running.attend({
+        };
+        gather(running, key_head, first_key, length, page_of);
+        running.find_scores({
             .position = [&, batch = batch](const T::Expr& i, const T::Expr& j) -> ScorePosition {
-              return {batch, first_head + i, 0, first_key + j, 1, length};
+              return {batch, first_head + i, 0, first_key + j, 1, length, length - 1};
             },
             .is_visible = [&](const T::Expr& /*i*/, const T::Expr& j) { return j < length - first_key; },
             .hides_some = columns_ > length - first_key,
         });
+        T::If(lacks_page(length - first_key, page_of, 0),
+              [&, batch = batch] { spoil_missing_keys(running, batch, first_key, heads); });
+        if (rules.mask) running.clear_unseen_values(heads);
+        running.add_values();
       }
       running.finish();
-      store(running, batch, first_head, heads_.group() - in_group, split);
+      store(running, batch, first_head, heads, split);
     }
   }
 
   /// Nothing is launched where there is one split. This code runs once, straight from DRAM, so its length is its time:
   /// each lane takes one split, rather than all of them in an unrolled loop.
-  void trace_combine() const {
+  void trace_combine(const AttentionRules& rules) const {
+    const float unit = score_unit(heads_, rules);
     constexpr int lanes = 16, width = 32, split = 0, column = 1;
     for (auto [part, head, batch] : T::Kernel(T::ceildiv(heads_.size, width), heads_.count,
                                               T::select(splits_ > 1, batch_, 0), {.early_start = true})) {
       const auto outs = T::alloc_fragment({lanes, width}, T::f32, "outs");
       T::annotate_layout(outs, {.threads = {{2, column, 4}, {lanes, split, 1}, {4, column, 8}},  //
                                 .registers = {{4, column, 1}}});
-      const auto logs = T::alloc_fragment({lanes}, T::f32, "logs"), sum = T::alloc_fragment({width}, T::f32, "sum");
+      const auto tops = T::alloc_fragment({lanes}, T::f32, "tops"), sum = T::alloc_fragment({width}, T::f32, "sum");
+      const auto weights = T::alloc_fragment({lanes}, T::f32, "weights");
       const auto top = T::alloc_fragment({1}, T::f32, "top"), total = T::alloc_fragment({1}, T::f32, "total");
-      T::fill(top, -T::infinity(T::f32));
+      T::fill(top, no_top);
       T::clear(total);
       T::clear(sum);
       for (auto step : T::Serial(T::ceildiv(splits_, lanes))) {
         const auto some = T::slice(step * lanes, lanes, {.valid = splits_ - step * lanes});
-        T::copy(partial_logs_(batch, head, some), logs, {.pad = -T::infinity(T::f32)});
+        T::copy(partial_sums_(batch, head, top_part, some), tops, {.pad = no_top});
+        T::copy(partial_sums_(batch, head, total_part, some), weights);
         T::copy(partial_outs_(batch, head, step * lanes, part * width), outs);
         const auto old_top = top(0);
-        T::reduce_max(logs, top, {.clear = false});
-        const auto shift = finite_top(top(0)), rescale = T::fast_exp(old_top - shift);
+        T::reduce_max(tops, top, {.clear = false});
+        const auto new_top = top(0);
+        const auto rescale = T::fast_exp((old_top - new_top) * unit);
         for (auto i : T::Parallel(1)) total(i) *= rescale;
         for (auto j : T::Parallel(width)) sum(j) *= rescale;
-        for (auto i : T::Parallel(lanes)) logs(i) = T::fast_exp(logs(i) - shift);
-        for (auto [i, j] : T::Parallel(lanes, width)) outs(i, j) *= logs(i);
-        T::reduce_sum(logs, total, {.clear = false});
+        for (auto i : T::Parallel(lanes)) weights(i) *= T::fast_exp((tops(i) - new_top) * unit);
+        for (auto [i, j] : T::Parallel(lanes, width)) outs(i, j) *= weights(i);
+        T::reduce_sum(weights, total, {.clear = false});
         T::reduce_sum(outs, sum, {.dim = split, .clear = false});
       }
       for (auto j : T::Parallel(width)) out_(batch, head, part * width + j) = sum(j) * share_of(total(0));
       if (log_sum_exp_) {
-        T::If(part == 0, [&, head = head, batch = batch] { (*log_sum_exp_)(batch, head) = top(0) + T::log(total(0)); });
+        T::If(part == 0, [&, head = head, batch = batch] { (*log_sum_exp_)(batch, head) = T::log(total(0)) + top(0) * unit; });
       }
     }
   }
 
  private:
-  /// `page_of` takes a row of the tile.
+  /// Takes a row of the tile of keys.
+  using PageOf = std::function<T::Expr(int)>;
+
+  static constexpr int top_part = 0, total_part = 1;
+
   void gather(const RunningAttention& running, const T::Expr& head, const T::Expr& first_key, const T::Expr& length,
-              const std::function<T::Expr(int)>& page_of) const {
-    const int page_size = parameters_.page_size, piece = std::gcd(page_size, columns_);
+              const PageOf& page_of) const {
     // With the loads of two blocks an SM in flight, lines that are evicted first go before they have been read.
-    const auto read_once = batch_ * head_tiles_ <= parameters_.tuning.blocks;
-    for (int row = 0; row < columns_; row += piece) {
-      const auto key = first_key + row, slot = key % page_size;
+    const auto read_once = batch_ * head_tiles_ <= blocks_for(parameters_);
+    for (int row = 0; row < columns_; row += piece_) {
+      const auto key = first_key + row, slot = key % parameters_.page_size;
       // A page that doesn't exist costs no memory traffic.
       const auto page = T::select(key < length, page_of(row), -1);
-      T::copy(k_(page, T::slice(slot, piece), head, T::all), running.k(T::slice(row, piece), T::all),
+      T::copy(k_(page, T::slice(slot, piece_), head, T::all), running.k(T::slice(row, piece_), T::all),
               {.read_once = read_once});
       // A weight of 0 wouldn't hide a NaN.
-      T::copy(v_(page, T::slice(slot, piece, {.valid = length - key}), head, T::all),
-              running.v(T::slice(row, piece), T::all), {.read_once = read_once});
+      T::copy(v_(page, T::slice(slot, piece_, {.valid = length - key}), head, T::all),
+              running.v(T::slice(row, piece_), T::all), {.read_once = read_once});
+    }
+  }
+
+  T::Expr exists(const T::Expr& page) const { return T::cast(T::u32, page) < T::cast(T::u32, pages_); }
+
+  /// Whether one of the tile's first `keys` rows, from `row` on, has no page.
+  T::Expr lacks_page(const T::Expr& keys, const PageOf& page_of, int row) const {
+    const auto lacks = row < keys && !exists(page_of(row));
+    return row + piece_ < columns_ ? lacks || lacks_page(keys, page_of, row + piece_) : lacks;
+  }
+
+  /// Keys without a page were read as zeros. That is harmless only where a rule hides them.
+  void spoil_missing_keys(const RunningAttention& running, const T::Expr& batch, const T::Expr& first_key,
+                          const T::Expr& heads) const {
+    for (auto [i, j] : T::Parallel(rows_, columns_)) {
+      const auto entry = (first_key + j) / parameters_.page_size;
+      const T::Expr page = block_table_(batch, entry), score = running.scores(i, j);
+      const auto is_right = exists(page) || score == -T::infinity(T::f32);
+      T::expect(is_right || i >= heads,
+                "block_table has no page of k for a key within the length (sequence, entry, page, pages)", batch, entry,
+                page, pages_);
+      running.scores(i, j) = T::select(is_right, score, NAN);
     }
   }
 
   void store(const RunningAttention& running, const T::Expr& batch, const T::Expr& first_head, const T::Expr& heads,
              const T::Expr& split) const {
     const auto own = T::slice(first_head, rows_, {.valid = heads});
-    const auto logs = T::alloc_fragment({rows_}, T::f32, "logs");
-    for (auto i : T::Parallel(rows_)) logs(i) = running.log_sum_exp(i);
     // Too few rows are stored to be worth the shared memory that TMA needs.
     T::If(splits_ > 1, [&] {
       T::copy(running.out, partial_outs_(batch, own, split, T::all), {.tma = false});
-      T::copy(logs, partial_logs_(batch, own, split));
+      T::copy(running.top, partial_sums_(batch, own, top_part, split));
+      T::copy(running.total, partial_sums_(batch, own, total_part, split));
     }).Else([&] {
       T::copy(running.out, out_(batch, own, T::all), {.tma = false});
-      if (log_sum_exp_) T::copy(logs, (*log_sum_exp_)(batch, own));
+      if (!log_sum_exp_) return;
+      const auto logs = T::alloc_fragment({rows_}, T::f32, "logs");
+      for (auto i : T::Parallel(rows_)) logs(i) = running.log_sum_exp(i);
+      T::copy(logs, (*log_sum_exp_)(batch, own));
     });
   }
 
   const DecodeParameters& parameters_;
   const Heads& heads_ = parameters_.heads;
   const int columns_ = parameters_.tuning.tile_keys;
+  const int piece_ = std::gcd(parameters_.page_size, columns_);  ///< The keys that one copy takes.
   const int rows_ = rows_for(heads_, columns_);
   const int tiles_in_group_ = T::ceildiv(heads_.group(), rows_);
   const int head_tiles_ = heads_.key_count * tiles_in_group_;
 
-  const T::Expr batch_ = T::dynamic("batch"), table_width_ = T::dynamic("table width");
-  const T::Extents cache_shape_{T::dynamic("pages"), parameters_.page_size, heads_.key_count, heads_.size};
+  const T::Expr batch_ = T::dynamic("batch"), table_width_ = T::dynamic("table width"), pages_ = T::dynamic("pages");
+  const T::Extents cache_shape_{pages_, parameters_.page_size, heads_.key_count, heads_.size};
   const T::Tensor q_{"q", {batch_, heads_.count, heads_.size}, heads_.dtype};
   const T::Tensor k_{"k", cache_shape_, heads_.dtype}, v_{"v", cache_shape_, heads_.dtype};
   const T::Tensor block_table_{"block_table", {batch_, table_width_}, T::i32}, lengths_{"lengths", {batch_}, T::i32};
@@ -158,17 +200,19 @@ class Decode {
   const T::Expr stored_splits_ = T::select(splits_ > 1, splits_, 0);
   const T::Buffer partial_outs_ =
       T::alloc_global({batch_, heads_.count, stored_splits_, heads_.size}, T::f32, "partial_outs");
+  /// Each split's top and total. In a log-sum-exp, a large top would swallow the total.
   /// Rows are padded to 16 bytes, so that the number of splits makes no new variant.
-  const T::Buffer partial_logs_ =
-      T::alloc_global({batch_, heads_.count, T::ceildiv(stored_splits_, 4) * 4}, T::f32, "partial_logs");
+  const T::Buffer partial_sums_ =
+      T::alloc_global({batch_, heads_.count, 2, T::ceildiv(stored_splits_, 4) * 4}, T::f32, "partial_sums");
 };
 
 }  // namespace
 
 void trace_decode(const DecodeParameters& parameters, const MakeAttentionRules& make_rules) {
   const Decode decode(parameters);
-  decode.trace_splits(make_rules());
-  decode.trace_combine();
+  const AttentionRules rules = make_rules();
+  decode.trace_splits(rules);
+  decode.trace_combine(rules);
 }
 
 }  // namespace tilejit::kernels

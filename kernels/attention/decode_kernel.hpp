@@ -5,13 +5,12 @@
 
 namespace tilejit::kernels {
 
-/// Checked, and with no choice left open.
+/// Checked, and with no choice left open but `blocks`, which may follow the device at launch.
 struct DecodeParameters {
   Heads heads;
   int page_size;
   bool log_sum_exp;
   PagedDecodeTuning tuning;
-  bool always_splits;  ///< Even where that loses time, since the caller has asked for the blocks.
 };
 
 /// Takes q, k, v, block_table, lengths, out, then log_sum_exp if it applies, then the rules' arguments.

@@ -1,5 +1,9 @@
 #include "attention/forward_kernel.hpp"
 
+#include <algorithm>
+#include <cmath>
+
+#include "attention/packed_tiles.hpp"
 #include "attention/running_attention.hpp"
 
 namespace tilejit::kernels {
@@ -28,10 +32,17 @@ struct Rows {
   }
 };
 
-Rows packed_rows(const T::Tensor& starts, const T::Expr& batch) {
-  const T::Expr start = starts(batch);
-  return {batch, starts(batch + 1) - start, start};
-}
+/// A tile of one head's queries.
+struct QueryTile {
+  Rows queries;
+  Rows keys;
+  T::Expr head;
+  T::Expr index;   ///< Within the sequence.
+  T::Expr number;  ///< Within the call.
+  std::optional<T::Expr> has_bad_starts = std::nullopt;
+};
+
+using VisitTile = std::function<void(const QueryTile&)>;
 
 /// The keys that a query sees: from `first` up to `end`. Both grow with the query.
 struct Band {
@@ -68,46 +79,49 @@ class Forward {
   }
 
   void trace_batched(const MakeAttentionRules& make_rules) const {
-    const AttentionRules rules = make_rules();
-    const auto tiles = T::ceildiv(queries_, tuning_.tile_queries);
+    const auto tiles = T::ceildiv(queries_, tuning_.tile_queries), batch_size = T::dynamic("batch");
     const bool paired = tuning_.schedule == AttentionSchedule::paired;
-    for (auto [item, head, batch] : grid(paired ? T::ceildiv(tiles, 2) : tiles, heads_.count, T::dynamic("batch"))) {
-      const auto attend = [&, head = head, batch = batch](const T::Expr& tile) {
-        attend_tile(rules, {batch, queries_}, {batch, keys_}, head, tile);
-      };
-      // A tile's number that can't be negative lets its store overlap the next tile.
-      if (paired) {
-        for (auto half : T::Serial(T::min(tiles - 2 * item, 2))) {
-          attend(T::max(T::select(half == 0, tiles - 1 - item, item), 0));
+    trace_tiles(make_rules(), tiles * heads_.count * batch_size, [&](const VisitTile& visit) {
+      for (auto [item, head, batch] : grid(paired ? T::ceildiv(tiles, 2) : tiles, heads_.count, batch_size)) {
+        const auto visit_at = [&, head = head, batch = batch](const T::Expr& index) {
+          visit({{batch, queries_}, {batch, keys_}, head, index, (batch * heads_.count + head) * tiles + index});
+        };
+        // An index that can't be negative lets the tile's store overlap the next tile.
+        if (paired) {
+          for (auto half : T::Serial(T::min(tiles - 2 * item, 2))) {
+            visit_at(T::max(T::select(half == 0, tiles - 1 - item, item), 0));
+          }
+        } else {
+          visit_at(T::max(tiles - 1 - item, 0));
         }
-      } else {
-        attend(T::max(tiles - 1 - item, 0));
       }
-    }
+    });
   }
 
-  /// The host doesn't know the lengths. Slots for tiles are numbered so that each sequence has enough of them wherever
-  /// it starts, which leaves at most one of its slots idle.
   void trace_packed(const MakeAttentionRules& make_rules) const {
     const auto bounds = T::dynamic("batch + 1");
     const T::Tensor query_starts("query_starts", {bounds}, T::i32), key_starts("key_starts", {bounds}, T::i32);
     const AttentionRules rules = make_rules();
-    const int rows = tuning_.tile_queries;
-    const auto first_slot = [&](const T::Expr& batch) { return query_starts(batch) / rows + batch; };
-    const auto slots = T::select(bounds > 1, queries_ / rows + bounds - 1, 0);
-    const T::Buffer owners = find_owners(slots, bounds - 1, first_slot);
-
-    for (auto [item, head, unused] : grid(slots, heads_.count, 1)) {
-      const auto slot = slots - 1 - item;
-      const T::Expr batch = owners(slot);
-      const Rows queries = packed_rows(query_starts, batch), keys = packed_rows(key_starts, batch);
-      const auto tile = slot - first_slot(batch);
-      T::If(tile >= 0 && tile * rows < queries.count,
-            [&, head = head] { attend_tile(rules, queries, keys, head, tile); });
-    }
+    const PackedTiles tiles(query_starts, key_starts, bounds, queries_, keys_, tuning_.tile_queries);
+    trace_tiles(rules, tiles.slots() * heads_.count, [&](const VisitTile& visit) {
+      for (auto [item, head, unused] : grid(tiles.slots(), heads_.count, 1)) {
+        const PackedTiles::Slot slot = tiles.at(tiles.slots() - 1 - item);
+        T::If(slot.tile * tuning_.tile_queries < slot.queries, [&, item = item, head = head] {
+          visit({.queries = {slot.batch, slot.queries, slot.first_query},
+                 .keys = {slot.batch, slot.keys, slot.first_key},
+                 .head = head,
+                 .index = slot.tile,
+                 .number = head * tiles.slots() + item,
+                 .has_bad_starts = slot.is_bad});
+        });
+      }
+    });
   }
 
  private:
+  /// What becomes of the values that are read although no query of the tile sees them.
+  enum class Unseen : std::uint8_t { kept, cleared };
+
   T::Tensor declare_heads(std::string_view name, int heads, const T::Expr& rows) const {
     if (parameters_.packed) return {name, {rows, heads, heads_.size}, heads_.dtype, {.exclusive = true}};
     return {name, {T::dynamic("batch"), heads, rows, heads_.size}, heads_.dtype, {.exclusive = true}};
@@ -120,39 +134,44 @@ class Forward {
     return T::Persistent(items, heads, batch, options);
   }
 
-  /// For each slot, the last sequence whose first slot isn't after it, by a binary search in a kernel of its own.
-  static T::Buffer find_owners(const T::Expr& slots, const T::Expr& sequences,
-                               const std::function<T::Expr(const T::Expr&)>& first_slot) {
-    constexpr int threads = 128;
-    constexpr int bits = 30;
-    const T::Buffer owners = T::alloc_global({slots}, T::i32, "owners");
-    for (auto block : T::Kernel(T::ceildiv(slots, threads), {.threads = threads})) {
-      for (auto i : T::Parallel(threads)) {
-        const auto slot = block * threads + i;
-        auto owner = T::alloc_var(T::i32, 0, "owner");
-        for (auto bit : T::Serial(bits)) {
-          const auto later = owner + (T::Expr(1 << (bits - 1)) >> bit);
-          owner = T::select(later < sequences && first_slot(later) <= slot, later, owner);
-        }
-        owners(slot) = owner;
+  /// `for_each_tile` traces a kernel that visits each of the `count` tiles.
+  ///
+  /// A value that a mask rule hides gets a weight of 0, which turns NaN and infinity into NaN in every row of the tile.
+  /// Clearing such values would stall the tensor cores, so a second kernel does that, only for the tiles that need it.
+  void trace_tiles(const AttentionRules& rules, const T::Expr& count,
+                   const std::function<void(const VisitTile&)>& for_each_tile) const {
+    if (!rules.mask) return for_each_tile([&](const QueryTile& tile) { attend(rules, tile, Unseen::kept); });
+    const T::Buffer is_finite = T::alloc_global({count}, T::boolean, "is_finite");
+    for_each_tile([&](const QueryTile& tile) {
+      const RunningAttention running = attend(rules, tile, Unseen::kept);
+      const auto peak = T::alloc_fragment({tuning_.tile_queries}, T::f32, "peak");
+      T::reduce_absmax(running.out, peak, {.propagate_nan = true});
+      for (auto i : T::Parallel(tuning_.tile_queries)) {
+        T::If(i == 0, [&] { is_finite(tile.number) = peak(i) < T::infinity(T::f32); });
       }
-    }
-    return owners;
+    });
+    for_each_tile(
+        [&](const QueryTile& tile) { T::If(!is_finite(tile.number), [&] { attend(rules, tile, Unseen::cleared); }); });
   }
 
-  void attend_tile(const AttentionRules& rules, const Rows& queries, const Rows& keys, const T::Expr& head,
-                   const T::Expr& tile) const {
-    const int rows = tuning_.tile_queries, columns = tuning_.tile_keys;
+  RunningAttention attend(const AttentionRules& rules, const QueryTile& tile, Unseen unseen) const {
+    const Rows &queries = tile.queries, &keys = tile.keys;
+    const T::Expr& head = tile.head;
+    const bool clears = unseen == Unseen::cleared;
+    const int rows = tuning_.tile_queries, columns = clears ? std::min(tuning_.tile_keys, 32) : tuning_.tile_keys;
     const Band band{parameters_, queries.count, keys.count};
-    const auto first_query = tile * rows, last_query = T::min(first_query + rows, queries.count) - 1;
-    const auto end_tile = T::ceildiv(T::max(band.end(last_query), 0), columns);
+    const auto first_query = tile.index * rows, last_query = T::min(first_query + rows, queries.count) - 1;
+    // Tiles of keys count from the first that any query sees, so that those before it are never read.
+    const auto origin = band.first(0);
+    const auto first_tile = (band.first(first_query) - origin) / columns;
+    const auto end_tile = T::ceildiv(T::max(band.end(last_query) - origin, 0), columns);
     const auto key_head = head / heads_.group();
 
-    const RunningAttention running(heads_, rules, rows, columns);
+    RunningAttention running(heads_, rules, rows, columns);
     T::copy(queries.tile(q_, head, first_query, rows), running.q);
     // Last keys first: the trip that the compiler peels is then the one that needs a mask.
-    for (auto step : T::Pipelined(end_tile - band.first(first_query) / columns, {.num_stages = tuning_.stages})) {
-      const auto first_key = (end_tile - 1 - step) * columns;
+    for (auto step : T::Pipelined(end_tile - first_tile, {.num_stages = clears ? 1 : tuning_.stages})) {
+      const auto first_key = origin + (end_tile - 1 - step) * columns;
       T::copy(keys.tile(k_, key_head, first_key, columns), running.k);
       // A weight of 0 wouldn't hide a NaN.
       T::copy(keys.exact_tile(v_, key_head, first_key, columns), running.v);
@@ -162,9 +181,10 @@ class Forward {
       };
       // Without a band only the last keys can be hidden. Saying so leaves the loop's later trips without a branch.
       const auto on_edge = parameters_.causal || parameters_.window > 0 ? T::Expr(true) : step == 0;
-      running.attend({
+      running.find_scores({
           .position = [&](const T::Expr& i, const T::Expr& j) -> ScorePosition {
-            return {queries.batch, head, first_query + i, first_key + j, queries.count, keys.count};
+            const auto query = first_query + i;
+            return {queries.batch, head, query, first_key + j, queries.count, keys.count, band.own_key(query)};
           },
           .is_visible =
               [&](const T::Expr& i, const T::Expr& j) {
@@ -172,14 +192,18 @@ class Forward {
               },
           .hides_some = on_edge && !within(0, columns - 1, band.first(last_query), band.end(first_query)),
       });
+      if (clears) running.clear_unseen_values(queries.count - first_query);
+      running.add_values();
     }
+    if (tile.has_bad_starts) T::If(*tile.has_bad_starts, [&] { T::fill(running.total, NAN); });
     running.finish();
     T::copy(running.out, queries.exact_tile(out_, head, first_query, rows));
-    if (!log_sum_exp_) return;
+    if (!log_sum_exp_) return running;
     for (auto i : T::Parallel(rows)) {
       T::If(first_query + i < queries.count,
             [&] { queries.element(*log_sum_exp_, head, first_query + i) = running.log_sum_exp(i); });
     }
+    return running;
   }
 
   const ForwardParameters& parameters_;

@@ -6,11 +6,10 @@
 namespace tilejit::kernels {
 namespace {
 
-/// Splits that give each SM of an H100 a block. Small tiles let a second one share the SM where there are more.
 PagedDecodeTuning complete_tuning(const PagedDecodeTuning& tuned, int head_size) {
   return {.tile_keys = tuned_or(tuned.tile_keys, head_size == 64 ? 128 : 64),
           .stages = tuned_or(tuned.stages, head_size > 128 ? 2 : 3),
-          .blocks = tuned_or(tuned.blocks, 132)};
+          .blocks = tuned.blocks};
 }
 
 void check(std::string_view name, const DecodeParameters& parameters) {
@@ -19,7 +18,7 @@ void check(std::string_view name, const DecodeParameters& parameters) {
   const int page_size = parameters.page_size;
   require(page_size > 0 && page_size % 8 == 0, name, "the page size of k", page_size, "a positive multiple of 8");
   const int blocks = parameters.tuning.blocks;
-  require(blocks > 0 && blocks <= 65536, name, "blocks", blocks, "from 1 to 65536");
+  require(blocks >= 0 && blocks <= 65536, name, "blocks", blocks, "from 1 to 65536");
 }
 
 const PagedDecode& plain_decode() {
@@ -42,8 +41,7 @@ Jit PagedDecode::make_jit(const std::string& name, MakeAttentionRules make_rules
     const DecodeParameters parameters{{dtype, heads, key_heads, head_size, scale},
                                       page_size,
                                       log_sum_exp,
-                                      complete_tuning({tile_keys, stages, blocks}, head_size),
-                                      blocks != 0};
+                                      complete_tuning({tile_keys, stages, blocks}, head_size)};
     check(name, parameters);
     trace_decode(parameters, make_rules);
   };

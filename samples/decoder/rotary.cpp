@@ -16,7 +16,8 @@ void trace_rotate_and_append(int heads, int key_heads, int head_size, int page_s
   const T::Extents cache_shape{T::dynamic("pages"), page_size, key_heads, head_size};
   T::Tensor qkv("qkv", {tokens, heads + 2 * key_heads, head_size}, T::bf16);
   T::Tensor sequences("sequences", {tokens}, T::i32), positions("positions", {tokens}, T::i32);
-  T::Tensor block_table("block_table", {batch, T::dynamic("table width")}, T::i32);
+  // Outside the table lies no page. By default a read there would give 0, which is another sequence's.
+  T::Tensor block_table("block_table", {batch, T::dynamic("table width")}, T::i32, {.outside = -1});
   T::Tensor k("k", cache_shape, T::bf16), v("v", cache_shape, T::bf16), lengths("lengths", {batch}, T::i32);
   const int half = head_size / 2;
 
@@ -32,11 +33,12 @@ void trace_rotate_and_append(int heads, int key_heads, int head_size, int page_s
       qkv(token, head, i + half) = x * T::sin(angle) + y * T::cos(angle);
     }
 
-    const auto page = block_table(sequence, position / page_size);
-    const auto slot = position % page_size;
+    // Writes outside a tensor are dropped, so a token without a page changes nothing in the cache.
+    const auto page = block_table(sequence, T::floordiv(position, page_size));
+    const auto slot = T::floormod(position, page_size);
     T::copy(qkv(token, T::slice(heads, key_heads), T::all), k(page, slot, T::all, T::all));
     T::copy(qkv(token, T::slice(heads + key_heads, key_heads), T::all), v(page, slot, T::all, T::all));
-    T::atomic_max(lengths(sequence), position + 1);
+    T::If(page >= 0, [&] { T::atomic_max(lengths(sequence), position + 1); });
   }
 }
 

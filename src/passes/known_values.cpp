@@ -47,11 +47,9 @@ bool never_above(const Expr& a, const Expr& b) {
   if (same(a, b)) return true;
   switch (b->op) {
     case Op::max: return never_above(a, operands[0]) || never_above(a, operands[1]);
-    case Op::multiply: {
-      const double factor = constant_value(operands[1]);
-      return factor > 0 && std::isfinite(factor) && a->op == Op::multiply && same(a->operands[1], operands[1]) &&
+    case Op::multiply:
+      return a->op == Op::multiply && same(a->operands[1], operands[1]) && never_negative(operands[1]) &&
              never_above(a->operands[0], operands[0]);
-    }
     case Op::select: {
       const Expr& test = operands[0];  // as in `top == -inf ? 0 : top`
       const bool is_lowest_then = test->op == Op::equal && constant_value(test->operands[1]) == -INFINITY &&

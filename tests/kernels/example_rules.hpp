@@ -16,7 +16,7 @@ inline kernels::AttentionRules soft_cap() {
 inline kernels::AttentionRules alibi() {
   const lang::Tensor slopes("slopes", {lang::dynamic("slope count")}, lang::f32);
   return {.score = [slopes](const lang::Expr& score, const kernels::ScorePosition& at) {
-    return score - slopes(at.head) * lang::abs(at.query + at.keys - at.queries - at.key);
+    return score - slopes(at.head) * lang::abs(at.position - at.key);
   }};
 }
 
@@ -24,7 +24,7 @@ inline kernels::AttentionRules alibi() {
 inline kernels::AttentionRules documents() {
   const lang::Tensor ids("documents", {lang::dynamic("batch"), lang::dynamic("keys")}, lang::i32);
   return {.mask = [ids](const kernels::ScorePosition& at) {
-    return ids(at.batch, at.query + at.keys - at.queries) == ids(at.batch, at.key);
+    return ids(at.batch, at.position) == ids(at.batch, at.key);
   }};
 }
 

@@ -58,6 +58,23 @@ TEST_CASE("a mask reads each position's document") {
                     contains("documents") && contains("keys"));
 }
 
+TEST_CASE("a rule's position is the query's place among the keys") {
+  static const kernels::Attention attention("later_documents", documents);
+  static const kernels::PagedDecode decode(
+      "last_40", {.mask = [](const ScorePosition& at) { return at.position - at.key < 40; }});
+  const Device device = Device::open(GENERATE(from_range(devices())));
+  Problem chunk({{2, 8}});
+  chunk.rule = [](double score, int, int, int, int key) { return key >= 4 ? score : -INFINITY; };
+  const Array ids = device.upload(std::vector{0, 0, 0, 0, 1, 1, 1, 1}, {1, 8}, i32);
+  check_results(chunk, run_batched(device, chunk, small_tiles, attention, {ids}));
+
+  Problem step({{1, 100}, {1, 30}});
+  step.window = 40;
+  const PagedCache cache(device, step, 16, 7);
+  decode(cache.arguments());
+  check_results(step, cache.results());
+}
+
 TEST_CASE("a score rule may hide whole tiles with a huge finite number") {
   static const kernels::Attention attention("huge_bias", {.score = [](const Expr& score, const ScorePosition& at) {
                                               return score + lang::select(at.key / 32 == 1, 0.0F, -1e30F);

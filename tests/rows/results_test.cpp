@@ -167,9 +167,26 @@ TEST_CASE("LayerNorm is accurate where the mean is 1,000 times the deviation") {
 
 TEST_CASE("LayerNorm makes zeros of a constant row") {
   const Device device = each_device();
-  const Array x = device.upload(std::vector(1000, 1000.1F), {1, 1000}, f32);
-  kernels::LayerNorm()({x, x});
-  CHECK(x.download<float>() == std::vector(1000, 0.0F));
+  for (const float value : {1000.1F, 1e30F, -3e38F}) {
+    const Array x = device.upload(std::vector(1000, value), {1, 1000}, f32);
+    kernels::LayerNorm()({x, x});
+    CHECK(x.download<float>() == std::vector(1000, 0.0F));
+  }
+}
+
+TEST_CASE("the norms take rows whose squares or sums overflow f32") {
+  const Device device = each_device();
+  const auto huge = [](int row, int /*column*/, double noise) {
+    const std::array<double, 5> values{1e19 * noise, noise, 1e30 * noise, 1e37 * (10 + noise), 3e37 * noise};
+    return values.at(row);
+  };
+  std::vector<RowCase> cases = spread_like_long_rows(device, {.rows = 5, .in_place = true, .x = huge});
+  cases.push_back({.rows = 5, .length = 64, .dtype = bf16, .x = huge});
+  cases.push_back({.rows = 5, .length = 2051, .dtype = bf16, .x = huge});
+  for (const RowCase& problem : cases) {
+    check_rms_norm(device, problem);
+    check_layer_norm(device, problem);
+  }
 }
 
 TEST_CASE("a sum that is also RMSNorm's out ends as out") {

@@ -13,7 +13,8 @@ namespace tilejit::kernels {
 
 /// Views with any strides. `q`, `k`, `v` and `out` are all f16 or all bf16, with a head size of 64, 96, 128 or 256.
 struct AttentionArguments {
-  /// Sequence b has the rows from element b up to element b + 1. Both are i32 [batch + 1], and never decrease.
+  /// Sequence b has the rows from element b up to element b + 1. Both are i32 [batch + 1], and never decrease
+  /// but to end in zeros. A sequence with other starts gets NaN on a GPU; the CPU devices throw.
   struct Packing {
     TensorView query_starts;
     TensorView key_starts;

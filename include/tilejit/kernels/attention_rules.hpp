@@ -5,15 +5,16 @@
 
 namespace tilejit::kernels {
 
-/// Which score a rule is asked about. All are i32. `query` and `key` count from the start of their sequence, and may
-/// lie past its end, where the answer is ignored.
+/// Which score a rule is asked about. All are i32. `query`, `key` and `position` count from the start of their
+/// sequence, and may lie past its end, where the answer is ignored.
 struct ScorePosition {
   lang::Expr batch;
   lang::Expr head;  ///< The query's.
-  lang::Expr query;
+  lang::Expr query;  ///< Among the call's queries, so 0 in decode. Compare keys with `position`.
   lang::Expr key;
-  lang::Expr queries;  ///< The sequence's lengths. Query i stands beside key `i + keys - queries`.
+  lang::Expr queries;  ///< The sequence's lengths.
   lang::Expr keys;
+  lang::Expr position;  ///< The query's place among the keys: `query + keys - queries`.
 };
 
 /// Lambdas that are traced into the kernel. Either may be left out.

@@ -36,6 +36,7 @@ struct PagedDecodeOptions {
 
 /// Attention of one query for each sequence over a paged cache. Thread-safe and cheap to copy.
 /// Only the GPU reads the table and the lengths, so a captured graph stays right when they change.
+/// A sequence that sees a key without a page gets NaN on a GPU; the CPU devices throw.
 class PagedDecode {
  public:
   /// Registered as "paged_decode".
