@@ -29,6 +29,7 @@ struct GpuTraits {
   int capability = 90;  ///< The compute capability, times ten.
   int sm_count = 132;
   int shared_bytes = 227 * 1024;  ///< The most that one block may have.
+  bool operator==(const GpuTraits&) const = default;
 };
 
 /// Where tensors live and kernels run. Cheap to copy, and valid until the process ends.
@@ -45,6 +46,8 @@ class Device {
   bool is_gpu() const;
   /// A simulator has its target's traits, with an H100's number of SMs; the interpreter has an H100's.
   GpuTraits traits() const;
+  /// The same with the SMs of the stream's context, which are fewer in a green context.
+  GpuTraits traits(Stream stream) const;
 
   /// Waits for all streams, and throws if a kernel failed.
   void synchronize() const;

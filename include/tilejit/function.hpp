@@ -26,6 +26,7 @@ struct Workspace {
   void* data;
   std::size_t bytes;
   Device device;
+  bool was_unallocated;
 };
 
 struct LaunchOptions {
@@ -49,7 +50,7 @@ class Function {
   }
   void launch(std::span<const Argument> arguments) const;
 
-  /// Takes every argument but the tensors that the kernel only writes; allocates those and returns them in order.
+  /// Takes every argument but the tensors that the kernel only writes, and returns those in order. They start as zeros.
   template <std::convertible_to<Argument>... Arguments>
   std::vector<Array> apply(const Arguments&... inputs) const {
     return apply(std::array<Argument, sizeof...(Arguments)>{inputs...});
@@ -66,7 +67,7 @@ class Function {
 
   /// The bytes that `alloc_global` needs for a launch with these arguments.
   std::size_t workspace_bytes(std::span<const Argument> arguments) const;
-  /// This function, using dense, 256-byte-aligned `memory` instead of allocating its workspace in stream order.
+  /// This function, using dense, 256-byte-aligned `memory` instead of allocating its workspace.
   [[nodiscard]] Function with_workspace(const TensorView& memory) const;
 
   // The rest need no GPU and no driver. They concern the code for dense, aligned, distinct tensors.

@@ -23,6 +23,13 @@ struct NamedParameter {
   ParameterValue value;
 };
 
+/// What a green context, which has only part of a GPU, may have too little of.
+enum class ContextLimit : std::uint8_t {
+  none,
+  sm_count,  ///< The parameter is a number of SMs, and is lowered to the context's.
+  cluster,   ///< The parameter sets a cluster's size, and becomes 1 where the context has no room for the clusters.
+};
+
 namespace detail {
 class ParameterList;
 }
@@ -71,6 +78,13 @@ class ParameterDeclaration {
     return std::move(*this);
   }
 
+  /// For an integer that changes only speed and rounding: a launch in a green context takes the code for a value that
+  /// suits the context.
+  ParameterDeclaration limited_by(ContextLimit limit) && {
+    limit_ = limit;
+    return std::move(*this);
+  }
+
  private:
   friend class detail::ParameterList;
   std::string name_;
@@ -80,6 +94,7 @@ class ParameterDeclaration {
   std::vector<std::string> value_names_;
   std::string flag_;
   std::vector<int> buckets_;
+  ContextLimit limit_ = ContextLimit::none;
 };
 
 namespace detail {

@@ -35,6 +35,9 @@ class TensorView {
   std::int64_t size() const;
   /// Why the device can't use this memory, or null if it can.
   const char* fault() const { return fault_; }
+  /// Whether nothing was allocated at this address when the view was made, as with memory that a graph will allocate. A
+  /// launch checks such a view again, unless it is being captured.
+  bool was_unallocated() const { return was_unallocated_; }
 
  private:
   friend class Array;
@@ -43,6 +46,7 @@ class TensorView {
 
   Pointer data_;
   DType dtype_;
+  bool was_unallocated_ = false;
   Dims shape_;
   Dims strides_;
   Device device_;

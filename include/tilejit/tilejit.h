@@ -9,7 +9,12 @@
 extern "C" {
 #endif
 
-typedef enum tilejit_status { TILEJIT_OK = 0, TILEJIT_ERROR = 1, TILEJIT_OUT_OF_HOST_MEMORY = 2 } tilejit_status;
+typedef enum tilejit_status {
+  TILEJIT_OK = 0,
+  TILEJIT_ERROR = 1,
+  TILEJIT_OUT_OF_HOST_MEMORY = 2,
+  TILEJIT_WORKSPACE_TOO_SMALL = 3
+} tilejit_status;
 
 /* Why this thread's latest failed call failed. Valid until its next one. */
 const char* tilejit_last_error(void);
@@ -67,6 +72,18 @@ void tilejit_function_destroy(tilejit_function* function);
 /* Checks the arguments, compiles on first use, and launches without waiting. `stream` is a cudaStream_t or null. */
 tilejit_status tilejit_function_launch(const tilejit_function* function, const tilejit_value* arguments, size_t count,
                                        void* stream);
+
+/* The scratch memory that such a launch needs, which tilejit_function_launch takes from tilejit's own pool. Often 0. */
+tilejit_status tilejit_function_workspace_bytes(const tilejit_function* function, const tilejit_value* arguments,
+                                                size_t count, void* stream, size_t* bytes);
+
+/* Launches with the caller's scratch memory, which is on the tensors' device and aligned to 256 bytes. If `bytes` is
+ * too few, this launches nothing and returns TILEJIT_WORKSPACE_TOO_SMALL. */
+tilejit_status tilejit_function_launch_with_workspace(const tilejit_function* function, const tilejit_value* arguments,
+                                                      size_t count, void* stream, void* workspace, size_t bytes);
+
+/* Sets `*written` to 1 if a launch may write that argument, counting from 0, and else to 0. */
+tilejit_status tilejit_function_argument_is_written(const tilejit_function* function, size_t index, int32_t* written);
 
 /* The name of a launch's argument, counting from 0. It is valid until the function is destroyed. */
 tilejit_status tilejit_function_argument_name(const tilejit_function* function, size_t index, const char** name);

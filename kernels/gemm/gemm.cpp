@@ -34,11 +34,12 @@ std::vector<ParameterDeclaration> declarations() {
                            {"tf32", false},
                            {"fast_sums", false},
                            {"capability", &GpuTraits::capability},
-                           {"sm_count", &GpuTraits::sm_count},
+                           Declare("sm_count", &GpuTraits::sm_count).limited_by(ContextLimit::sm_count),
                            {"shared_bytes", &GpuTraits::shared_bytes}};
-  for (const char* tuning : {"tile_m", "tile_n", "tile_k", "stages", "splits", "cluster_m", "cluster_n", "teams"}) {
-    all.emplace_back(tuning, 0);
-  }
+  for (const char* tuning : {"tile_m", "tile_n", "tile_k", "stages", "splits"}) all.emplace_back(tuning, 0);
+  for (const char* cluster : {"cluster_m", "cluster_n"})
+    all.push_back(Declare(cluster, 0).limited_by(ContextLimit::cluster));
+  all.emplace_back("teams", 0);
   return all;
 }
 

@@ -30,7 +30,10 @@ std::vector<ParameterDeclaration> parameters_of(std::initializer_list<ParameterD
   std::vector<ParameterDeclaration> all{{"dtype", DType::bf16}, "N"};
   all.insert(all.end(), flags);
   all.insert(all.end(), {{"capability", &GpuTraits::capability}, trait});
-  for (const char* tuning : {"threads", "rows", "cluster", "vector"}) all.emplace_back(tuning, 0);
+  all.insert(all.end(), {{"threads", 0},
+                         {"rows", 0},
+                         ParameterDeclaration("cluster", 0).limited_by(ContextLimit::cluster),
+                         {"vector", 0}});
   return all;
 }
 
@@ -43,7 +46,8 @@ std::vector<ParameterDeclaration> forward_parameters(std::initializer_list<Param
 }
 
 std::vector<ParameterDeclaration> backward_parameters(std::initializer_list<ParameterDeclaration> flags) {
-  std::vector<ParameterDeclaration> all = parameters_of(flags, {"sm_count", &GpuTraits::sm_count});
+  std::vector<ParameterDeclaration> all =
+      parameters_of(flags, ParameterDeclaration("sm_count", &GpuTraits::sm_count).limited_by(ContextLimit::sm_count));
   for (const char* tuning : {"stages", "blocks"}) all.emplace_back(tuning, 0);
   return all;
 }

@@ -1,17 +1,20 @@
 """Moves a Hugging Face Llama onto tilejit's kernels, for inference. Load the plugin of rotary.cpp first."""
 
 import functools
+import itertools
 import warnings
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from transformers import Cache, LlamaForCausalLM
-from transformers.models.llama.modeling_llama import LlamaDecoderLayer, LlamaRMSNorm
+from transformers.activations import ACT2CLS
+from transformers.models.llama.modeling_llama import LlamaAttention, LlamaDecoderLayer, LlamaMLP, LlamaRMSNorm
 
 import tilejit
 from tilejit.torch import attention, gemm, rms_norm
 
+_SILU = ACT2CLS["silu"]
 _function = functools.cache(tilejit.Function)
 
 
@@ -31,16 +34,67 @@ class Linear(nn.Linear):
         return gemm(x, self.weight.T, bias=self.bias, residual=residual)
 
 
-class Layer(LlamaDecoderLayer):
-    """Eight launches: the residuals, the SiLU and the gate are epilogues of the products."""
+def _as_one(parts: list[Tensor]) -> Tensor | None:
+    """`torch.cat(parts)` as a view, if they lie one after the other in one storage."""
+    first = parts[0]
+    for before, part in itertools.pairwise(parts):
+        follows = part.is_contiguous() and part.data_ptr() == before.data_ptr() + before.nbytes
+        if not follows or part.dtype != first.dtype or part.untyped_storage() is not first.untyped_storage():
+            return None
+    shape = sum(part.shape[0] for part in parts), *first.shape[1:]
+    return first.as_strided(shape, first.stride()) if first.is_contiguous() else None
 
-    qkv_weight: Tensor
-    qkv_bias: Tensor | None
+
+def _project(x: Tensor, weights: list[Tensor], biases: list[Tensor | None]) -> Tensor:
+    """Linear layers side by side. They are one GEMM until a parameter is replaced, or the model is copied or moved."""
+    given = [bias for bias in biases if bias is not None]
+    weight, bias = _as_one(weights), _as_one(given) if len(given) == len(biases) else None
+    if weight is not None and (bias is not None or not given):
+        return gemm(x, weight.T, bias=bias)
+    return torch.cat([gemm(x, w.T, bias=b) for w, b in zip(weights, biases, strict=True)], -1)
+
+
+# torch.compile can't trace a comparison of addresses.
+_opaque_project = torch.library.custom_op("llama::project", _project, mutates_args=())
+_opaque_project.register_fake(lambda x, weights, _: x.new_empty((*x.shape[:-1], sum(w.shape[0] for w in weights))))
+
+
+def _is_plain(module: nn.Module, kind: type) -> bool:
+    """Whether calling it would run the `forward` of `kind`, and nothing else."""
+    is_hooked = module._forward_hooks or module._forward_pre_hooks or "forward" in vars(module)
+    return type(module) is kind and not is_hooked
+
+
+class Layer(LlamaDecoderLayer):
+    """Eight launches: the residuals, the SiLU and the gate are epilogues of the GEMMs."""
+
+    def _can_fuse(self) -> bool:
+        """Fusing goes around the attention's and the MLP's modules, so nothing may be attached to them."""
+        own, mlp, everywhere = self.self_attn, self.mlp, nn.modules.module
+        if everywhere._global_forward_hooks or everywhere._global_forward_pre_hooks:
+            return False
+        if not (_is_plain(own, LlamaAttention) and _is_plain(mlp, LlamaMLP) and _is_plain(mlp.act_fn, _SILU)):
+            return False
+        projections = own.q_proj, own.k_proj, own.v_proj, own.o_proj, mlp.gate_proj, mlp.up_proj, mlp.down_proj
+        has_dropout = own.training and own.attention_dropout
+        return (
+            all(_is_plain(p, Linear) for p in projections)
+            and own.config._attn_implementation == "sdpa"
+            and not has_dropout
+        )
 
     def forward(self, hidden_states: Tensor, *unnamed: Any, **named: Any) -> Tensor:
+        if not self._can_fuse():
+            warnings.warn("A layer with hooks, adapters or changed modules is left to PyTorch.", stacklevel=1)
+            return super().forward(hidden_states, *unnamed, **named)
         cache: Cache | None = named.get("past_key_values")
-        is_causal = named.get("attention_mask") is None and named.get("is_causal") is not False
-        if unnamed or not is_causal or (cache is not None and cache.is_compileable):
+        is_causal = self.self_attn.is_causal if named.get("is_causal") is None else named["is_causal"]
+        if (
+            unnamed
+            or not is_causal
+            or named.get("attention_mask") is not None
+            or (cache is not None and cache.is_compileable)
+        ):
             warnings.warn("Attention that is not just causal, or has a static cache, is left to PyTorch.", stacklevel=1)
             return super().forward(hidden_states, *unnamed, **named)
 
@@ -53,8 +107,11 @@ class Layer(LlamaDecoderLayer):
 
     def _attend(self, x: Tensor, angles: tuple[Tensor, Tensor], cache: Cache | None) -> Tensor:
         own, head_size = self.self_attn, self.self_attn.head_dim
-        counts = [projection.out_features // head_size for projection in (own.q_proj, own.k_proj, own.v_proj)]
-        qkv = gemm(x, self.qkv_weight.T, bias=self.qkv_bias).unflatten(-1, (-1, head_size))
+        projections = own.q_proj, own.k_proj, own.v_proj
+        weights, biases = [p.weight for p in projections], [p.bias for p in projections]
+        counts = [weight.shape[0] // head_size for weight in weights]
+        project = _opaque_project if torch.compiler.is_compiling() else _project
+        qkv = project(x, weights, biases).unflatten(-1, (-1, head_size))
         # Views all the way: the kernels take any strides.
         cos, sin = (table[..., : head_size // 2].expand(x.shape[0], -1, -1) for table in angles)
         rotary_(qkv[:, :, : counts[0] + counts[1]], cos, sin)
@@ -65,19 +122,21 @@ class Layer(LlamaDecoderLayer):
         return out.transpose(1, 2).flatten(2)
 
 
-def _join(parameters: list[Tensor]) -> Tensor:
-    """One tensor, of which the parameters become views."""
-    whole = torch.cat(parameters)
-    for parameter, part in zip(parameters, whole.split([len(p) for p in parameters]), strict=True):
+def _join(parameters: list[Tensor]) -> None:
+    """Makes the parameters views of one tensor."""
+    parts = torch.cat(parameters).split([len(parameter) for parameter in parameters])
+    for parameter, part in zip(parameters, parts, strict=True):
         parameter.data = part
-    return whole
 
 
-def _join_projections(layer: Layer, *_: object) -> None:
-    projections = [layer.self_attn.q_proj, layer.self_attn.k_proj, layer.self_attn.v_proj]
-    bias = _join([p.bias for p in projections]) if layer.self_attn.config.attention_bias else None
-    layer.register_buffer("qkv_weight", _join([p.weight for p in projections]), persistent=False)
-    layer.register_buffer("qkv_bias", bias, persistent=False)
+def _join_projections(attention: nn.Module) -> None:
+    projections = [attention.get_submodule(name) for name in ("q_proj", "k_proj", "v_proj")]
+    if not all(type(projection) is Linear for projection in projections):
+        return
+    for name in ("weight", "bias"):
+        parameters = [getattr(projection, name) for projection in projections]
+        if all(parameter is not None for parameter in parameters):
+            _join(parameters)
 
 
 def move_to_tilejit(model: LlamaForCausalLM) -> LlamaForCausalLM:
@@ -89,8 +148,7 @@ def move_to_tilejit(model: LlamaForCausalLM) -> LlamaForCausalLM:
     replacements = {LlamaRMSNorm: Norm, nn.Linear: Linear, LlamaDecoderLayer: Layer}
     for module in model.modules():
         module.__class__ = replacements.get(type(module), type(module))
-        if isinstance(module, Layer):
-            _join_projections(module)
-            # Copying or moving the model parts them again.
-            module.register_load_state_dict_post_hook(_join_projections)  # type: ignore[no-untyped-call]
+    for layer in model.model.layers:
+        if type(layer.self_attn) is LlamaAttention:
+            _join_projections(layer.self_attn)
     return model

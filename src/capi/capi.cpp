@@ -4,6 +4,7 @@
 #include <new>
 #include <tilejit/bundle.hpp>
 
+#include "artifact/geometry.hpp"
 #include "artifact/gpu_models.hpp"
 #include "capi/portable_function.hpp"
 #include "capi/values.hpp"
@@ -47,6 +48,7 @@ tilejit_status guarded(Body body) noexcept {
 }
 
 void load_plugin(const char* path) {
+  const cuda::CompileScope scope;  // A forked child must not find the plugin half loaded.
   // Never closed: the registry keeps its kernel functions.
   void* const library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
   if (library == nullptr) fail("can't load the plugin: {}", dlerror());
@@ -75,16 +77,39 @@ tilejit_status create(FindKernel find, const char* kernel, const char* const* na
   });
 }
 
-void launch(const PortableFunction& function, const std::vector<Argument>& arguments, Stream stream) {
-  const std::optional<Device> device = detail::find_device(arguments, std::nullopt);
-  function.for_gpu(device ? device->traits() : GpuTraits{}).on(stream).tuned().launch(arguments);
-}
+/// A launch's arguments, and the function for their GPU and the stream.
+struct Launch {
+  Launch(const PortableFunction* portable, const tilejit_value* values, std::size_t count, void* stream)
+      : arguments(to_arguments(values, count)),
+        device(detail::find_device(arguments, std::nullopt)),
+        function(
+            portable->for_gpu(device ? device->traits() : GpuTraits{}).on(static_cast<CUstream_st*>(stream)).tuned()) {}
 
-const std::string& argument_name(const PortableFunction& function, std::size_t index) {
+  /// Too few bytes are no exception, because a caller may offer none on every launch.
+  tilejit_status run_in(void* workspace, std::size_t bytes) const {
+    const std::size_t needed = function.workspace_bytes(arguments);
+    if (bytes < needed) {
+      const std::string& name = detail::Specialization::of(function).signature().name;
+      return record(
+          fmt::format("{}: the workspace has {} bytes, but these arguments need {}.", name, bytes, needed).c_str(),
+          TILEJIT_WORKSPACE_TOO_SMALL);
+    }
+    const Dims shape{static_cast<std::int64_t>(needed / allocation_alignment), allocation_alignment};
+    (needed > 0 && device ? function.with_workspace({workspace, DType::u8, shape, *device}) : function)
+        .launch(arguments);
+    return TILEJIT_OK;
+  }
+
+  std::vector<Argument> arguments;
+  std::optional<Device> device;
+  Function function;
+};
+
+const ParameterSpec& argument_spec(const PortableFunction& function, std::size_t index) {
   const Signature& signature = detail::Specialization::of(function.for_any_gpu()).signature();
   if (index >= signature.parameters.size())
     fail("{} takes only {} arguments.", signature.name, signature.parameters.size());
-  return signature.parameters[index].name;
+  return signature.parameters[index];
 }
 
 std::string source(const PortableFunction& function, std::string_view name) {
@@ -115,14 +140,39 @@ void tilejit_function_destroy(tilejit_function* function) { delete function; }
 tilejit_status tilejit_function_launch(const tilejit_function* function, const tilejit_value* arguments, size_t count,
                                        void* stream) {
   return guarded([&] {
-    required(function, "the function");
-    capi::launch(*function, capi::to_arguments(arguments, count), static_cast<CUstream_st*>(stream));
+    const capi::Launch launch(required(function, "the function"), arguments, count, stream);
+    launch.function.launch(launch.arguments);
+  });
+}
+
+tilejit_status tilejit_function_workspace_bytes(const tilejit_function* function, const tilejit_value* arguments,
+                                                size_t count, void* stream, size_t* bytes) {
+  return guarded([&] {
+    const capi::Launch launch(required(function, "the function"), arguments, count, stream);
+    *required(bytes, "the place for the size") = launch.function.workspace_bytes(launch.arguments);
+  });
+}
+
+tilejit_status tilejit_function_launch_with_workspace(const tilejit_function* function, const tilejit_value* arguments,
+                                                      size_t count, void* stream, void* workspace, size_t bytes) {
+  tilejit_status launched = TILEJIT_OK;
+  const tilejit_status status = guarded([&] {
+    launched = capi::Launch(required(function, "the function"), arguments, count, stream).run_in(workspace, bytes);
+  });
+  return status != TILEJIT_OK ? status : launched;
+}
+
+tilejit_status tilejit_function_argument_is_written(const tilejit_function* function, size_t index, int32_t* written) {
+  return guarded([&] {
+    *required(written, "the place for the answer") =
+        capi::argument_spec(*required(function, "the function"), index).written ? 1 : 0;
   });
 }
 
 tilejit_status tilejit_function_argument_name(const tilejit_function* function, size_t index, const char** name) {
   return guarded([&] {
-    *required(name, "the place for the name") = capi::argument_name(*required(function, "the function"), index).c_str();
+    *required(name, "the place for the name") =
+        capi::argument_spec(*required(function, "the function"), index).name.c_str();
   });
 }
 

@@ -5,13 +5,6 @@
 #include "jit/parameter_list.hpp"
 
 namespace tilejit::capi {
-namespace {
-
-bool are_alike(const GpuTraits& a, const GpuTraits& b) {
-  return a.capability == b.capability && a.sm_count == b.sm_count && a.shared_bytes == b.shared_bytes;
-}
-
-}  // namespace
 
 PortableFunction::PortableFunction(const Jit& jit, const std::vector<ParameterValue>& values)
     : jit_(jit), for_all_(jit.specialize(values)) {}
@@ -31,16 +24,14 @@ PortableFunction::PortableFunction(Jit jit, std::vector<NamedParameter> values)
 
 const Function& PortableFunction::for_gpu(const GpuTraits& gpu) const {
   if (for_all_) return *for_all_;
-  const std::scoped_lock lock(mutex_);
-  for (const auto& [traits, function] : by_gpu_) {
-    if (are_alike(traits, gpu)) return function;
-  }
-  return by_gpu_.emplace_back(gpu, jit_.specialize(values_, gpu)).second;
+  detail::Once<Function>& slot = by_gpu_.slot(gpu, {});
+  if (const Function* known = slot.peek()) return *known;
+  return *(met_ = &slot.get([&] { return jit_.specialize(values_, gpu); }));
 }
 
 const Function& PortableFunction::for_any_gpu() const {
-  if (const std::scoped_lock lock(mutex_); !by_gpu_.empty()) return by_gpu_.front().second;
-  return for_gpu({});
+  const Function* met = met_;
+  return met != nullptr ? *met : for_gpu({});
 }
 
 }  // namespace tilejit::capi

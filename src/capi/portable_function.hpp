@@ -1,9 +1,10 @@
 #pragma once
-#include <list>
-#include <mutex>
+#include <atomic>
 #include <optional>
 #include <tilejit/jit.hpp>
 #include <vector>
+
+#include "jit/variant_table.hpp"
 
 namespace tilejit::capi {
 
@@ -23,8 +24,8 @@ class PortableFunction {
   Jit jit_;
   std::vector<NamedParameter> values_;
   std::optional<Function> for_all_;
-  mutable std::mutex mutex_;
-  mutable std::list<std::pair<GpuTraits, Function>> by_gpu_;
+  mutable detail::VariantTable<GpuTraits, Function> by_gpu_;
+  mutable std::atomic<const Function*> met_;
 };
 
 }  // namespace tilejit::capi

@@ -32,10 +32,11 @@ ParameterValue to_parameter(const tilejit_value& value) {
 Device owner_of(std::span<const tilejit_value> values) {
   for (const tilejit_value& value : values) {
     if (value.kind != TILEJIT_TENSOR || value.as.tensor == nullptr || value.as.tensor->data == nullptr) continue;
-    int ordinal = 0;
-    const cuda::Status status = cuda::driver().pointer_attribute(
-        &ordinal, cuda::PointerAttribute::device_ordinal, reinterpret_cast<cuda::Address>(value.as.tensor->data));
-    if (status == cuda::Status::success && ordinal >= 0) return Device::open(fmt::format("cuda:{}", ordinal));
+    constexpr auto asked = cuda::PointerAttribute::device_ordinal;
+    int ordinal = -1;
+    void* answer = &ordinal;
+    cuda::driver().pointer_attributes(1, &asked, &answer, reinterpret_cast<cuda::Address>(value.as.tensor->data));
+    if (ordinal >= 0) return Device::open(fmt::format("cuda:{}", ordinal));
   }
   return Device::open("cuda:0");
 }

@@ -63,7 +63,8 @@ struct MainThreadWatch {
   ~MainThreadWatch() { before_exit(); }
 };
 
-[[gnu::constructor]] void watch_main_thread() {
+[[gnu::constructor]] void watch_process() {
+  gate();  // Before any thread can fork in the middle of making it.
   if (gettid() == getpid()) {
     thread_local const MainThreadWatch watch;
   }

@@ -1,4 +1,6 @@
 #pragma once
+#include <atomic>
+#include <mutex>
 
 namespace tilejit::cuda {
 
@@ -19,5 +21,28 @@ class CompileScope {
   /// Call after NVRTC has run, and so has made its statics: an `exit` from any thread then waits before they die.
   static void outlive_nvrtc();
 };
+
+/// Holds a mutex, and keeps `fork` from copying it while it is held.
+class ForkSafeLock {
+ public:
+  explicit ForkSafeLock(std::mutex& mutex) : lock_(mutex) {}
+
+ private:
+  CompileScope scope_;
+  std::scoped_lock<std::mutex> lock_;
+};
+
+/// The result of the first successful call of the lambda `make`, which is never destroyed. A plain static's guard would
+/// stay locked in a child that is forked meanwhile.
+template <class Make>
+auto& made_once(Make make) {
+  using Value = decltype(make());
+  static constinit std::atomic<Value*> ready;
+  if (Value* known = ready.load(std::memory_order_acquire)) return *known;
+  const CompileScope scope;
+  static auto* const value = new Value(make());
+  ready.store(value, std::memory_order_release);
+  return *value;
+}
 
 }  // namespace tilejit::cuda

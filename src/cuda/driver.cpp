@@ -2,6 +2,7 @@
 
 #include <atomic>
 
+#include "cuda/compile_scope.hpp"
 #include "cuda/shared_library.hpp"
 
 namespace tilejit::cuda {
@@ -28,13 +29,16 @@ Driver load_driver(const std::string& library) {
     fail("no CUDA driver was found ({}). Install NVIDIA's driver, or run on the CPU with the device \"sim:sm_90a\".",
          dlerror());
   }
-  return load_table<Driver>(handle, library, "install a driver for CUDA 12.0 or later.");
+  auto table = load_table<Driver>(handle, library, "install a driver for CUDA 12.0 or later.");
+  table.for_each_optional_function([&]<class Function>(const char* symbol, Function& function) {
+    function = reinterpret_cast<Function>(dlsym(handle, symbol));
+  });
+  return table;
 }
 
 const Driver& driver() {
   if (const Driver* table = replaced_driver.load()) return *table;
-  static const Driver system = load_driver("libcuda.so.1");
-  return system;
+  return made_once([] { return load_driver("libcuda.so.1"); });
 }
 
 void replace_driver(const Driver* table) { replaced_driver = table; }

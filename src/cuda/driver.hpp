@@ -9,10 +9,14 @@
 struct CUctx_st;
 struct CUevent_st;
 struct CUfunc_st;
+struct CUgraph_st;
+struct CUgraphNode_st;
+struct CUgreenCtx_st;
 struct CUkern_st;
 struct CUlib_st;
 struct CUmemPoolHandle_st;
 struct CUstream_st;
+struct CUuserObject_st;
 
 namespace tilejit::cuda {
 
@@ -27,8 +31,8 @@ enum class Status : int {
 };
 enum class DeviceAttribute : int { sm_count = 16, l2_bytes = 38, capability_major = 75, capability_minor = 76 };
 enum class KernelAttribute : int { max_dynamic_shared_bytes = 8 };
-enum class PointerAttribute : int { memory_type = 2, device_ordinal = 9 };
-enum class MemoryType : int { device = 2 };
+enum class PointerAttribute : int { memory_type = 2, device_ordinal = 9, range_start = 11, range_bytes = 12 };
+enum class MemoryType : int { none = 0, device = 2 };
 enum class MapElement : int { u8 = 0, u16 = 1, u32 = 2, u64 = 4 };
 enum class MapInterleave : int { none = 0 };
 enum class MapSwizzle : int { none = 0, bytes_32 = 1, bytes_64 = 2, bytes_128 = 3 };
@@ -37,6 +41,9 @@ enum class MapFill : int { zero = 0 };
 enum class CaptureStatus : int { none = 0, active = 1 };
 enum class CaptureMode : int { relaxed = 2 };
 enum class PoolAttribute : int { release_threshold = 4 };
+enum class ResourceType : int { sms = 1 };
+
+inline constexpr unsigned non_blocking_stream = 1, untimed_event = 2, unsynchronized_destructor = 1, move_reference = 1;
 
 struct alignas(128) TensorMap {
   std::array<std::uint64_t, 16> opaque;
@@ -65,6 +72,13 @@ struct PoolProperties {
   std::array<std::uint64_t, 9> unused{};
 };
 
+struct SmResource {
+  ResourceType type;
+  std::array<std::byte, 92> internal;
+  unsigned count;
+  std::array<std::byte, 44> unused;
+};
+
 struct Driver {
   Status (*init)(unsigned flags);
   Status (*version)(int*);  ///< Needs no `init`.
@@ -86,6 +100,16 @@ struct Driver {
   Status (*stream_context)(CUstream_st*, CUctx_st**);
   Status (*capture_status)(CUstream_st*, CaptureStatus*);
   Status (*exchange_capture_mode)(CaptureMode*);
+  Status (*capture_info)(CUstream_st*, CaptureStatus*, std::uint64_t* id, CUgraph_st**, CUgraphNode_st* const** last,
+                         std::size_t* last_count);
+  Status (*create_user_object)(CUuserObject_st**, void* data, void (*destroy)(void*), unsigned references,
+                               unsigned flags);
+  Status (*retain_user_object)(CUgraph_st*, CUuserObject_st*, unsigned references, unsigned flags);
+
+  Status (*create_stream)(CUstream_st**, unsigned flags);
+  Status (*destroy_stream)(CUstream_st*);
+  Status (*synchronize_stream)(CUstream_st*);
+  Status (*wait_for_event)(CUstream_st*, CUevent_st*, unsigned flags);
 
   Status (*create_event)(CUevent_st**, unsigned flags);
   Status (*destroy_event)(CUevent_st*);
@@ -102,7 +126,7 @@ struct Driver {
   Status (*copy_to_host)(void*, Address, std::size_t);
   Status (*copy_async)(Address to, Address from, std::size_t, CUstream_st*);
   Status (*fill_async)(Address, unsigned char, std::size_t, CUstream_st*);
-  Status (*pointer_attribute)(void*, PointerAttribute, Address);
+  Status (*pointer_attributes)(unsigned count, const PointerAttribute*, void** values, Address);
 
   Status (*load_library)(CUlib_st**, const void* code, int* jit_options, void** jit_values, unsigned jit_count,
                          int* options, void** values, unsigned count);
@@ -118,6 +142,10 @@ struct Driver {
   Status (*launch)(CUfunc_st*, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x, unsigned block_y,
                    unsigned block_z, unsigned shared_bytes, CUstream_st*, void** parameters, void** extra);
   Status (*launch_with)(const LaunchConfig*, CUfunc_st*, void** parameters, void** extra);
+
+  // Null before CUDA 12.4, which has no green contexts.
+  Status (*green_context)(CUstream_st*, CUgreenCtx_st**);
+  Status (*context_resource)(CUctx_st*, SmResource*, ResourceType);
 
   /// An exported symbol keeps its signature for ever, which a name given to cuGetProcAddress does not.
   template <class Visit>
@@ -140,6 +168,13 @@ struct Driver {
     visit("cuStreamGetCtx", stream_context);
     visit("cuStreamIsCapturing", capture_status);
     visit("cuThreadExchangeStreamCaptureMode", exchange_capture_mode);
+    visit("cuStreamGetCaptureInfo_v2", capture_info);
+    visit("cuUserObjectCreate", create_user_object);
+    visit("cuGraphRetainUserObject", retain_user_object);
+    visit("cuStreamCreate", create_stream);
+    visit("cuStreamDestroy_v2", destroy_stream);
+    visit("cuStreamSynchronize", synchronize_stream);
+    visit("cuStreamWaitEvent", wait_for_event);
     visit("cuEventCreate", create_event);
     visit("cuEventDestroy_v2", destroy_event);
     visit("cuEventRecord", record_event);
@@ -154,7 +189,7 @@ struct Driver {
     visit("cuMemcpyDtoH_v2", copy_to_host);
     visit("cuMemcpyDtoDAsync_v2", copy_async);
     visit("cuMemsetD8Async", fill_async);
-    visit("cuPointerGetAttribute", pointer_attribute);
+    visit("cuPointerGetAttributes", pointer_attributes);
     visit("cuLibraryLoadData", load_library);
     visit("cuLibraryUnload", unload_library);
     visit("cuLibraryGetKernel", library_kernel);
@@ -165,6 +200,12 @@ struct Driver {
     visit("cuTensorMapEncodeTiled", encode_tensor_map);
     visit("cuLaunchKernel", launch);
     visit("cuLaunchKernelEx", launch_with);
+  }
+
+  template <class Visit>
+  void for_each_optional_function(Visit visit) {
+    visit("cuStreamGetGreenCtx", green_context);
+    visit("cuCtxGetDevResource", context_resource);
   }
 
   /// Throws "can't <action>: <the driver's reason>" unless `status` is success.

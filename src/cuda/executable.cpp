@@ -1,7 +1,6 @@
 #include "cuda/executable.hpp"
 
 #include <algorithm>
-#include <limits>
 
 #include "artifact/geometry.hpp"
 #include "support/error.hpp"
@@ -22,8 +21,16 @@ LaunchConfig config_of(const KernelPlan& plan, int blocks, CUstream_st* stream, 
           .attribute_count = 1};
 }
 
-/// A multiple of the cluster. A cluster stays within one group of SMs, so some SMs may be left over.
-int resident_blocks(const Gpu& gpu, const KernelPlan& plan, CUfunc_st* function, const std::string& action) {
+/// A cluster stays within one group of SMs, so some SMs may be left over.
+Status count_clusters(const Driver& driver, const KernelPlan& plan, CUfunc_st* function, CUstream_st* stream,
+                      int& count) {
+  LaunchAttribute extents{LaunchAttribute::Id::cluster_extents, {static_cast<unsigned>(plan.cluster), 1, 1}};
+  const LaunchConfig config = config_of(plan, plan.cluster, stream, extents);
+  return driver.resident_clusters(&count, function, &config);
+}
+
+/// A multiple of the cluster.
+int blocks_on_whole_gpu(const Gpu& gpu, const KernelPlan& plan, CUfunc_st* function, const std::string& action) {
   const Driver& driver = gpu.driver();
   int count = 0;
   if (plan.cluster == 1) {
@@ -32,9 +39,7 @@ int resident_blocks(const Gpu& gpu, const KernelPlan& plan, CUfunc_st* function,
     if (count < 1) fail("can't {}: one block needs more than an SM has. Use fewer threads or smaller tiles.", action);
     return count * gpu.sm_count();
   }
-  LaunchAttribute extents{LaunchAttribute::Id::cluster_extents, {static_cast<unsigned>(plan.cluster), 1, 1}};
-  const LaunchConfig config = config_of(plan, plan.cluster, nullptr, extents);
-  driver.check(driver.resident_clusters(&count, function, &config),
+  driver.check(count_clusters(driver, plan, function, nullptr, count),
                fmt::format("{} with clusters of {} blocks", action, plan.cluster));
   if (count < 1) {
     fail(
@@ -60,7 +65,10 @@ Status start(const Driver& driver, const KernelPlan& plan, CUfunc_st* function, 
 
 Executable::Executable(const Gpu& gpu, const Artifact& artifact) : gpu_(&gpu) {
   if (artifact.kernels.empty()) return;
-  const ContextScope scope(gpu);
+  const ContextScope callers(gpu);
+  // Green contexts share the primary one's code, and what is measured here must hold for the whole GPU.
+  const ContextScope scope(gpu,
+                           callers.check_stream(nullptr).in_green_context ? gpu.primary_context() : callers.context());
   const Driver& driver = gpu.driver();
   driver.check(driver.context_id(nullptr, &context_id_), "identify the current context");
   driver.check(driver.load_library(&library_, artifact.cubin.data(), nullptr, nullptr, 0, nullptr, nullptr, 0),
@@ -100,7 +108,7 @@ Executable::Place Executable::place_of(const KernelParameter& parameter) {
 
 Executable::Kernel Executable::load(CUlib_st* library, const KernelPlan& plan) const {
   ensure(plan.parameters.size() <= max_kernel_parameters, "a kernel has too many parameters");
-  Kernel kernel{.plan = plan, .maps = TensorMapEncoder(plan), .max_blocks = std::numeric_limits<int>::max()};
+  Kernel kernel{.plan = plan, .maps = TensorMapEncoder(plan)};
   for (const KernelParameter& parameter : plan.parameters) kernel.parameters.push_back(place_of(parameter));
   if (std::ranges::all_of(plan.grid, is_constant)) kernel.fixed_blocks = block_count(plan, {});
 
@@ -114,28 +122,52 @@ Executable::Kernel Executable::load(CUlib_st* library, const KernelPlan& plan) c
   }
   // Asking for it makes a lazy driver load the code now.
   driver.check(driver.kernel_function(&kernel.function, kernel.handle), action);
-  if (plan.persistent || plan.cluster > 1) {
-    const int resident = resident_blocks(*gpu_, plan, kernel.function, action);
-    if (plan.persistent) kernel.max_blocks = resident;
-  }
+  if (plan.persistent || plan.cluster > 1)
+    kernel.resident_blocks = blocks_on_whole_gpu(*gpu_, plan, kernel.function, action);
   return kernel;
 }
 
-void Executable::launch(const BoundCall& call, CheckedStream stream) const {
+inline int Executable::resident_blocks(const Kernel& kernel, const CheckedStream& stream) const {
+  if (!stream.in_green_context) [[likely]]
+    return kernel.resident_blocks;
+  if (kernel.plan.cluster == 1) return kernel.resident_blocks / gpu_->sm_count() * stream.sm_count;
+  const Driver& driver = gpu_->driver();
+  const ContextScope scope(*gpu_, stream.context);  // The stream may be under capture, so it isn't asked.
+  CUfunc_st* function = nullptr;
+  int count = 0;
+  driver.check(driver.kernel_function(&function, kernel.handle), "fit a kernel to a green context");
+  driver.check(count_clusters(driver, kernel.plan, function, nullptr, count), "fit a kernel to a green context");
+  return count * kernel.plan.cluster;
+}
+
+bool Executable::fits(const CheckedStream& stream) const {
+  return std::ranges::all_of(
+      kernels_, [&](const Kernel& kernel) { return kernel.plan.cluster == 1 || resident_blocks(kernel, stream) > 0; });
+}
+
+void Executable::launch(const BoundCall& call, const CheckedStream& stream) const {
   if (kernels_.empty()) return;
+  if (stream.in_green_context && !fits(stream)) [[unlikely]] {
+    fail(
+        "can't launch {}: the stream's green context of {} SMs has no room for its clusters. Use a smaller cluster, or "
+        "split the GPU without CU_DEV_SM_RESOURCE_SPLIT_IGNORE_SM_COSCHEDULING.",
+        kernels_.front().plan.symbol, stream.sm_count);
+  }
   // A later kernel's bad grid must be found before the first kernel runs.
   for (auto later = kernels_.begin() + 1; later != kernels_.end(); ++later) block_count(later->plan, call.values);
   unsigned long long id = 0;
   const bool in_own_context =
       stream.in_current_context && gpu_->driver().context_id(nullptr, &id) == Status::success && id == context_id_;
-  for (const Kernel& kernel : kernels_) launch(kernel, call, stream.handle, in_own_context);
+  for (const Kernel& kernel : kernels_) launch(kernel, call, stream, in_own_context);
+  if (stream.in_separate_context) [[unlikely]]
+    gpu_->await(stream);
 }
 
-inline void Executable::launch(const Kernel& kernel, const BoundCall& call, CUstream_st* stream,
+inline void Executable::launch(const Kernel& kernel, const BoundCall& call, const CheckedStream& stream,
                                bool in_own_context) const {
   const KernelPlan& plan = kernel.plan;
-  const int blocks =
-      std::min(kernel.fixed_blocks ? *kernel.fixed_blocks : block_count(plan, call.values), kernel.max_blocks);
+  int blocks = kernel.fixed_blocks ? *kernel.fixed_blocks : block_count(plan, call.values);
+  if (plan.persistent) blocks = std::min(blocks, resident_blocks(kernel, stream));
   if (blocks == 0) return;
 
   const Driver& driver = gpu_->driver();
@@ -148,7 +180,7 @@ inline void Executable::launch(const Kernel& kernel, const BoundCall& call, CUst
   });
   // Given a CUkernel in place of a CUfunction, the driver picks the code for the stream's context, which takes longer.
   CUfunc_st* function = in_own_context ? kernel.function : reinterpret_cast<CUfunc_st*>(kernel.handle);
-  const Status status = start(driver, plan, function, blocks, stream, parameters.data());
+  const Status status = start(driver, plan, function, blocks, stream.handle, parameters.data());
   if (status != Status::success) driver.raise(status, "launch " + plan.symbol);
 }
 

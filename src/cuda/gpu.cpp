@@ -1,5 +1,8 @@
 #include "cuda/gpu.hpp"
 
+#include <sys/uio.h>
+#include <unistd.h>
+
 #include <bit>
 
 #include "support/error.hpp"
@@ -8,10 +11,31 @@
 namespace tilejit::cuda {
 namespace {
 
-/// The most that the workspace pool holds on to while no launch needs it.
-constexpr std::uint64_t kept_workspace_bytes = std::uint64_t{256} << 20;
-
 Address address_of(const void* memory) { return std::bit_cast<Address>(memory); }
+
+/// What the driver knows of an address. One that is reserved but not mapped has a range and no type.
+struct AddressInfo {
+  AddressInfo(const Driver& driver, Address address) {
+    using enum PointerAttribute;
+    static constexpr std::array asked{memory_type, device_ordinal, range_start, range_bytes};
+    std::array<void*, asked.size()> values{&type, &ordinal, &start, &bytes};
+    driver.check(driver.pointer_attributes(asked.size(), asked.data(), values.data(), address), "check a pointer");
+  }
+
+  /// A KV cache may be mapped page by page as it grows.
+  bool is_for_a_gpu() const { return type == MemoryType::device || (type == MemoryType::none && bytes > 0); }
+
+  MemoryType type = MemoryType::none;
+  int ordinal = 0;
+  Address start = 0;
+  std::size_t bytes = 0;
+};
+
+bool host_can_read(Address address) {
+  std::byte byte{};
+  const iovec to{&byte, 1}, from{std::bit_cast<void*>(address), 1};
+  return process_vm_readv(getpid(), &to, 1, &from, 1, 0) == 1;
+}
 
 }  // namespace
 
@@ -35,11 +59,33 @@ Gpu::Gpu(const Driver& driver, int ordinal) : driver_(&driver), ordinal_(ordinal
   model_ = name.data();
   if (capability_ < 80) fail("cuda:{} ({}) is sm_{}, and tilejit needs sm_80 or later.", ordinal, model_, capability_);
   driver.check(driver.retain_primary_context(&primary_context_, handle_), "create the GPU's context");
+  workspaces_ = std::make_unique<WorkspacePool>(driver, handle_);
 }
 
 void Gpu::synchronize() const {
   const ContextScope scope(*this);
   driver_->check(driver_->synchronize(), "finish the GPU's work");
+  if (scope.context() != primary_context_) {
+    const ContextScope primary(*this, primary_context_);
+    driver_->check(driver_->synchronize(), "finish the GPU's work");
+  }
+  workspaces_->reclaim();
+}
+
+// The context may be destroyed at any time, so its handle can't be kept for later.
+void Gpu::await(const CheckedStream& stream) const {
+  if (is_capturing(stream.handle)) return;
+  constexpr std::string_view action = "keep track of a launch in another context";
+  std::call_once(waiter_->created, [&] {
+    const ContextScope primary(*this, primary_context_);
+    driver_->check(driver_->create_stream(&waiter_->stream, non_blocking_stream), action);
+  });
+  const ContextScope scope(*this, stream.context);
+  CUevent_st* event = nullptr;
+  driver_->check(driver_->create_event(&event, untimed_event), action);
+  const std::unique_ptr<CUevent_st, Status (*)(CUevent_st*)> owner(event, driver_->destroy_event);
+  driver_->check(driver_->record_event(event, stream.handle), action);
+  driver_->check(driver_->wait_for_event(waiter_->stream, event, 0), action);
 }
 
 void* Gpu::allocate(std::size_t bytes) const {
@@ -94,38 +140,16 @@ bool Gpu::is_capturing(CUstream_st* stream) const {
   return capture != CaptureStatus::none;
 }
 
-CUmemPoolHandle_st* Gpu::workspace_pool() const {
-  const std::scoped_lock lock(pool_->mutex);
-  if (pool_->handle == nullptr) {
-    CaptureMode mode = CaptureMode::relaxed;  // The first launch may be under capture.
-    driver_->exchange_capture_mode(&mode);
-    const PoolProperties properties{.device = handle_};
-    std::uint64_t kept = kept_workspace_bytes;
-    Status status = driver_->create_pool(&pool_->handle, &properties);
-    if (status == Status::success) {
-      status = driver_->set_pool_attribute(pool_->handle, PoolAttribute::release_threshold, &kept);
-    }
-    driver_->exchange_capture_mode(&mode);
-    driver_->check(status, "create a memory pool for workspaces");
-  }
-  return pool_->handle;
-}
-
-const char* Gpu::memory_fault(Address first, Address last) const {
+MemoryCheck Gpu::check_memory(Address first, Address last) const {
   const ContextScope scope(*this);
-  const auto attribute = [&](PointerAttribute which, Address address) {
-    int value = 0;
-    const Status status = driver_->pointer_attribute(&value, which, address);
-    if (status == Status::invalid_value) return -1;  // The driver knows nothing of this address.
-    driver_->check(status, "check a pointer");
-    return value;
-  };
-  const auto on_a_gpu = [&](Address address) {
-    return attribute(PointerAttribute::memory_type, address) == static_cast<int>(MemoryType::device);
-  };
-  if (!on_a_gpu(first)) return "is not in GPU memory; copy a host tensor to the device first";
-  if (attribute(PointerAttribute::device_ordinal, first) != ordinal_) return "is in another GPU's memory";
-  return on_a_gpu(last) ? nullptr : "reaches past the end of its memory; check its shape and strides";
+  const AddressInfo info(*driver_, first);
+  if (!info.is_for_a_gpu()) {
+    if (info.type == MemoryType::none && !host_can_read(first)) return {.unallocated = true};
+    return {"is not in GPU memory; copy a host tensor to the device first"};
+  }
+  if (info.type == MemoryType::device && info.ordinal != ordinal_) return {"is in another GPU's memory"};
+  if (last - info.start < info.bytes || AddressInfo(*driver_, last).is_for_a_gpu()) return {};
+  return {"reaches past the end of its memory; check its shape and strides"};
 }
 
 ContextScope::ContextScope(const Gpu& gpu) : gpu_(&gpu) {
@@ -136,36 +160,40 @@ ContextScope::ContextScope(const Gpu& gpu) : gpu_(&gpu) {
     int device = 0;
     if (driver.current_device(&device) == Status::success && device == gpu.handle()) return;
   }
-  context_ = gpu.primary_context();
-  driver.check(driver.push_context(context_), "enter the GPU's context");
-  pushed_ = true;
+  enter(gpu.primary_context());
 }
+
+ContextScope::ContextScope(const Gpu& gpu, CUctx_st* context) : gpu_(&gpu) { enter(context); }
 
 ContextScope::~ContextScope() {
   if (pushed_) gpu_->driver().pop_context(&context_);
 }
 
-bool ContextScope::is_in_this_context(CUstream_st* stream) const {
+void ContextScope::enter(CUctx_st* context) {
+  gpu_->driver().check(gpu_->driver().push_context(context), "enter the GPU's context");
+  context_ = context;
+  pushed_ = true;
+}
+
+CheckedStream ContextScope::check_unusual_stream(CUstream_st* stream, CUctx_st* owner) const {
   const Driver& driver = gpu_->driver();
-  CUctx_st* owner = nullptr;
-  driver.check(driver.stream_context(stream, &owner), "use the stream");
-  if (owner == context_) return true;
-  int device = 0;
-  driver.check(driver.push_context(owner), "enter the stream's context");
-  const Status status = driver.current_device(&device);
-  driver.pop_context(&owner);
-  driver.check(status, "find the stream's GPU");
-  if (device != gpu_->handle()) fail("the stream belongs to another GPU than the tensors do.");
-  return false;
+  if (owner != context_) {
+    const ContextScope inside(*gpu_, owner);
+    int device = 0;
+    driver.check(driver.current_device(&device), "find the stream's GPU");
+    if (device != gpu_->handle()) fail("the stream belongs to another GPU than the tensors do.");
+  }
+  CheckedStream checked{stream, owner, gpu_->sm_count(), owner == context_};
+  CUgreenCtx_st* green = nullptr;
+  if (driver.green_context != nullptr) driver.check(driver.green_context(stream, &green), "use the stream");
+  checked.in_green_context = green != nullptr;
+  checked.in_separate_context = green == nullptr;
+  if (green != nullptr) {
+    SmResource sms{};
+    driver.check(driver.context_resource(owner, &sms, ResourceType::sms), "count the SMs of the stream's context");
+    checked.sm_count = static_cast<int>(sms.count);
+  }
+  return checked;
 }
-
-StreamMemory::StreamMemory(const Gpu& gpu, std::size_t bytes, CUstream_st* stream)
-    : driver_(&gpu.driver()), stream_(stream) {
-  driver_->check(driver_->allocate_async(&address_, bytes, gpu.workspace_pool(), stream), "allocate the workspace");
-}
-
-StreamMemory::~StreamMemory() { driver_->free_async(address_, stream_); }
-
-void* StreamMemory::data() const { return std::bit_cast<void*>(address_); }
 
 }  // namespace tilejit::cuda

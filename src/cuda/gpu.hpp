@@ -5,8 +5,24 @@
 #include <string>
 
 #include "cuda/driver.hpp"
+#include "cuda/workspace_pool.hpp"
 
 namespace tilejit::cuda {
+
+/// A stream of the right GPU.
+struct CheckedStream {
+  CUstream_st* handle = nullptr;
+  CUctx_st* context = nullptr;
+  int sm_count = 0;  ///< Those that its kernels run on.
+  bool in_current_context = false;
+  bool in_green_context = false;     ///< Part of the primary context, with some of its SMs.
+  bool in_separate_context = false;  ///< One that the program made, which the primary context doesn't wait for.
+};
+
+struct MemoryCheck {
+  const char* fault = nullptr;  ///< Why kernels can't use the memory.
+  bool unallocated = false;     ///< Freed, or to be allocated by a graph: the driver doesn't tell the two apart.
+};
 
 /// One GPU and its memory. Its primary context, which the CUDA runtime shares, is retained for good.
 class Gpu {
@@ -22,7 +38,11 @@ class Gpu {
   int sm_count() const { return sm_count_; }
   std::size_t l2_bytes() const { return l2_bytes_; }
 
+  /// Waits for the primary context with its green ones, for the current one, and for what was given to `await`.
   void synchronize() const;
+  /// Has `synchronize` wait for the work so far of a stream in a separate context.
+  void await(const CheckedStream& stream) const;
+
   void* allocate(std::size_t bytes) const;
 
   // These wait for every stream first, since any of them may be using the memory.
@@ -37,17 +57,16 @@ class Gpu {
   /// Whether work on `stream` would join or break a graph capture.
   bool is_capturing(CUstream_st* stream) const;
 
-  /// Where workspaces come from. The default pool gives its memory back at every synchronisation, so that the next
-  /// launch has to map it again, and its settings are the program's. Needs a current context.
-  CUmemPoolHandle_st* workspace_pool() const;
+  WorkspacePool& workspaces() const { return *workspaces_; }
 
-  /// Why kernels here can't use the bytes from `first` to `last`, or null.
-  const char* memory_fault(Address first, Address last) const;
+  /// Of the bytes from `first` to `last`.
+  MemoryCheck check_memory(Address first, Address last) const;
 
  private:
-  struct Pool {
-    std::mutex mutex;
-    CUmemPoolHandle_st* handle = nullptr;
+  /// A stream of the primary context that only waits for other contexts' events.
+  struct Waiter {
+    std::once_flag created;
+    CUstream_st* stream = nullptr;
   };
 
   const Driver* driver_;
@@ -58,50 +77,38 @@ class Gpu {
   int capability_ = 0;
   int sm_count_ = 0;
   std::size_t l2_bytes_ = 0;
-  std::unique_ptr<Pool> pool_ = std::make_unique<Pool>();
+  std::unique_ptr<WorkspacePool> workspaces_;
+  std::unique_ptr<Waiter> waiter_ = std::make_unique<Waiter>();
 };
 
-/// A stream of the right GPU.
-struct CheckedStream {
-  CUstream_st* handle;
-  bool in_current_context;
-};
-
-/// Keeps the caller's context if it is on this GPU; otherwise the primary one is current until the end of the scope.
+/// Makes a context of the GPU current until the end of the scope.
 class ContextScope {
  public:
+  /// Keeps the caller's context if it is on this GPU, and otherwise enters the primary one.
   explicit ContextScope(const Gpu& gpu);
+  ContextScope(const Gpu& gpu, CUctx_st* context);
   ContextScope(const ContextScope&) = delete;
   ContextScope& operator=(const ContextScope&) = delete;
   ~ContextScope();
 
+  CUctx_st* context() const { return context_; }
+
   /// Throws if `stream` is another GPU's, where our pointers would be illegal addresses.
   CheckedStream check_stream(CUstream_st* stream) const {
-    return {stream, stream == nullptr || is_in_this_context(stream)};
+    CUctx_st* owner = context_;
+    if (stream != nullptr) gpu_->driver().check(gpu_->driver().stream_context(stream, &owner), "use the stream");
+    if (owner != gpu_->primary_context()) [[unlikely]]
+      return check_unusual_stream(stream, owner);
+    return {stream, owner, gpu_->sm_count(), owner == context_};
   }
 
  private:
-  bool is_in_this_context(CUstream_st* stream) const;
+  void enter(CUctx_st* context);
+  CheckedStream check_unusual_stream(CUstream_st* stream, CUctx_st* owner) const;
 
   const Gpu* gpu_;
   CUctx_st* context_ = nullptr;
   bool pushed_ = false;
-};
-
-/// Memory that is allocated and freed in stream order, which a graph can capture. Needs a current context.
-class StreamMemory {
- public:
-  StreamMemory(const Gpu& gpu, std::size_t bytes, CUstream_st* stream);
-  StreamMemory(const StreamMemory&) = delete;
-  StreamMemory& operator=(const StreamMemory&) = delete;
-  ~StreamMemory();
-
-  void* data() const;
-
- private:
-  const Driver* driver_;
-  CUstream_st* stream_;
-  Address address_ = 0;
 };
 
 }  // namespace tilejit::cuda

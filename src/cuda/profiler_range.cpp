@@ -2,6 +2,7 @@
 
 #include <atomic>
 
+#include "cuda/compile_scope.hpp"
 #include "cuda/shared_library.hpp"
 #include "support/environment.hpp"
 
@@ -26,8 +27,7 @@ Nvtx load_nvtx() {
 
 Nvtx current_nvtx() {
   if (const Nvtx* table = replaced_nvtx.load()) return *table;
-  static const Nvtx system = load_nvtx();
-  return system;
+  return made_once([] { return load_nvtx(); });
 }
 
 }  // namespace

@@ -51,11 +51,12 @@ void Backend::copy(void* memory, const void* source, std::size_t bytes, Stream s
   }
 }
 
-void Backend::poison(void* memory, std::size_t bytes, Stream stream) const {
+void Backend::fill(void* memory, unsigned char value, std::size_t bytes, Stream stream) const {
+  if (bytes == 0) return;
   if (gpu) {
-    gpu->fill(memory, 0xff, bytes, stream.handle());
+    gpu->fill(memory, value, bytes, stream.handle());
   } else {
-    std::memset(memory, 0xff, bytes);
+    std::memset(memory, value, bytes);
   }
 }
 

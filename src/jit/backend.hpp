@@ -19,10 +19,11 @@ class Backend {
   std::shared_ptr<void> allocate(std::size_t bytes) const;
   void write(void* memory, const void* source, std::size_t bytes) const;
   void read(const void* memory, void* destination, std::size_t bytes) const;
-  // On a GPU these two don't wait.
+  // On a GPU these don't wait.
   void copy(void* memory, const void* source, std::size_t bytes, Stream stream) const;
+  void fill(void* memory, unsigned char value, std::size_t bytes, Stream stream) const;
   /// Sets every bit, which is a NaN in every float type.
-  void poison(void* memory, std::size_t bytes, Stream stream) const;
+  void poison(void* memory, std::size_t bytes, Stream stream) const { fill(memory, 0xff, bytes, stream); }
 
   std::string name;
   std::string description;

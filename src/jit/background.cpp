@@ -26,12 +26,11 @@ struct Task {
 class Pool {
  public:
   static Pool& instance() {
-    static Pool* const pool = [] {
+    return *cuda::made_once([] {
       static Pool* const made = new Pool;
       pthread_atfork(nullptr, nullptr, [] { made->restart_in_child(); });
       return made;
-    }();
-    return *pool;
+    });
   }
 
   // Further threads are started by the first, since that takes longer than a caller should wait.

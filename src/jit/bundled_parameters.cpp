@@ -18,7 +18,7 @@ static_assert(sizeof(GpuTraits) == (traits.size() - 1) * sizeof(int), "a bundle 
 
 std::vector<cache::BundledParameter> ParameterList::bundled() const {
   std::vector<cache::BundledParameter> parameters;
-  for (const auto& [name, defaults, trait, like, value_names, flag, buckets] : declarations_) {
+  for (const auto& [name, defaults, trait, like, value_names, flag, buckets, limit] : declarations_) {
     const auto stored_trait =
         static_cast<cache::BundledParameter::Trait>(std::ranges::find(traits, trait) - traits.begin());
     parameters.push_back({name, cache::store(to_parameters(defaults)), stored_trait, like, value_names, flag, buckets});

@@ -1,12 +1,11 @@
 #include <charconv>
 #include <functional>
-#include <map>
-#include <mutex>
 #include <tilejit/array.hpp>
 #include <tilejit/device.hpp>
 
 #include "artifact/geometry.hpp"
 #include "jit/backend.hpp"
+#include "jit/variant_table.hpp"
 #include "support/error.hpp"
 #include "support/log.hpp"
 
@@ -15,18 +14,15 @@ namespace {
 
 using detail::Backend;
 
-/// One backend for each name and driver table, so that devices compare by address.
+/// One backend for each name and driver table, so that devices compare by address. Finding one takes no lock.
 Device intern(const std::string& name, const cuda::Driver* driver, const std::function<void(Backend&)>& set_up) {
-  static std::mutex mutex;
-  static auto* const backends = new std::map<std::pair<std::string, const cuda::Driver*>, Backend>;
-  const std::scoped_lock lock(mutex);
-  auto found = backends->find({name, driver});
-  if (found == backends->end()) {
+  using Backends = detail::VariantTable<std::pair<std::string, const cuda::Driver*>, Backend>;
+  const auto make = [&] {
     Backend backend{.name = name};
     set_up(backend);
-    found = backends->emplace(std::pair(name, driver), std::move(backend)).first;
-  }
-  return found->second.device();
+    return backend;
+  };
+  return cuda::made_once([] { return Backends(); }).slot({name, driver}, {}).get(make).device();
 }
 
 Device open_gpu(int ordinal) {
@@ -81,6 +77,12 @@ const std::string& Device::description() const { return backend_->description; }
 bool Device::is_gpu() const { return backend_->gpu.has_value(); }
 
 GpuTraits Device::traits() const { return backend_->traits; }
+
+GpuTraits Device::traits(Stream stream) const {
+  GpuTraits traits = backend_->traits;
+  if (backend_->gpu) traits.sm_count = cuda::ContextScope(*backend_->gpu).check_stream(stream.handle()).sm_count;
+  return traits;
+}
 
 void Device::synchronize() const {
   if (backend_->gpu) backend_->gpu->synchronize();

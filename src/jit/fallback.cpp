@@ -4,6 +4,7 @@
 
 #include "artifact/binding.hpp"
 #include "jit/background.hpp"
+#include "jit/idle_launch.hpp"
 #include "support/error.hpp"
 #include "support/log.hpp"
 
@@ -14,11 +15,12 @@ namespace {
 struct Needs {
   std::span<const Argument> arguments;
   const Backend& backend;
+  int sm_count;
   bool tuned;
   bool make;
 
   std::optional<Binding> bind(const Specialization& code) const try {
-    return std::make_optional<Binding>(code.signature(), arguments, backend.traits.sm_count);
+    return std::make_optional<Binding>(code.signature(), arguments, sm_count);
   } catch (const Error&) {
     return std::nullopt;  // The launch reports it, or passes over a winner.
   }
@@ -73,12 +75,12 @@ ViewClass loosened(const ParameterSpec& spec, ViewClass view) {
 const Slot::Code& Slot::trace() { return code_.get(std::ref(trace_)); }
 
 const Slot::Code* Slot::ready_or_begin(const std::shared_ptr<Slot>& self, std::span<const Argument> arguments,
-                                       const Backend& backend, const LaunchOptions& options) {
+                                       const Backend& backend, int sm_count, const LaunchOptions& options) {
   const std::uint64_t generation = engine_->generation();
   if (const Code* traced = peek()) {
-    const Needs needs{arguments, backend, options.tuned, false};
+    const Needs needs{arguments, backend, sm_count, options.tuned, false};
     const std::optional<Binding> call = needs.bind(**traced);
-    if (!call) return traced;
+    if (!call || is_idle(**traced, *call)) return traced;
     if (options.workspace && options.workspace->bytes < call->workspace_bytes()) return nullptr;
     if (needs.are_met(**traced, *call)) return traced;
     if (failed_variants_.peek({&backend, generation}, call->variant()) != nullptr) return nullptr;
@@ -86,8 +88,8 @@ const Slot::Code* Slot::ready_or_begin(const std::shared_ptr<Slot>& self, std::s
   if (failed_generation_ == generation || busy_.exchange(true)) return nullptr;
 
   // Only the arguments' shapes and addresses are read, so their memory may be gone by then.
-  auto work = [weak = std::weak_ptr(self), kept = std::vector(arguments.begin(), arguments.end()), &backend, generation,
-               tuned = options.tuned] {
+  auto work = [weak = std::weak_ptr(self), kept = std::vector(arguments.begin(), arguments.end()), &backend, sm_count,
+               generation, tuned = options.tuned] {
     const std::shared_ptr<Slot> slot = weak.lock();
     if (!slot) return;
     std::optional<Variant> variant;
@@ -100,9 +102,9 @@ const Slot::Code* Slot::ready_or_begin(const std::shared_ptr<Slot>& self, std::s
       log(LogLevel::warning, fmt::format("a kernel keeps running its fallback: {}", reason));
     };
     try {
-      const Needs needs{kept, backend, tuned, true};
+      const Needs needs{kept, backend, sm_count, tuned, true};
       const std::optional<Binding> call = needs.bind(*slot->code());
-      if (!call) return;
+      if (!call || is_idle(*slot->code(), *call)) return;
       variant.emplace(call->variant().begin(), call->variant().end());
       if (slot->failed_variants_.peek({&backend, generation}, *variant) == nullptr) needs.are_met(*slot->code(), *call);
     } catch (const std::exception& error) {

@@ -28,7 +28,7 @@ class Slot {
   /// is missing. If that fails, it warns, and that variant isn't tried again under the same options. `self` owns this
   /// slot.
   const Code* ready_or_begin(const std::shared_ptr<Slot>& self, std::span<const Argument> arguments,
-                             const Backend& backend, const LaunchOptions& options);
+                             const Backend& backend, int sm_count, const LaunchOptions& options);
 
  private:
   [[gnu::cold]] const Code& trace();

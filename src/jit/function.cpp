@@ -7,104 +7,42 @@
 #include "jit/backend.hpp"
 #include "jit/explain.hpp"
 #include "jit/fallback.hpp"
+#include "jit/idle_launch.hpp"
 #include "jit/specialization.hpp"
+#include "jit/stand_in.hpp"
 #include "sim/interpreter.hpp"
 #include "sim/simulator.hpp"
 #include "support/error.hpp"
-#include "support/log.hpp"
 
 namespace tilejit {
 namespace {
 
 using detail::Backend;
-using detail::LaunchOptions;
+using detail::LaunchSite;
 using detail::Specialization;
+using detail::StandIn;
 
-inline Device device_of(const Signature& signature, std::span<const Argument> arguments, const LaunchOptions& options) {
-  if (const auto device = detail::find_device(arguments, options.device)) return *device;
-  fail("{}: no argument says which device to run on; call it as f.on(device).", signature.name);
-}
-
-void check_devices(const Signature& signature, std::span<const Argument> arguments, Device device) {
-  for (const Argument& argument : arguments) {
-    const auto* view = std::get_if<TensorView>(&argument);
-    if (view == nullptr || view->device() == device) continue;
-    fail("{}: argument {} is on {}, but the launch is on {}; all tensors must be on one device.", signature.name,
-         signature.parameters[static_cast<std::size_t>(&argument - arguments.data())].name, view->device().name(),
-         device.name());
-  }
-}
-
-/// The caller's workspace, if there is one.
-inline void* supplied_workspace(const Signature& signature, const LaunchOptions& options, Device device,
-                                std::size_t bytes) {
-  if (!options.workspace || bytes == 0) return nullptr;
-  const detail::Workspace& memory = *options.workspace;
-  if (memory.device != device) {
-    fail("{}: the workspace is on {}, but the launch is on {}.", signature.name, memory.device.name(), device.name());
-  }
-  if (memory.bytes < bytes) {
-    fail("{}: the workspace has {} bytes, but these arguments need {}.", signature.name, memory.bytes, bytes);
-  }
-  return memory.data;
-}
-
-void run_on_gpu(const cuda::Executable& executable, Binding& binding, const cuda::Gpu& gpu, Stream stream,
-                void* workspace) {
-  const cuda::ContextScope context(gpu);
-  const cuda::CheckedStream checked = context.check_stream(stream.handle());
-  std::optional<cuda::StreamMemory> own;
+void run_on_gpu(const cuda::Executable& executable, const Signature& signature, Binding& binding,
+                const LaunchSite& site) {
+  void* workspace = site.supplied_workspace(signature, binding.workspace_bytes());
+  std::optional<cuda::WorkspaceLease> lease;
   if (workspace == nullptr && binding.workspace_bytes() > 0) {
-    workspace = own.emplace(gpu, binding.workspace_bytes(), stream.handle()).data();
+    workspace = lease.emplace(site.gpu()->workspaces(), binding.workspace_bytes(), site.stream().handle).data();
   }
   if (workspace != nullptr) binding.place_workspaces(workspace);
-  executable.launch(binding.call(), checked);
+  executable.launch(binding.call(), site.stream());
 }
 
-/// The winner that stands in for a tuned function in one call, if any is fit to.
-class StandIn {
- public:
-  StandIn(const Specialization& reference, const Binding& bound, std::span<const Argument> arguments,
-          const cuda::Gpu& gpu)
-      : winner_(reference.winners(gpu).nearest(bound)), code_(winner_ != nullptr ? winner_->code() : nullptr) {
-    try {
-      if (code_) binding_.emplace(code_->signature(), arguments, bound.sm_count());
-    } catch (const Error& error) {
-      log(LogLevel::debug, error.what());  // It was tuned on other extents, and doesn't take these.
-    }
-  }
+/// False if nothing was launched.
+bool run_stand_in(StandIn stand_in, const LaunchSite& site) {
+  const cuda::Executable* executable = stand_in.serves() ? stand_in.executable() : nullptr;
+  if (executable != nullptr) run_on_gpu(*executable, stand_in.code().signature(), stand_in.binding(), site);
+  return executable != nullptr;
+}
 
-  std::size_t workspace_bytes() const { return binding_ ? binding_->workspace_bytes() : 0; }
-
-  bool serves(const LaunchOptions& options) const {
-    return binding_ && (!options.workspace || options.workspace->bytes >= workspace_bytes());
-  }
-
-  explain::Report report(const Target& target) const { return detail::report_on(*code_, binding_->variant(), target); }
-
-  /// False if nothing was launched.
-  bool run(const LaunchOptions& options, Device device) {
-    if (!serves(options)) return false;
-    const cuda::Gpu& gpu = *Backend::of(device).gpu;
-    const cuda::Executable* executable = nullptr;
-    try {
-      executable = &code_->executable(binding_->variant(), gpu);
-    } catch (const Error& error) {
-      winner_->retire(error.what());
-      return false;
-    }
-    void* workspace = supplied_workspace(code_->signature(), options, device, workspace_bytes());
-    run_on_gpu(*executable, *binding_, gpu, options.stream, workspace);
-    return true;
-  }
-
- private:
-  detail::Winner* winner_;
-  std::shared_ptr<const Specialization> code_;
-  std::optional<Binding> binding_;
-};
-
-void run_on_cpu(const Specialization& code, Binding& binding, const Backend& backend, void* workspace) {
+void run_on_cpu(const Specialization& code, Binding& binding, const LaunchSite& site) {
+  const Backend& backend = site.backend(code.signature());
+  void* workspace = site.supplied_workspace(code.signature(), binding.workspace_bytes());
   const auto own = backend.allocate(workspace != nullptr ? 0 : binding.workspace_bytes());
   binding.place_workspaces(workspace != nullptr ? workspace : own.get());
   if (backend.simulated) {
@@ -116,6 +54,29 @@ void run_on_cpu(const Specialization& code, Binding& binding, const Backend& bac
   } else {
     sim::interpret(code.program(), binding.call());
   }
+}
+
+/// A launch that mustn't wait gives up, with false, where a green context would need other code.
+inline bool run(const Specialization& code, std::span<const Argument> arguments, const LaunchSite& site,
+                bool may_wait) {
+  Binding binding(code.signature(), arguments, site.sm_count());
+  site.check(code.signature(), arguments);
+  if (detail::is_idle(code, binding)) return true;
+  if (site.gpu() == nullptr) {
+    run_on_cpu(code, binding, site);
+  } else if (!StandIn::is_possible(site) || !run_stand_in({code, binding, arguments, site, may_wait}, site)) {
+    const cuda::Executable& executable = code.executable(binding.variant(), *site.gpu());
+    if (!may_wait && !executable.fits(site.stream())) return false;
+    run_on_gpu(executable, code.signature(), binding, site);
+  }
+  return true;
+}
+
+std::size_t workspace_of(const Specialization& code, std::span<const Argument> arguments, const LaunchSite& site) {
+  const Binding binding(code.signature(), arguments, site.sm_count());
+  if (detail::is_idle(code, binding)) return 0;
+  if (!StandIn::is_possible(site)) return binding.workspace_bytes();
+  return std::max(binding.workspace_bytes(), StandIn(code, binding, arguments, site, true).workspace_bytes());
 }
 
 const thread::Module& default_module(const Specialization& code, std::string_view target) {
@@ -131,37 +92,21 @@ const Artifact& default_artifact(const Specialization& code, std::string_view ta
 void Function::launch(std::span<const Argument> arguments) const {
   if (slot_) [[unlikely]]
     return launch_or_fall_back(arguments);
-  const Signature& signature = code_->signature();
-  Binding binding(signature, arguments, detail::sm_count_for(arguments, options_.device));
-  const Device device = device_of(signature, arguments, options_);
-  check_devices(signature, arguments, device);
-  void* workspace = supplied_workspace(signature, options_, device, binding.workspace_bytes());
-  const Backend& backend = Backend::of(device);
-  if (backend.gpu) {
-    if (options_.tuned && StandIn(*code_, binding, arguments, *backend.gpu).run(options_, device)) return;
-    run_on_gpu(code_->executable(binding.variant(), *backend.gpu), binding, *backend.gpu, options_.stream, workspace);
-  } else {
-    run_on_cpu(*code_, binding, backend, workspace);
-  }
+  run(*code_, arguments, LaunchSite(arguments, options_), true);
 }
 
 void Function::launch_or_fall_back(std::span<const Argument> arguments) const {
   const Signature& signature = code_->signature();
-  const Device device = device_of(signature, arguments, options_);
-  const Backend& backend = Backend::of(device);
-  if (const auto* own = slot_->ready_or_begin(slot_, arguments, backend, options_)) {
-    Function ready(*own);
-    ready.options_ = options_;
-    return ready.launch(arguments);
-  }
-  Binding binding(signature, arguments, backend.traits.sm_count);
-  check_devices(signature, arguments, device);
-  void* workspace = supplied_workspace(signature, options_, device, binding.workspace_bytes());
-  if (backend.gpu) {
-    const cuda::Executable& executable = detail::fallback_executable(code_, binding.variant(), *backend.gpu);
-    run_on_gpu(executable, binding, *backend.gpu, options_.stream, workspace);
+  const LaunchSite site(arguments, options_);
+  const auto* own = slot_->ready_or_begin(slot_, arguments, site.backend(signature), site.sm_count(), options_);
+  if (own != nullptr && run(**own, arguments, site, false)) return;
+  Binding binding(signature, arguments, site.sm_count());
+  site.check(signature, arguments);
+  if (detail::is_idle(*code_, binding)) return;
+  if (const cuda::Gpu* gpu = site.gpu()) {
+    run_on_gpu(detail::fallback_executable(code_, binding.variant(), *gpu), signature, binding, site);
   } else {
-    run_on_cpu(*code_, binding, backend, workspace);
+    run_on_cpu(*code_, binding, site);
   }
   code_->engine().fallbacks.add();
 }
@@ -170,14 +115,16 @@ const Specialization& Function::own_code() const { return slot_ ? *slot_->code()
 
 std::vector<Array> Function::apply(std::span<const Argument> inputs) const {
   const Signature& signature = own_code().signature();
-  const std::vector<Dims> shapes = output_shapes(signature, inputs, detail::sm_count_for(inputs, options_.device));
-  const Device device = device_of(signature, inputs, options_);
+  const LaunchSite site(inputs, options_);
+  const std::vector<Dims> shapes = output_shapes(signature, inputs, site.sm_count());
+  const Backend& backend = site.backend(signature);
   std::vector<Array> outputs;
   std::vector<Argument> arguments;
   for (const ParameterSpec& spec : signature.parameters) {
     if (is_output(spec)) {
-      outputs.push_back(device.empty(shapes[outputs.size()], spec.dtype));
-      arguments.emplace_back(outputs.back());
+      const Array& output = outputs.emplace_back(backend.device().empty(shapes[outputs.size()], spec.dtype));
+      backend.fill(output.data(), 0, byte_count(output.shape(), spec.dtype), options_.stream);
+      arguments.emplace_back(output);
     } else {
       arguments.push_back(inputs[arguments.size() - outputs.size()]);
     }
@@ -205,14 +152,11 @@ Function Function::tuned() const {
 }
 
 std::size_t Function::workspace_bytes(std::span<const Argument> arguments) const {
-  const Binding binding(code_->signature(), arguments, detail::sm_count_for(arguments, options_.device));
-  if (slot_) {  // Its own code is launched only where the workspace is large enough for it.
-    const auto* own = slot_->peek();
-    return std::max(binding.workspace_bytes(), own != nullptr ? Function(*own).workspace_bytes(arguments) : 0);
-  }
-  if (!options_.tuned) return binding.workspace_bytes();
-  const auto& gpu = Backend::of(device_of(code_->signature(), arguments, options_)).gpu;
-  return std::max(binding.workspace_bytes(), gpu ? StandIn(*code_, binding, arguments, *gpu).workspace_bytes() : 0);
+  const LaunchSite site(arguments, options_);
+  if (!slot_) return workspace_of(*code_, arguments, site);
+  const auto* own = slot_->peek();  // It is launched only where the workspace is large enough for it.
+  return std::max(Binding(code_->signature(), arguments, site.sm_count()).workspace_bytes(),
+                  own != nullptr ? Binding((*own)->signature(), arguments, site.sm_count()).workspace_bytes() : 0);
 }
 
 Function Function::with_workspace(const TensorView& memory) const {
@@ -223,7 +167,8 @@ Function Function::with_workspace(const TensorView& memory) const {
     fail("{}: the workspace must be writable, dense and aligned to {} bytes.", name, allocation_alignment);
   }
   Function result = *this;
-  result.options_.workspace = {memory.data(), byte_count(memory.shape(), memory.dtype()), memory.device()};
+  result.options_.workspace = {memory.data(), byte_count(memory.shape(), memory.dtype()), memory.device(),
+                               memory.was_unallocated()};
   return result;
 }
 
@@ -252,15 +197,15 @@ Explanation Function::explain(std::string_view target) const {
 
 Explanation Function::explain(std::string_view target, std::span<const Argument> arguments) const {
   const Specialization& code = own_code();
-  const Binding binding(code.signature(), arguments, detail::sm_count_for(arguments, options_.device));
-  std::optional<StandIn> winner;
-  if (options_.tuned) {
-    const auto& gpu = Backend::of(device_of(code.signature(), arguments, options_)).gpu;
-    if (gpu) winner.emplace(code, binding, arguments, *gpu);
-  }
-  return Explanation(std::make_shared<const explain::Report>(
-      winner && winner->serves(options_) ? winner->report(parse_target(target))
-                                         : detail::report_on(code, binding.variant(), parse_target(target))));
+  const LaunchSite site(arguments, options_);
+  const Binding binding(code.signature(), arguments, site.sm_count());
+  const auto explanation = [&](const Specialization& launched, const Binding& call) {
+    return Explanation(
+        std::make_shared<const explain::Report>(detail::report_on(launched, call.variant(), parse_target(target))));
+  };
+  if (!StandIn::is_possible(site)) return explanation(code, binding);
+  StandIn stand_in(code, binding, arguments, site, !slot_);
+  return stand_in.serves() ? explanation(stand_in.code(), stand_in.binding()) : explanation(code, binding);
 }
 
 }  // namespace tilejit

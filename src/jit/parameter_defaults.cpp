@@ -32,6 +32,7 @@ void ParameterList::check_defaults(std::size_t index) const {
   for (const ParameterValue& value : declared.defaults_) bits_of(index, to_parameter(value));
   require(declared.like_.empty() || index_of(declared.like_) < index, "is like another, which must come before it");
   require(declared.value_names_.empty() || is_whole, "has names for its values, so it must be an enum or an integer");
+  require(declared.limit_ == ContextLimit::none || is_whole, "is limited by the context, so it must be an integer");
   if (!declared.value_names_.empty()) bits_of(index, to_parameter(declared.value_names_.size() - 1));
   if (declared.flag_.empty()) return;
   const std::size_t flag = index_of(declared.flag_);

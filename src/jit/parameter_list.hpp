@@ -55,10 +55,11 @@ class ParameterList {
   /// `describe` with enumerators as numbers, so that naming them doesn't change what a tuning result is stored under.
   std::string stored_name(std::span<const Parameter> values) const;
 
-  // These three are for parameters that have names.
+  // These four are for parameters that have names.
   /// For people: "required", "bf16", "each of 0, 64".
   std::string default_text(std::size_t index) const;
   bool follows_gpu(std::size_t index) const { return declarations_[index].trait_ != nullptr; }
+  ContextLimit limit(std::size_t index) const { return declarations_[index].limit_; }
   const std::vector<std::string>& value_names(std::size_t index) const { return declarations_[index].value_names_; }
 
  private:

@@ -3,6 +3,7 @@
 #include <tilejit/bundle.hpp>
 #include <tilejit/jit.hpp>
 
+#include "cuda/compile_scope.hpp"
 #include "jit/bundle_lookup.hpp"
 #include "support/error.hpp"
 
@@ -16,21 +17,20 @@ struct Registry {
 };
 
 Registry& registry() {
-  static auto* const instance = new Registry;  // Never destroyed: a plugin's code may be gone by then.
-  return *instance;
+  return cuda::made_once([] { return Registry(); });  // Never destroyed: a plugin's code may be gone by then.
 }
 
 }  // namespace
 
 void register_kernel(const Jit& jit) {
-  const std::scoped_lock lock(registry().mutex);
+  const cuda::ForkSafeLock lock(registry().mutex);
   if (registry().kernels.try_emplace(jit.name(), jit).first->second != jit) {
     fail("another kernel is already registered as '{}'; give one of them a different name.", jit.name());
   }
 }
 
 Jit find_kernel(std::string_view name) {
-  const std::scoped_lock lock(registry().mutex);
+  const cuda::ForkSafeLock lock(registry().mutex);
   const auto& kernels = registry().kernels;
   if (const auto found = kernels.find(name); found != kernels.end()) return found->second;
   const auto bundle = detail::Engine::of(Runtime::global())->sources()->bundle;
@@ -45,7 +45,7 @@ Jit find_kernel(std::string_view name) {
 }
 
 std::vector<Jit> registered_kernels() {
-  const std::scoped_lock lock(registry().mutex);
+  const cuda::ForkSafeLock lock(registry().mutex);
   std::vector<Jit> kernels;
   for (const auto& kernel : registry().kernels) kernels.push_back(kernel.second);
   return kernels;

@@ -1,6 +1,7 @@
 #include <tilejit/compilation.hpp>
 #include <tilejit/runtime.hpp>
 
+#include "cuda/compile_scope.hpp"
 #include "jit/engine.hpp"
 #include "support/environment.hpp"
 #include "support/error.hpp"
@@ -9,7 +10,7 @@ namespace tilejit {
 namespace detail {
 
 RuntimeOptions Engine::options() const {
-  const std::scoped_lock lock(mutex_);
+  const cuda::ForkSafeLock lock(mutex_);
   return options_;
 }
 
@@ -17,7 +18,7 @@ void Engine::configure(RuntimeOptions options) {
   if (options.target && !options.target->empty()) parse_target(*options.target);
   auto sources = std::make_shared<Once<std::shared_ptr<const Sources>>>();
   if (options.bundle && !options.bundle->empty()) sources->get([&] { return std::make_shared<Sources>(options); });
-  const std::scoped_lock lock(mutex_);
+  const cuda::ForkSafeLock lock(mutex_);
   options_ = std::move(options);
   sources_ = std::move(sources);
   generation_.add();
@@ -35,6 +36,7 @@ Target Engine::target_for(const cuda::Gpu& gpu) const {
 }
 
 std::shared_ptr<const Sources> Engine::sources() {
+  const cuda::CompileScope scope;  // A forked child must not inherit the lock.
   std::unique_lock lock(mutex_);
   if (const auto* made = sources_->peek()) return *made;
   const auto sources = sources_;
@@ -54,8 +56,7 @@ void Engine::unload() {
 Runtime::Runtime(RuntimeOptions options) : engine_(std::make_shared<detail::Engine>(std::move(options))) {}
 
 Runtime Runtime::global() {
-  static const auto* const runtime = new Runtime;  // Never destroyed: the destructors of globals may still launch.
-  return *runtime;
+  return cuda::made_once([] { return Runtime(); });  // Never destroyed: the destructors of globals may still launch.
 }
 
 RuntimeOptions Runtime::options() const { return engine_->options(); }

@@ -71,6 +71,10 @@ class Specialization {
   }
   /// What has been tuned against this reference. Only the first call reads the disk.
   Winners& winners(const cuda::Gpu& gpu) const;
+  /// The sibling that stands in for this in one green context, or null.
+  Once<std::shared_ptr<const Specialization>>& fitted(std::span<const ViewClass> variant, std::uint64_t context) const {
+    return fitted_.slot({context, engine_->generation()}, variant);
+  }
 
   // These never wait, and are null until the calls above have made the thing.
   const thread::Module* peek_module(std::span<const ViewClass> variant, const Target& target) const {
@@ -112,6 +116,7 @@ class Specialization {
   mutable VariantTable<std::pair<const cuda::Gpu*, Generation>, cuda::Executable> executables_;
   mutable VariantTable<std::pair<const cuda::Gpu*, Generation>, std::unique_ptr<Winners>> winners_;
   mutable VariantTable<std::pair<const cuda::Gpu*, Generation>, bool> claims_;
+  mutable VariantTable<std::pair<std::uint64_t, Generation>, std::shared_ptr<const Specialization>> fitted_;
 };
 
 /// "gemm.cpp:41: the reason".

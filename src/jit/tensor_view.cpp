@@ -7,17 +7,17 @@
 namespace tilejit {
 namespace {
 
-const char* find_fault(const TensorView& view) {
-  if (view.size() == 0) return nullptr;
+cuda::MemoryCheck check_view(const TensorView& view) {
+  if (view.size() == 0) return {};
   const Reach reach = reach_of(view.shape(), view.strides());
   const auto base = reinterpret_cast<std::uintptr_t>(view.data());
   const int element_bytes = size_of(view.dtype());
-  if (base == 0) return "is a null pointer, which only an empty tensor may be";
+  if (base == 0) return {"is a null pointer, which only an empty tensor may be"};
   if (base % static_cast<unsigned>(element_bytes) != 0)
-    return "has an address that is no multiple of its element's size";
+    return {"has an address that is no multiple of its element's size"};
   const auto& gpu = detail::Backend::of(view.device()).gpu;
-  if (!gpu) return nullptr;
-  return gpu->memory_fault(base + static_cast<std::uintptr_t>(reach.lowest * element_bytes),
+  if (!gpu) return {};
+  return gpu->check_memory(base + static_cast<std::uintptr_t>(reach.lowest * element_bytes),
                            base + static_cast<std::uintptr_t>(reach.highest * element_bytes));
 }
 
@@ -33,7 +33,9 @@ TensorView::TensorView(Unchecked, Pointer data, DType dtype, const Dims& shape, 
 
 TensorView::TensorView(Pointer data, DType dtype, const Dims& shape, const Dims& strides, Device device)
     : TensorView(Unchecked{}, data, dtype, shape, strides, device) {
-  fault_ = find_fault(*this);
+  const cuda::MemoryCheck check = check_view(*this);
+  fault_ = check.fault;
+  was_unallocated_ = check.unallocated;
 }
 
 TensorView::TensorView(Pointer data, DType dtype, const Dims& shape, Device device)

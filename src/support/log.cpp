@@ -1,11 +1,13 @@
 #include "support/log.hpp"
 
+#include <pthread.h>
 #include <spdlog/logger.h>
 #include <spdlog/sinks/base_sink.h>
 
 #include <algorithm>
 #include <array>
 #include <cstdio>
+#include <memory>
 #include <mutex>
 
 #include "support/environment.hpp"
@@ -26,6 +28,9 @@ class Sink final : public spdlog::sinks::base_sink<std::mutex> {
     const std::scoped_lock lock(mutex_);
     handler_ = std::move(handler);
   }
+
+  /// The thread that held it is gone.
+  void unlock_in_forked_child() { std::construct_at(&mutex_); }
 
  private:
   void sink_it_(const spdlog::details::log_msg& message) override {
@@ -61,7 +66,12 @@ struct Log {
 };
 
 Log& the_log() {
-  static auto* const log = new Log;  // Never destroyed: the destructors of globals may still log.
+  static Log* log = nullptr;   // Never destroyed: the destructors of globals may still log.
+  static std::once_flag made;  // Unlike a static's guard, it starts over in a forked child.
+  std::call_once(made, [] {
+    log = new Log;
+    pthread_atfork(nullptr, nullptr, [] { log->sink->unlock_in_forked_child(); });
+  });
   return *log;
 }
 

@@ -124,6 +124,46 @@ TEST_CASE_METHOD(Fixture, "C reads the names of the arguments") {
   CHECK(outcome(tilejit_function_argument_name(function.get(), 3, &name)) == "scale takes only 3 arguments.");
 }
 
+TEST_CASE_METHOD(Fixture, "C reads which arguments are written") {
+  for (const std::size_t index : {0, 1, 2}) {
+    std::int32_t written = -1;
+    REQUIRE(outcome(tilejit_function_argument_is_written(function.get(), index, &written)) == "ok");
+    CHECK(written == (index == 1 ? 1 : 0));
+  }
+}
+
+TEST_CASE_METHOD(Fixture, "C passes a workspace") {
+  static const Jit jit("through_workspace", [] {
+    const T::Tensor X("X", {3}, T::f32), Y("Y", {3}, T::f32);
+    const auto kept = T::alloc_global({3}, T::f32);
+    for (auto i : T::Kernel(3, {.threads = 32})) kept(i) = X(i);
+    for (auto i : T::Kernel(3, {.threads = 32})) Y(i) = kept(2 - i);
+  });
+  register_kernel(jit);
+  std::vector arguments{tensor(input), tensor(output), two};
+  const auto launch_with = [&](void* workspace, std::size_t bytes) {
+    return tilejit_function_launch_with_workspace(function.get(), arguments.data(), arguments.size(), nullptr,
+                                                  workspace, bytes);
+  };
+  REQUIRE(launch_with(nullptr, 0) == TILEJIT_OK);  // It needs none.
+  CHECK(y == std::array<float, 3>{-2, -4, -6});
+
+  REQUIRE(create({}, nullptr, "through_workspace") == "ok");
+  arguments.pop_back();
+  std::size_t bytes = 0;
+  REQUIRE(outcome(tilejit_function_workspace_bytes(function.get(), arguments.data(), 2, nullptr, &bytes)) == "ok");
+  REQUIRE(bytes == 256);
+  alignas(256) std::array<float, 128> memory{};
+  CHECK(launch_with(memory.data(), bytes - 1) == TILEJIT_WORKSPACE_TOO_SMALL);
+  CHECK_THAT(tilejit_last_error(), contains("has 255 bytes, but these arguments need 256"));
+  CHECK_THAT(outcome(launch_with(&memory[1], bytes)), contains("aligned to 256 bytes"));
+  CHECK_THAT(outcome(launch_with(nullptr, bytes)), contains("the workspace is a null pointer"));
+  CHECK(y[0] == -2);
+  REQUIRE(launch_with(memory.data(), sizeof memory) == TILEJIT_OK);
+  CHECK(y == std::array<float, 3>{3, 2, 1});
+  CHECK(memory[1] == 2);
+}
+
 TEST_CASE_METHOD(Fixture, "parameters that C leaves out follow the GPU that holds the tensors") {
   FakeDriver driver;
   const FakeNvrtc nvrtc;

@@ -17,7 +17,7 @@
 namespace tilejit::test {
 namespace {
 
-#if defined(CUDA_VERSION) && CUDA_VERSION >= 12000
+#if defined(CUDA_VERSION) && CUDA_VERSION >= 12040
 
 /// What the calling convention sees of a type: "*4" is a pointer to something of 4 bytes, "*?" a handle.
 template <class T>
@@ -41,9 +41,11 @@ std::string abi_of(std::type_identity<Result (*)(Parameters...)> /*function*/) {
 template <class Table>
 std::map<std::string, std::string> declared_functions() {
   std::map<std::string, std::string> functions;
-  Table().for_each_function([&]<class Function>(const char* symbol, Function& /*function*/) {
+  const auto add = [&]<class Function>(const char* symbol, Function& /*function*/) {
     functions[symbol] = abi_of(std::type_identity<Function>());
-  });
+  };
+  Table().for_each_function(add);
+  if constexpr (std::same_as<Table, cuda::Driver>) Table().for_each_optional_function(add);
   CHECK(functions.size() * sizeof(void*) == sizeof(Table));
   return functions;
 }
@@ -61,12 +63,17 @@ TEST_CASE("the driver's functions are declared as in cuda.h") {
       REAL(cuDeviceGetName), REAL(cuDeviceGetAttribute), REAL(cuDevicePrimaryCtxRetain), REAL(cuCtxGetCurrent), REAL(cuCtxGetId),
       REAL(cuCtxGetDevice), REAL(cuCtxPushCurrent), REAL(cuCtxPopCurrent), REAL(cuCtxSynchronize), REAL(cuStreamGetCtx),
       REAL(cuMemAlloc), REAL(cuMemFree), REAL(cuMemAllocFromPoolAsync), REAL(cuMemFreeAsync), REAL(cuMemcpyHtoD),
-      REAL(cuMemcpyDtoH), REAL(cuPointerGetAttribute), REAL(cuLibraryLoadData), REAL(cuLibraryGetKernel),
+      REAL(cuMemcpyDtoH), REAL(cuPointerGetAttributes), REAL(cuLibraryLoadData), REAL(cuLibraryGetKernel),
       REAL(cuKernelSetAttribute), REAL(cuKernelGetFunction), REAL(cuOccupancyMaxActiveBlocksPerMultiprocessor),
       REAL(cuTensorMapEncodeTiled), REAL(cuLaunchKernel), REAL(cuLaunchKernelEx), REAL(cuOccupancyMaxActiveClusters),
       REAL(cuStreamIsCapturing), REAL(cuThreadExchangeStreamCaptureMode), REAL(cuEventCreate), REAL(cuEventDestroy),
       REAL(cuEventRecord), REAL(cuMemPoolCreate), REAL(cuMemPoolSetAttribute), REAL(cuMemcpyDtoDAsync), REAL(cuMemsetD8Async),
       REAL(cuLibraryUnload),
+      REAL(cuUserObjectCreate), REAL(cuGraphRetainUserObject), REAL(cuStreamCreate), REAL(cuStreamDestroy),
+      REAL(cuStreamSynchronize), REAL(cuStreamWaitEvent), REAL(cuStreamGetGreenCtx), REAL(cuCtxGetDevResource),
+      // Its _v3 needs a driver for 12.3.
+      {"cuStreamGetCaptureInfo_v2", abi_of(std::type_identity<CUresult (*)(CUstream, CUstreamCaptureStatus*, cuuint64_t*, CUgraph*,
+                                                                           const CUgraphNode**, size_t*)>())},
       // Its _v2 has the same type, and needs a driver for 12.8.
       {"cuEventElapsedTime", abi_of(std::type_identity<decltype(&cuEventElapsedTime)>())},
       // clang-format on
@@ -95,6 +102,13 @@ static_assert(same(DeviceAttribute::capability_minor, CU_DEVICE_ATTRIBUTE_COMPUT
 static_assert(same(KernelAttribute::max_dynamic_shared_bytes, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES));
 static_assert(same(PointerAttribute::memory_type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE));
 static_assert(same(PointerAttribute::device_ordinal, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL));
+static_assert(same(PointerAttribute::range_start, CU_POINTER_ATTRIBUTE_RANGE_START_ADDR));
+static_assert(same(PointerAttribute::range_bytes, CU_POINTER_ATTRIBUTE_RANGE_SIZE));
+static_assert(same(ResourceType::sms, CU_DEV_RESOURCE_TYPE_SM) && sizeof(SmResource) == sizeof(CUdevResource));
+static_assert(offsetof(SmResource, count) == offsetof(CUdevResource, sm.smCount));
+static_assert(same(non_blocking_stream, CU_STREAM_NON_BLOCKING) && same(untimed_event, CU_EVENT_DISABLE_TIMING));
+static_assert(same(unsynchronized_destructor, CU_USER_OBJECT_NO_DESTRUCTOR_SYNC));
+static_assert(same(move_reference, CU_GRAPH_USER_OBJECT_MOVE));
 static_assert(same(MemoryType::device, CU_MEMORYTYPE_DEVICE));
 static_assert(same(MapElement::u8, CU_TENSOR_MAP_DATA_TYPE_UINT8));
 static_assert(same(MapElement::u16, CU_TENSOR_MAP_DATA_TYPE_UINT16));

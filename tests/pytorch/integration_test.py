@@ -2,6 +2,7 @@
 
 import importlib.util
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -105,6 +106,23 @@ class StreamsTest(rig.Test):
             inputs = block_inputs()
             self.assertTrue(torch.equal(function(*inputs), block(*inputs)))
         self.assertEqual(torch._dynamo.utils.counters["inductor"]["cudagraph_skips"], 0)
+
+
+@rig.needs_gpu
+class AllocatorsTest(rig.Test):
+    def test_graphs_replay_under_every_allocator(self):
+        for setting in ("backend:cudaMallocAsync", "expandable_segments:True"):
+            test = "StreamsTest.test_a_graph_replays_on_new_data_with_workspaces"
+            environment = os.environ | {"PYTORCH_CUDA_ALLOC_CONF": setting}
+            with self.subTest(setting):
+                subprocess.run([sys.executable, "-B", __file__, COMMAND, test], env=environment, check=True)
+
+    def test_a_workspace_comes_from_pytorch(self):
+        a, b = normal(64, 16384), normal(16384, 64)  # K is split
+        torch.cuda.reset_peak_memory_stats()
+        out = tj.gemm(a, b)
+        self.assertGreater(torch.cuda.max_memory_allocated(), torch.cuda.memory_allocated() + out.nbytes)
+        self.assert_close(out, a.double() @ b.double())
 
 
 class DtypesTest(rig.Test):

@@ -114,6 +114,61 @@ class LlamaTest(rig.Test):
 
         self.check(logits_of)
 
+    def test_changes_to_modules_are_not_bypassed(self):
+        class Adapter(torch.nn.Module):
+            def __init__(self, base):
+                super().__init__()
+                self.base, self.weight, self.bias = base, base.weight, base.bias
+
+            def forward(self, x):
+                return -self.base(x)
+
+        def patch_forward(module):
+            forward = module.forward
+            module.forward = lambda x: -forward(x)
+
+        def negate(_module, _inputs, out):
+            return -out
+
+        changes = {
+            "hook": lambda own, _: own.v_proj.register_forward_hook(negate),
+            "hook before a residual": lambda own, _: own.o_proj.register_forward_hook(negate),
+            "pre-hook": lambda _, mlp: mlp.up_proj.register_forward_pre_hook(lambda _module, inputs: -inputs[0]),
+            "hook on the MLP": lambda _, mlp: mlp.register_forward_hook(negate),
+            "adapter": lambda own, _: setattr(own, "v_proj", Adapter(own.v_proj)),
+            "patched forward": lambda _, mlp: patch_forward(mlp.gate_proj),
+            "activation": lambda _, mlp: setattr(mlp, "act_fn", torch.nn.Sigmoid()),
+            "is_causal": lambda own, _: setattr(own, "is_causal", False),
+            "weight edited": lambda own, _: own.v_proj.weight.neg_(),
+            "data replaced": lambda own, _: setattr(own.v_proj.weight, "data", -own.v_proj.weight),
+            "weight replaced": lambda own, _: setattr(own.v_proj, "weight", torch.nn.Parameter(-own.v_proj.weight)),
+            "bias added": lambda own, _: setattr(own.v_proj, "bias", torch.nn.Parameter(own.v_proj.weight[:, 0] * 50)),
+        }
+        for name, change in changes.items():
+
+            def logits_of(model, change=change):
+                if not hasattr(model, "is_changed"):
+                    change(model.model.layers[0].self_attn, model.model.layers[0].mlp)
+                model.is_changed = True
+                return model(self.tokens[:1, :4]).logits
+
+            with self.subTest(name), warnings.catch_warnings(action="ignore"):
+                self.check(logits_of)
+
+    def test_a_global_hook_sees_every_projection(self):
+        model, seen = move_to_tilejit(llama.load(TINY, rig.PLACE, torch.bfloat16)), []
+        hook = torch.nn.modules.module.register_module_forward_hook(lambda module, *_: seen.append(module))
+        with hook, warnings.catch_warnings(action="ignore"):
+            model(self.tokens[:1, :2])
+        self.assertIn(model.model.layers[0].self_attn.v_proj, seen)
+
+    def test_q_k_and_v_are_one_gemm(self):
+        model = move_to_tilejit(llama.load(TINY, rig.PLACE, torch.bfloat16))
+        with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+            model(self.tokens[:1, :2])
+        gemms = [event for event in profile.events() if event.name == "tilejit::gemm"]
+        self.assertEqual(len(gemms), 4 * model.config.num_hidden_layers + 1)
+
     def test_a_layer_compiles_whole(self):
         model = move_to_tilejit(llama.load(TINY, rig.PLACE, torch.bfloat16)).model
         x = model.embed_tokens(self.tokens)

@@ -61,6 +61,17 @@ class ResultsTest(rig.Test):
         self.assertEqual(tj.rms_norm(normal(2, 0, 50)).shape, (2, 0, 50))
         self.assertEqual(tj.gemm(normal(2, 0, 24), normal(24, 40)).shape, (2, 0, 40))
 
+    def test_rows_in_no_group_or_sequence_are_zeros(self):
+        self.addCleanup(torch.use_deterministic_algorithms, False)
+        torch.use_deterministic_algorithms(True)  # which fills torch.empty with NaN
+        out = tj.gemm(normal(8, 24), normal(2, 24, 16), group_sizes=integers([3, 2]))
+        self.assertTrue(out[:5].isfinite().all() and out[:5].any())
+        self.assertFalse(out[5:].any())
+        q, starts = normal(9, 2, 64), integers([1, 4, 6])
+        for result in tj.attention(q, q, q, query_starts=starts, key_starts=starts, log_sum_exp=True):
+            self.assertTrue(result[1:6].isfinite().all() and result[1:6].any())
+            self.assertFalse(result[:1].any() or result[6:].any())
+
     def test_attention_keeps_the_order_of_q(self):
         q, k, v = (normal(2, rows, heads, 64).transpose(1, 2) for rows, heads in ((70, 4), (90, 2), (90, 2)))
         distance = (torch.arange(20, 90)[:, None] - torch.arange(90)).to(rig.PLACE)
@@ -148,6 +159,20 @@ class ErrorsTest(rig.Test):
                 r"argument v has shape \[1, 1, 7, 64\]": lambda: tj.attention(q, q, q[:, :, 1:]),
             }
         )
+
+    def test_a_value_out_of_range_is_named(self):
+        x = normal(2, 8)
+        norms = (
+            tj.rms_norm,
+            tj.layer_norm,
+            lambda x, eps: tj.add_rms_norm(x, x, eps=eps),
+            lambda x, eps: tj.RMSNorm.apply(x, None, eps),
+        )
+        for norm in norms:
+            for eps in (-2, math.nan, math.inf, 1e40):
+                with self.subTest(eps), self.assertRaisesRegex(tilejit.Error, "eps is .*finite and not negative"):
+                    norm(x, eps=eps)
+        self.check({r"M is 1073741825, but .* 2\^30": lambda: tj.gemm(x[:1].expand(2**30 + 1, 8), normal(8, 0))})
 
     def test_arguments_that_come_together_are_named(self):
         x, q, one = normal(8, 8), normal(8, 1, 64), normal(1, dtype=torch.float32)

@@ -105,5 +105,31 @@ class TrainingTest(rig.Test):
         self.assertLess(distance, 2 * noise)
 
 
+class InPlaceTest(rig.Test):
+    def test_autograd_learns_of_what_a_function_writes(self):
+        softmax = tilejit.Function("softmax", dtype="f32", N=8)
+        weight, saved, other = (normal(2, 8, dtype=torch.float32) for _ in range(3))
+        write = softmax.bind(other[:1], saved[1:])
+        for launch in (lambda: softmax(other, saved), write, write):
+            loss = (weight.requires_grad_() * saved).sum()
+            softmax(saved, other)
+            loss.backward(retain_graph=True)
+            launch()
+            with self.assertRaisesRegex(RuntimeError, "modified by an inplace operation"):
+                loss.backward()
+        with torch.inference_mode():
+            x = torch.zeros_like(other)
+            softmax(x, x)
+        self.assertEqual(x.unique().tolist(), [1 / 8])
+
+    def test_a_result_with_a_gradient_is_not_overwritten(self):
+        softmax = tilejit.Function("softmax", dtype="f32", N=8)
+        doubled = 2 * normal(2, 8, dtype=torch.float32, grad=True)
+        before = doubled.detach().clone()
+        with self.assertRaisesRegex(tilejit.Error, "argument out is written, but autograd"):
+            softmax(doubled, doubled)
+        self.assertTrue(torch.equal(doubled, before))
+
+
 if __name__ == "__main__":
     rig.main()

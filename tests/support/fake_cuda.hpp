@@ -52,6 +52,16 @@ class FakeDriver {
   static CUctx_st* own_context(int device);
   static CUstream_st* stream(int device);
   static CUctx_st* current_context();
+  /// Of a new green context on device 0.
+  static CUstream_st* green_stream(int sms, int largest_cluster = 8);
+  static CUctx_st* context_of(CUstream_st* stream);
+
+  /// Addresses of device 0 that nothing is mapped at, until the driver is gone. It knows only of `reserved` ones.
+  static void* unmapped_memory(std::size_t bytes, bool reserved);
+  /// Destroys what was captured from `captured`.
+  void destroy_graph();
+  /// Whether a launch may still be running, because nothing has waited for its context.
+  static bool is_busy();
 
   std::function<void(const FakeLaunch&, void** parameters)> on_launch;
   std::atomic<int> launches;
@@ -65,8 +75,9 @@ class FakeDriver {
   std::atomic<int> flushes;  ///< Fills of more than the L2 cache with zeros.
   std::atomic<int> live_events;
   int resident_clusters = 60;
-  double clock_us = 0;  ///< What events read. A kernel takes the time that `on_launch` adds.
-  CUstream_st* captured = nullptr;
+  double clock_us = 0;              ///< What events read. A kernel takes the time that `on_launch` adds.
+  CUstream_st* captured = nullptr;  ///< In the global mode.
+  std::atomic<int> allocation_nodes;
   std::atomic<std::uint64_t> kept_by_pool;  ///< The release threshold of the pool that was last allocated from.
 
  private:

@@ -1,20 +1,33 @@
+#include <sys/mman.h>
+
+#include <algorithm>
 #include <bit>
 #include <cstdlib>
 #include <cstring>
 #include <deque>
 #include <map>
 #include <mutex>
+#include <utility>
+#include <vector>
 
 #include "support/fake_cuda.hpp"
 
 struct CUctx_st {
   int device;
+  int green_sms = 0;
+  int largest_cluster = 8;
+  bool is_busy = false;
+};
+struct CUuserObject_st {
+  void* data;
+  void (*destroy)(void*);
 };
 struct CUstream_st {
   CUctx_st* context;
 };
 struct CUevent_st {
   double time_us = 0;
+  CUctx_st* context = nullptr;
 };
 struct CUmemPoolHandle_st {
   int device;
@@ -45,6 +58,7 @@ thread_local std::size_t context_depth = 0;
 struct Allocation {
   std::size_t bytes;
   int device;
+  bool is_mapped = true;
 };
 
 FakeDriver* fake = nullptr;
@@ -53,9 +67,17 @@ std::map<Address, Allocation, std::greater<>> allocations;
 std::deque<CUkern_st> kernels;
 std::deque<CUfunc_st> functions;
 std::deque<CUmemPoolHandle_st> pools;
+std::deque<CUctx_st> green_contexts;
+std::deque<CUstream_st> green_streams;
+std::deque<CUuserObject_st> graph_objects;
+std::vector<CUctx_st*> awaited_by_primary;
+std::vector<std::pair<void*, std::size_t>> unmapped_ranges;
+std::uint64_t capture_id = 1;
 thread_local cuda::CaptureMode capture_mode{};
 
 CUctx_st* current() { return context_stack[context_depth]; }
+
+CUctx_st* owner_of(CUstream_st* stream) { return stream != nullptr ? stream->context : current(); }
 
 template <class T, class Value>
 Status give(T* result, Value value) {
@@ -66,6 +88,33 @@ Status give(T* result, Value value) {
 Status break_capture() {
   ++fake->capture_breaks;
   return current() != nullptr ? ok : Status::invalid_context;
+}
+
+/// A green context waits only for itself, and the primary one also for the green ones.
+Status synchronize() {
+  if (const Status status = break_capture(); status != ok) return status;
+  const std::scoped_lock lock(mutex);
+  current()->is_busy = false;
+  if (current() != primary_contexts.data()) return ok;
+  for (CUctx_st& green : green_contexts) green.is_busy = false;
+  for (CUctx_st* context : std::exchange(awaited_by_primary, {})) context->is_busy = false;
+  return ok;
+}
+
+Status wait_for_event(CUstream_st* stream, CUevent_st* event, unsigned /*flags*/) {
+  const std::scoped_lock lock(mutex);
+  if (owner_of(stream) == primary_contexts.data()) awaited_by_primary.push_back(event->context);
+  return ok;
+}
+
+/// What allocating or freeing in stream order does to a capture.
+void touch_pool(CUstream_st* stream) {
+  if (fake->captured == nullptr) return;
+  if (stream == fake->captured) {
+    ++fake->allocation_nodes;
+  } else if (capture_mode != cuda::CaptureMode::relaxed) {
+    break_capture();
+  }
 }
 
 Status allocate(Address* address, std::size_t bytes) {
@@ -92,13 +141,19 @@ Status copy(void* destination, const void* source, std::size_t bytes) {
   return break_capture();
 }
 
-Status pointer_attribute(void* result, cuda::PointerAttribute which, Address address) {
+Status pointer_attributes(unsigned count, const cuda::PointerAttribute* asked, void** values, Address address) {
   const std::scoped_lock lock(mutex);
   const auto found = allocations.lower_bound(address);
-  if (found == allocations.end() || address >= found->first + found->second.bytes) return Status::invalid_value;
-  const bool wants_type = which == cuda::PointerAttribute::memory_type;
-  return give(static_cast<int*>(result),
-              wants_type ? static_cast<int>(cuda::MemoryType::device) : found->second.device);
+  const bool is_known = found != allocations.end() && address < found->first + found->second.bytes;
+  const bool is_mapped = is_known && found->second.is_mapped;
+  for (unsigned i = 0; i < count; ++i) {
+    using enum cuda::PointerAttribute;
+    if (asked[i] == device_ordinal) give(static_cast<int*>(values[i]), is_mapped ? found->second.device : -2);
+    if (asked[i] == memory_type && is_mapped) give(static_cast<cuda::MemoryType*>(values[i]), cuda::MemoryType::device);
+    if (asked[i] == range_start && is_known) give(static_cast<Address*>(values[i]), found->first);
+    if (asked[i] == range_bytes && is_known) give(static_cast<std::size_t*>(values[i]), found->second.bytes);
+  }
+  return ok;
 }
 
 Status device_attribute(int* value, cuda::DeviceAttribute which, int device) {
@@ -138,8 +193,9 @@ Status create_pool(CUmemPoolHandle_st** out, const cuda::PoolProperties* propert
   return give(out, &pools.emplace_back(CUmemPoolHandle_st{properties->device}));
 }
 
-Status allocate_from_pool(Address* out, std::size_t bytes, CUmemPoolHandle_st* pool, CUstream_st*) {
+Status allocate_from_pool(Address* out, std::size_t bytes, CUmemPoolHandle_st* pool, CUstream_st* stream) {
   if (current() == nullptr || pool->device != current()->device) return Status::invalid_context;
+  touch_pool(stream);
   ++fake->stream_allocations;
   fake->kept_by_pool = pool->kept;
   return allocate(out, bytes);
@@ -158,16 +214,26 @@ Status capture_status(CUstream_st* stream, cuda::CaptureStatus* out) {
   return give(out, stream == fake->captured ? cuda::CaptureStatus::active : cuda::CaptureStatus::none);
 }
 
+Status capture_info(CUstream_st* stream, cuda::CaptureStatus* out, std::uint64_t* id, CUgraph_st** /*graph*/,
+                    CUgraphNode_st* const** /*last*/, std::size_t* /*last_count*/) {
+  *id = capture_id;
+  return capture_status(stream, out);
+}
+
 Status resident_clusters(int* out, CUfunc_st*, const cuda::LaunchConfig* config) {
   const cuda::LaunchAttribute& extents = config->attributes[0];
   const bool valid = extents.id == cuda::LaunchAttribute::Id::cluster_extents && extents.value[0] <= 8 &&
                      config->grid[0] % extents.value[0] == 0;
-  return valid ? give(out, fake->resident_clusters) : Status::invalid_value;
+  if (!valid) return Status::invalid_value;
+  const CUctx_st& context = *owner_of(config->stream);
+  const auto cluster = static_cast<int>(extents.value[0]);
+  if (context.green_sms == 0) return give(out, fake->resident_clusters);
+  return give(out, cluster <= context.largest_cluster ? context.green_sms / cluster : 0);
 }
 
 Status launch_with(const cuda::LaunchConfig* config, CUfunc_st* function, void** parameters, void**) {
   const auto& [grid, block, shared_bytes, stream, attributes, attribute_count] = *config;
-  CUctx_st* context = stream != nullptr ? stream->context : current();
+  CUctx_st* context = owner_of(stream);
   if (context == nullptr || (function->context != nullptr && function->context != context)) {
     return Status::invalid_context;
   }
@@ -179,6 +245,8 @@ Status launch_with(const cuda::LaunchConfig* config, CUfunc_st* function, void**
   const bool early =
       attribute_count == 1 && attributes->id == cuda::LaunchAttribute::Id::early_start && attributes->value[0] == 1;
   ++fake->launches;
+  if (const std::scoped_lock lock(mutex); fake->captured == nullptr || stream != fake->captured)
+    context->is_busy = true;
   if (fake->on_launch) {
     fake->on_launch(
         {context->device, context, stream, x * y * z, block[0], shared_bytes, early, function->context != nullptr},
@@ -214,14 +282,27 @@ constexpr cuda::Driver table{
         [](int* out) { return current() != nullptr ? give(out, current()->device) : Status::invalid_context; },
     .push_context = [](CUctx_st* context) { return give(&context_stack.at(++context_depth), context); },
     .pop_context = [](CUctx_st** out) { return give(out, context_stack.at(context_depth--)); },
-    .synchronize = break_capture,
+    .synchronize = synchronize,
     .stream_context = [](CUstream_st* stream,
                          CUctx_st** out) { return ++fake->context_queries, give(out, stream->context); },
     .capture_status = capture_status,
     .exchange_capture_mode = [](cuda::CaptureMode* mode) { return std::swap(*mode, capture_mode), ok; },
+    .capture_info = capture_info,
+    .create_user_object =
+        [](CUuserObject_st** out, void* data, void (*destroy)(void*), unsigned, unsigned) {
+          return give(out, &graph_objects.emplace_back(CUuserObject_st{data, destroy}));
+        },
+    .retain_user_object = [](CUgraph_st*, CUuserObject_st*, unsigned, unsigned) { return ok; },
+    .create_stream = [](CUstream_st** out, unsigned) { return give(out, new CUstream_st{current()}); },
+    .destroy_stream = [](CUstream_st* stream) { return delete stream, ok; },
+    .synchronize_stream = [](CUstream_st* stream) { return touch_pool(stream), ok; },
+    .wait_for_event = wait_for_event,
     .create_event = [](CUevent_st** out, unsigned) { return ++fake->live_events, give(out, new CUevent_st); },
     .destroy_event = [](CUevent_st* event) { return delete event, --fake->live_events, ok; },
-    .record_event = [](CUevent_st* event, CUstream_st*) { return give(&event->time_us, fake->clock_us); },
+    .record_event =
+        [](CUevent_st* event, CUstream_st* stream) {
+          return give(event, CUevent_st{fake->clock_us, owner_of(stream)});
+        },
     .elapsed_time =
         [](float* out, CUevent_st* start, CUevent_st* end) {
           return give(out, static_cast<float>((end->time_us - start->time_us) / 1000));
@@ -232,7 +313,7 @@ constexpr cuda::Driver table{
     .set_pool_attribute = [](CUmemPoolHandle_st* pool, cuda::PoolAttribute,
                              void* value) { return give(&pool->kept, *static_cast<std::uint64_t*>(value)); },
     .allocate_async = allocate_from_pool,
-    .free_async = [](Address address, CUstream_st*) { return release(address); },
+    .free_async = [](Address address, CUstream_st* stream) { return touch_pool(stream), release(address); },
     .copy_to_device = [](Address to, const void* from,
                          std::size_t bytes) { return copy(std::bit_cast<void*>(to), from, bytes); },
     .copy_to_host = [](void* to, Address from,
@@ -242,7 +323,7 @@ constexpr cuda::Driver table{
           return std::memcpy(std::bit_cast<void*>(to), std::bit_cast<void*>(from), bytes), ok;
         },
     .fill_async = fill,
-    .pointer_attribute = pointer_attribute,
+    .pointer_attributes = pointer_attributes,
     .load_library = [](CUlib_st**, const void*, int*, void**, unsigned, int*, void**,
                        unsigned) { return ++fake->libraries_loaded, ok; },
     .unload_library = [](CUlib_st*) { return ++fake->libraries_unloaded, ok; },
@@ -267,21 +348,59 @@ constexpr cuda::Driver table{
     .encode_tensor_map = encode,
     .launch = launch,
     .launch_with = launch_with,
+    .green_context =
+        [](CUstream_st* stream, CUgreenCtx_st** out) {
+          return give(out,
+                      owner_of(stream)->green_sms > 0 ? reinterpret_cast<CUgreenCtx_st*>(owner_of(stream)) : nullptr);
+        },
+    .context_resource = [](CUctx_st* context, cuda::SmResource* out,
+                           cuda::ResourceType) { return give(&out->count, static_cast<unsigned>(context->green_sms)); },
 };
 
 }  // namespace
 
 FakeDriver::FakeDriver() {
   fake = this;
+  for (auto* contexts : {&primary_contexts, &own_contexts}) {
+    for (CUctx_st& context : *contexts) context.is_busy = false;
+  }
+  for (CUctx_st& green : green_contexts) green.is_busy = false;
   cuda::replace_driver(&table);
 }
 
 FakeDriver::~FakeDriver() {
   cuda::replace_driver(nullptr);
+  for (const auto& [memory, bytes] : std::exchange(unmapped_ranges, {})) {
+    allocations.erase(std::bit_cast<Address>(memory));
+    munmap(memory, bytes);
+  }
   context_depth = 0;
   fake = nullptr;
 }
 
+CUstream_st* FakeDriver::green_stream(int sms, int largest_cluster) {
+  return &green_streams.emplace_back(CUstream_st{&green_contexts.emplace_back(CUctx_st{0, sms, largest_cluster})});
+}
+
+void* FakeDriver::unmapped_memory(std::size_t bytes, bool reserved) {
+  void* memory = mmap(nullptr, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  unmapped_ranges.emplace_back(memory, bytes);
+  if (reserved) allocations[std::bit_cast<Address>(memory)] = {bytes, 0, false};
+  return memory;
+}
+
+void FakeDriver::destroy_graph() {
+  captured = nullptr;
+  ++capture_id;
+  for (const auto& [data, destroy] : std::exchange(graph_objects, {})) destroy(data);
+}
+
+bool FakeDriver::is_busy() {
+  return primary_contexts[0].is_busy || own_contexts[0].is_busy ||
+         std::ranges::any_of(green_contexts, &CUctx_st::is_busy);
+}
+
+CUctx_st* FakeDriver::context_of(CUstream_st* stream) { return stream->context; }
 CUctx_st* FakeDriver::primary_context(int device) { return &primary_contexts.at(static_cast<std::size_t>(device)); }
 CUctx_st* FakeDriver::own_context(int device) { return &own_contexts.at(static_cast<std::size_t>(device)); }
 CUstream_st* FakeDriver::stream(int device) { return &streams.at(static_cast<std::size_t>(device)); }

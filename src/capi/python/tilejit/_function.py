@@ -9,7 +9,8 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Self
 
 from . import _library as c
-from ._view import UnfitError, View, dtype_name, stream_of, view_of
+from ._torch_launch import TorchLaunch
+from ._view import UnfitError, View, dtype_name, is_torch_tensor, stream_of, view_of
 
 
 def _int64_array(values: Sequence[int]) -> ctypes.Array[ctypes.c_int64]:
@@ -58,7 +59,7 @@ def _free_with(handle: ctypes.c_void_p, free: Callable[[int | None], None]) -> N
 
 def to_argument(value: object) -> c.Value:
     """The result keeps alive whatever it points to, apart from a tensor's data."""
-    if (number := _number(value)) is not None:
+    if not is_torch_tensor(value) and (number := _number(value)) is not None:
         return number
     if (view := view_of(value)) is None:
         raise UnfitError(f"is a {type(value).__name__}; pass a number, an array on a GPU or a tilejit.View.")
@@ -76,6 +77,7 @@ class Function:
         names = (ctypes.c_char_p * count)(*(name.encode() for name in parameters))
         values = (c.Value * count)(*(_parameter(kernel, name, value) for name, value in parameters.items()))
         self._kernel, self._handle = kernel, ctypes.c_void_p()
+        self._written: list[tuple[int, str]] | None = None
         c.check(create(kernel.encode(), names, values, count, ctypes.byref(self._handle)))
         _free_with(self._handle, c.library().tilejit_function_destroy)
         return self
@@ -97,9 +99,26 @@ class Function:
                 f"{self._kernel}: stream is a {type(stream).__name__}; "
                 "pass its handle, such as PyTorch's stream.cuda_stream or CuPy's stream.ptr."
             )
-        handle = stream_of(arguments) if stream is None else int(stream)
-        # Naming `self` and `arguments` here keeps the function and the tensors alive.
-        return lambda: c.check(c.library().tilejit_function_launch(self._handle, values, len(arguments), handle))
+        call = self._handle, values, len(arguments), stream_of(arguments) if stream is None else int(stream)
+        tensor = next(filter(is_torch_tensor, arguments), None)
+        if tensor is None:
+            # Naming `arguments` here keeps them alive.
+            return lambda: c.check(c.library().tilejit_function_launch(self._handle, values, len(arguments), call[-1]))
+        written = self._outputs(call)
+        outputs = {name: arguments[i] for i, name in written if i < len(arguments) and is_torch_tensor(arguments[i])}
+        return TorchLaunch(self._kernel, call, arguments, outputs, tensor if stream is None else None).run
+
+    def _outputs(self, call: c.Call) -> list[tuple[int, str]]:
+        """The positions and names of the arguments that a launch writes."""
+        if self._written is None:
+            c.workspace_bytes(call)  # Checks the count, and settles the parameters that follow the GPU.
+            self._written = [(i, self._argument_name(i)) for i in range(len(call[1])) if self._is_written(i)]
+        return self._written
+
+    def _is_written(self, index: int) -> bool:
+        written = ctypes.c_int32()
+        c.check(c.library().tilejit_function_argument_is_written(self._handle, index, ctypes.byref(written)))
+        return written.value != 0
 
     def source(self, target: str) -> str:
         """The CUDA source for a target such as "sm_90a"."""

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 INTEGER, UNSIGNED, REAL, BOOLEAN, TEXT, TENSOR = range(6)
+WORKSPACE_TOO_SMALL = 3
 
 
 class Error(RuntimeError):
@@ -42,12 +43,18 @@ class Value(ctypes.Structure):
     _fields_ = (("kind", c_int32), ("payload", Payload))
 
 
+Call = tuple[c_void_p, ctypes.Array[Value], int, int]  # a function, its arguments, their count and a stream
+
 _CREATE = [c_char_p, POINTER(c_char_p), POINTER(Value), c_size_t, POINTER(c_void_p)]
+_LAUNCH = [c_void_p, POINTER(Value), c_size_t, c_void_p]
 _ARGUMENT_TYPES: dict[str, list[Any]] = {
     "load_plugin": [c_char_p],
     "function_create": _CREATE,
     "function_destroy": [c_void_p],
-    "function_launch": [c_void_p, POINTER(Value), c_size_t, c_void_p],
+    "function_launch": _LAUNCH,
+    "function_workspace_bytes": [*_LAUNCH, POINTER(c_size_t)],
+    "function_launch_with_workspace": [*_LAUNCH, c_void_p, c_size_t],
+    "function_argument_is_written": [c_void_p, c_size_t, POINTER(c_int32)],
     "function_argument_name": [c_void_p, c_size_t, POINTER(c_char_p)],
     "function_source": [c_void_p, c_char_p, POINTER(c_char_p)],
     "bundle_open": [c_char_p, POINTER(c_void_p)],
@@ -94,6 +101,12 @@ def library() -> ctypes.CDLL:
 def check(status: int) -> None:
     if status != 0:
         raise Error(library().tilejit_last_error().decode(errors="replace"))
+
+
+def workspace_bytes(call: Call) -> int:
+    size = c_size_t()
+    check(library().tilejit_function_workspace_bytes(*call, ctypes.byref(size)))
+    return size.value
 
 
 def load_plugin(path: str | os.PathLike[str]) -> None:

@@ -72,7 +72,7 @@ def dtype_name(dtype: object) -> str:
     return _DTYPES[name]
 
 
-def _is_torch_tensor(value: object) -> bool:
+def is_torch_tensor(value: object) -> bool:
     # Another thread may be halfway through importing it.
     return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
 
@@ -109,7 +109,7 @@ def view_of(value: object) -> View | None:
     """None for what is no array."""
     if isinstance(value, View):
         return value
-    if _is_torch_tensor(value):
+    if is_torch_tensor(value):
         return _view_of_torch(value)
     if interface := getattr(value, "__cuda_array_interface__", None):
         return _view_of_interface(value, interface, None)
@@ -121,10 +121,10 @@ def view_of(value: object) -> View | None:
 def stream_of(arguments: Sequence[Any]) -> int:
     """PyTorch's current stream, or the one that the arrays say their data is on. Else the null stream."""
     streams = set()
-    if (tensor := next(filter(_is_torch_tensor, arguments), None)) is not None and tensor.is_cuda:
+    if (tensor := next(filter(is_torch_tensor, arguments), None)) is not None and tensor.is_cuda:
         streams.add(sys.modules["torch"].cuda.current_stream(tensor.device).cuda_stream)
     for array in arguments:
-        if not _is_torch_tensor(array) and (stream := getattr(array, "__cuda_array_interface__", {}).get("stream")):
+        if not is_torch_tensor(array) and (stream := getattr(array, "__cuda_array_interface__", {}).get("stream")):
             streams.add(0 if stream == _LEGACY_STREAM else stream)
     if len(streams) > 1:
         raise Error("the arguments are in use on different streams. Make one wait for the others, and pass stream=.")

@@ -42,6 +42,9 @@ def _attention(
     require_shape("attention", "q", q, q.dim() == rank, form)
     require_shape("attention", "k", k, k.dim() == rank, form)
     out, logs = _results(q, log_sum_exp)
+    if packed:  # Only the GPU knows which rows are in no sequence.
+        out.zero_()
+        logs.zero_()
     launch(
         "attention",
         (q, k, v, out, logs if log_sum_exp else None, query_starts, key_starts),

@@ -8,6 +8,8 @@ from torch import Tensor
 from .._library import Error
 from ._launch import as_rows, dtype_of, launch, require_plain, require_shape, rows_like
 
+_MOST_ROWS = 2**30
+
 
 def _is_column_major(matrix: Tensor) -> bool:
     return matrix.stride(-2) == 1 and matrix.stride(-1) != 1
@@ -65,10 +67,14 @@ def _gemm(
         require_shape("gemm", "up", up, up.shape == b.shape, str(list(b.shape)))
 
     out = rows = _result(a, b, out_dtype)
+    if form == "grouped":
+        out.zero_()  # Only the GPU knows where the last group ends.
     if form == "plain":
         a, rows = as_rows(a), as_rows(out)
         residual = None if residual is None else rows_like("gemm", "residual", residual, out.shape)
     m, k, n = *a.shape[-2:], b.shape[-1]
+    if m > _MOST_ROWS:  # Its bucket would hide it from the kernel.
+        raise Error(f"gemm: M is {m}, but it must be from 0 to 2^30.")
     transpose_a, transpose_b = _is_column_major(a), _is_column_major(b)
     if transpose_b:
         b, up = b.mT, None if up is None else up.mT

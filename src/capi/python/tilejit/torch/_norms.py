@@ -5,9 +5,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .._library import Error
 from ._launch import as_rows, launch_on_rows, require_plain, rows_like
 
 Gradients = tuple[Tensor | None, ...]
+
+_LARGEST_F32 = torch.finfo(torch.float32).max
 
 
 def _like(x: Tensor) -> Tensor:
@@ -27,10 +30,17 @@ def _if(wanted: bool, tensor: Tensor) -> Tensor | None:
     return tensor if wanted else None
 
 
+def _checked_eps(kernel: str, eps: float) -> float:
+    if not 0 <= eps <= _LARGEST_F32:
+        raise Error(f"{kernel}: eps is {eps}, but it must be finite and not negative.")
+    return eps
+
+
 @torch.library.custom_op("tilejit::rms_norm", mutates_args=())
 def _rms_norm(x: Tensor, weight: Tensor | None, eps: float) -> tuple[Tensor, Tensor]:
     out, rstd = _like(x), _per_row(x)
-    launch_on_rows("rms_norm", x, [as_rows(out), weight, rstd.view(-1), eps], weight=weight is not None, rstd=True)
+    arguments = as_rows(out), weight, rstd.view(-1), _checked_eps("rms_norm", eps)
+    launch_on_rows("rms_norm", x, arguments, weight=weight is not None, rstd=True)
     return out, rstd
 
 
@@ -38,7 +48,7 @@ def _rms_norm(x: Tensor, weight: Tensor | None, eps: float) -> tuple[Tensor, Ten
 def _add_rms_norm(x: Tensor, addend: Tensor, weight: Tensor | None, eps: float) -> tuple[Tensor, Tensor, Tensor]:
     out, total, rstd = _like(x), _like(x), _per_row(x)
     residual = rows_like("rms_norm", "addend", addend, x.shape), as_rows(total)
-    arguments = as_rows(out), weight, *residual, rstd.view(-1), eps
+    arguments = as_rows(out), weight, *residual, rstd.view(-1), _checked_eps("rms_norm", eps)
     launch_on_rows("rms_norm", x, arguments, weight=weight is not None, residual=True, rstd=True)
     return out, total, rstd
 
@@ -46,7 +56,7 @@ def _add_rms_norm(x: Tensor, addend: Tensor, weight: Tensor | None, eps: float) 
 @torch.library.custom_op("tilejit::layer_norm", mutates_args=())
 def _layer_norm(x: Tensor, weight: Tensor | None, bias: Tensor | None, eps: float) -> tuple[Tensor, Tensor, Tensor]:
     out, mean, rstd = _like(x), _per_row(x), _per_row(x)
-    arguments = as_rows(out), weight, bias, mean.view(-1), rstd.view(-1), eps
+    arguments = as_rows(out), weight, bias, mean.view(-1), rstd.view(-1), _checked_eps("layer_norm", eps)
     launch_on_rows("layer_norm", x, arguments, weight=weight is not None, bias=bias is not None, mean=True, rstd=True)
     return out, mean, rstd
 

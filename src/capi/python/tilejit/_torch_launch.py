@@ -1,0 +1,44 @@
+"""What a launch on PyTorch's tensors owes to its autograd and its allocator."""
+
+import sys
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from . import _library as c
+
+
+class TorchLaunch:
+    """`lender` is one of the tensors if the stream is PyTorch's own: its allocator knows of no capture on any other."""
+
+    def __init__(
+        self, kernel: str, call: c.Call, arguments: Sequence[object], outputs: Mapping[str, Any], lender: Any
+    ) -> None:
+        self._kernel, self._call, self._outputs = kernel, call, outputs
+        self._arguments = arguments  # which must stay alive
+        self._torch = sys.modules["torch"]
+        self._device: int | None = lender.get_device() if lender is not None and lender.is_cuda else None
+        self._workspace_bytes = 0
+
+    def run(self) -> None:
+        for name, output in self._outputs.items():
+            if self._torch.is_grad_enabled() and not output.is_leaf:
+                raise c.Error(
+                    f"{self._kernel}: argument {name} is written, but autograd would go on using the gradient of its "
+                    "old value. Launch in a torch.autograd.Function, or under torch.no_grad()."
+                )
+        if self._device is None:
+            status = c.library().tilejit_function_launch(*self._call)
+        else:
+            while (status := self._launch_in_borrowed_memory()) == c.WORKSPACE_TOO_SMALL:
+                self._workspace_bytes = c.workspace_bytes(self._call)
+        c.check(status)
+        self._torch.autograd.graph.increment_version(tuple(self._outputs.values()))
+
+    def _launch_in_borrowed_memory(self) -> int:
+        """PyTorch's cache may hold all of the GPU's memory, and leave none for tilejit's pool."""
+        size, cuda = self._workspace_bytes, self._torch.cuda
+        memory = cuda.caching_allocator_alloc(size, self._device, self._call[-1]) if size else None
+        status: int = c.library().tilejit_function_launch_with_workspace(*self._call, memory, size)
+        if size:
+            cuda.caching_allocator_delete(memory)
+        return status
