@@ -7,6 +7,9 @@ using Batch = std::optional<T::Expr>;
 
 constexpr T::TensorOptions may_be_in_place;
 
+/// Each element is read by the tile that writes it. The compiler can't prove that of groups, whose rows are loaded.
+T::TensorOptions residual_options(const GemmProblem& problem) { return {.in_place = problem.form == GemmForm::grouped}; }
+
 T::Expr extent(bool is_dynamic, std::string_view name, int value) {
   return is_dynamic ? T::dynamic(name) : T::Expr(value);
 }
@@ -57,7 +60,7 @@ GemmOperands::GemmOperands(const GemmProblem& problem)
       a_scale(declare_scale(problem, "a_scale", row_batch(problem, batch), m, m, k)),
       weights(declare_weights(problem, problem.form == GemmForm::plain ? std::nullopt : Batch(batch), n, k)),
       residual(problem.residual ? std::optional(Batched("residual", row_batch(problem, batch), m, n, problem.out_dtype,
-                                                        may_be_in_place))
+                                                        residual_options(problem)))
                                 : std::nullopt),
       group_sizes(problem.form == GemmForm::grouped ? std::optional(T::Tensor("group_sizes", {problem.batch}, T::i32))
                                                     : std::nullopt),

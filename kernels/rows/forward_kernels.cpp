@@ -137,7 +137,7 @@ void trace_rms_norm(const RowPlan& plan, RmsNormFlags has) {
   const T::Tensor x("x", {M, N}, plan.dtype), out("out", {M, N}, plan.dtype);
   const auto weight = tensor_if(has.weight, "weight", {N}, plan.dtype);
   const auto addend = tensor_if(has.residual, "addend", {M, N}, plan.dtype, {.exclusive = false});
-  const auto sum = tensor_if(has.residual, "sum", {M, N}, plan.dtype, {.exclusive = false});
+  const auto sum = tensor_if(has.residual, "sum", {M, N}, plan.dtype, {.in_place = true});  // `out` may overwrite it
   const auto rstd = tensor_if(has.rstd, "rstd", {M}, T::f32);
   const T::Scalar eps("eps", T::f32);
   const Coefficients coefficients(plan, {weight});

@@ -118,23 +118,22 @@ void check_shape(const Signature& signature, const ParameterSpec& spec, const Te
   }
 }
 
-/// Whether the view's class already shows that `check_memory` would pass: a mappable view has no stride of 0.
+/// Whether the view's class already shows that `check_memory` would pass.
 bool is_plainly_fit(const ParameterSpec& spec, const TensorView& view, const BoundArgument& bound,
                     const ViewClass& view_class) {
-  return view.fault() == nullptr && (!spec.written || (view.writable() && !bound.crowded)) && view_class.mappable &&
-         view_class.alignment > 0 && view_class.alignment >= spec.alignment;
+  return view.fault() == nullptr && (!spec.written || (view.writable() && bound.row_major)) &&
+         view_class.mappable && view_class.alignment > 0 && view_class.alignment >= spec.alignment;
 }
 
 [[gnu::noinline]] void check_memory(const Signature& signature, const ParameterSpec& spec, const TensorView& view,
                                     const BoundArgument& bound) {
   const Dims &shape = view.shape(), &strides = view.strides();
-  bool empty = false, repeats = bound.crowded;
+  bool empty = false;
   auto low_bits = reinterpret_cast<std::uintptr_t>(view.data());
   std::int64_t last_stride = 1;
   for (int dim = 0; dim < shape.size(); ++dim) {
     empty |= shape[dim] == 0;
     if (shape[dim] < 2) continue;
-    repeats |= strides[dim] == 0;
     if (dim == shape.size() - 1) {
       last_stride = strides[dim];
     } else {
@@ -144,7 +143,7 @@ bool is_plainly_fit(const ParameterSpec& spec, const TensorView& view, const Bou
   if (view.fault() != nullptr) reject(signature, spec, "{}.", view.fault());
   if (spec.written && !view.writable()) reject(signature, spec, "is written, but was made from a const pointer.");
   if (empty) return;
-  if (spec.written && repeats) {
+  if (spec.written && overlaps_itself(spec, bound)) {
     reject(signature, spec, "is written, but its strides {} make elements overlap; give each its own place.",
            to_string(strides));
   }
@@ -172,6 +171,14 @@ bool is_plainly_fit(const ParameterSpec& spec, const TensorView& view, const Bou
   }
 }
 
+[[gnu::noinline]] void check_apart(const Signature& signature, const ParameterSpec& spec, const BoundArgument& argument,
+                                   void* workspace, std::size_t bytes) {
+  static const ParameterSpec raw{.dtype = DType::u8, .shape = std::vector<Formula>(1)};
+  BoundArgument memory;
+  bind_view(workspace, raw.dtype, {static_cast<std::int64_t>(bytes)}, {1}, memory);
+  if (overlap(spec, argument, raw, memory)) reject(signature, spec, "overlaps the workspace; pass separate memory.");
+}
+
 void check_clusters(const Signature& signature, std::span<const std::int64_t> values) {
   for (const auto& [formula, cluster] : signature.clustered) {
     const std::int64_t extent = evaluate(formula, values);
@@ -186,7 +193,8 @@ void check_clusters(const Signature& signature, std::span<const std::int64_t> va
 }  // namespace
 
 Binding::Binding(const Signature& signature, std::span<const Argument> arguments, int sm_count)
-    : parameter_count_(signature.parameters.size()),
+    : signature_(&signature),
+      parameter_count_(signature.parameters.size()),
       count_(parameter_count_ + signature.workspaces.size()),
       value_count_(signature.dynamics.size() + parameter_count_ + 1) {
   if (count_ > max_parameters || signature.dynamics.size() > max_dynamics) internal_error("a signature is too long");
@@ -243,6 +251,11 @@ void Binding::bind_workspaces(const Signature& signature) {
 }
 
 void Binding::place_workspaces(void* memory) {
+  const auto first = reinterpret_cast<std::uintptr_t>(memory);
+  for (std::size_t i = 0; i < parameter_count_; ++i) {
+    if (arguments_[i].bounds.meets({first, first + workspace_bytes_}))
+      check_apart(*signature_, signature_->parameters[i], arguments_[i], memory, workspace_bytes_);
+  }
   for (std::size_t i = parameter_count_; i < count_; ++i) {
     arguments_[i].data = static_cast<std::byte*>(memory) + std::exchange(arguments_[i].scalar, 0);
   }

@@ -16,7 +16,7 @@ using LaunchValues = std::array<std::int64_t, max_dynamics + max_parameters + 1>
 /// Everything that a launch needs to know about its arguments. Allocates nothing.
 class Binding {
  public:
-  /// Throws, naming the first argument that doesn't fit.
+  /// Throws, naming the first argument that doesn't fit. `signature` must outlive `place_workspaces`.
   Binding(const Signature& signature, std::span<const Argument> arguments, int sm_count);
 
   std::span<const ViewClass> variant() const { return {classes_.data(), count_}; }
@@ -26,7 +26,7 @@ class Binding {
   int sm_count() const { return static_cast<int>(values_[value_count_ - 1]); }
 
   std::size_t workspace_bytes() const { return workspace_bytes_; }
-  /// Call once, with `workspace_bytes()` of aligned memory, before `call`.
+  /// Call once, with `workspace_bytes()` of aligned memory, before `call`. Throws if that overlaps an argument.
   void place_workspaces(void* memory);
 
   BoundCall call() const { return {{arguments_.data(), count_}, {values_.data(), value_count_}}; }
@@ -34,6 +34,7 @@ class Binding {
  private:
   void bind_workspaces(const Signature& signature);
 
+  const Signature* signature_;
   std::size_t parameter_count_;
   std::size_t count_;
   std::size_t value_count_;

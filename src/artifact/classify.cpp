@@ -30,7 +30,7 @@ std::uint8_t alignment_of(const void* data, std::uint64_t stride_bytes) {
     bound.strides[static_cast<std::size_t>(dim)] = tidy_stride(shape, dim);
   }
   bound.bounds = {};
-  bound.crowded = false;
+  bound.row_major = true;
   return {.alignment = alignment_of(bound.data, 0), .mappable = false};
 }
 
@@ -54,7 +54,8 @@ ViewClass bind_view(void* data, DType dtype, const Dims& shape, const Dims& stri
   bound.scalar = 0;
   const int last = shape.size() - 1;
   // Unsigned, since nobody has checked an empty view's strides. A stride below 1 sets the top bit of `any_stride`.
-  std::uint64_t span = 0, count = 1, any_stride = 0, outer_strides = 0, inner_stride = 0;
+  std::uint64_t span = 0, room = ~std::uint64_t{0}, any_stride = 0, outer_strides = 0, inner_stride = 0;
+  bool row_major = true;
   for (int dim = 0; dim <= last; ++dim) {
     const std::int64_t extent = shape[dim];
     std::int64_t stride = strides[dim];
@@ -67,14 +68,17 @@ ViewClass bind_view(void* data, DType dtype, const Dims& shape, const Dims& stri
     outer_strides |= inner_stride;
     inner_stride = static_cast<std::uint64_t>(stride);
     any_stride |= inner_stride | (inner_stride - 1);
-    span += static_cast<std::uint64_t>(extent - 1) * (stride < 0 ? -inner_stride : inner_stride);
-    count *= static_cast<std::uint64_t>(extent);
+    if (extent < 2) continue;
+    const std::uint64_t step = stride < 0 ? -inner_stride : inner_stride;
+    span += static_cast<std::uint64_t>(extent - 1) * step;
+    row_major &= step != 0 && static_cast<std::uint64_t>(extent) * step <= room;
+    room = step;
   }
   const int shift = std::countr_zero(static_cast<unsigned>(size_of(dtype)));
   const bool mappable = any_stride >> (map_stride_bits - shift) == 0;
   const auto address = reinterpret_cast<std::uintptr_t>(data);
   bound.bounds = {mappable ? address : address - std::min(address, span << shift), address + ((span + 1) << shift)};
-  bound.crowded = count > span + 1;
+  bound.row_major = row_major;
   return {.alignment = inner_stride == 1 || last < 0 ? alignment_of(data, outer_strides << shift) : std::uint8_t{0},
           .wide = span > std::numeric_limits<std::int32_t>::max(),
           .mappable = mappable};

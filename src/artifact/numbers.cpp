@@ -7,11 +7,19 @@ namespace {
 
 bool is_negative(Bits value, DType dtype) { return is_signed_integer(dtype) && static_cast<std::int64_t>(value) < 0; }
 
+/// Conversion to fp8 saturates, which shows where half the value converts to more than half as much.
+bool overflows(double real, DType to) {
+  const auto rounded = [&](double value) { return to_double(from_double(value, to), to); };
+  const double size = std::abs(real);
+  if (std::isinf(size) || std::isinf(rounded(size))) return size != rounded(size);
+  return size > 1 && 2 * rounded(size / 2) > rounded(size);
+}
+
 }  // namespace
 
 std::optional<Bits> fit_number(Bits value, DType from, DType to) {
   if (from == to) return value;
-  if (is_float(to)) return convert(value, from, to);
+  if (is_float(to)) return overflows(to_double(value, from), to) ? std::nullopt : std::optional(convert(value, from, to));
   if (is_float(from)) {
     const double real = to_double(value, from);
     if (real != std::trunc(real) || real < -0x1p63 || real >= 0x1p63) return std::nullopt;

@@ -56,7 +56,7 @@ struct BoundArgument {
   std::array<std::int64_t, max_rank> shape;
   std::array<std::int64_t, max_rank> strides;  ///< In elements. A dimension of extent 1 has a tidy stride.
   AddressRange bounds;
-  bool crowded;  ///< It has more elements than there are places between its first and its last.
+  bool row_major;  ///< Each stride steps over all that the later dimensions span, so no two elements can share a place.
 };
 
 /// A call whose arguments have been checked.

@@ -76,6 +76,7 @@ struct Parameter {
   bool contiguous = false;  ///< The user declared the last stride to be 1.
   bool exclusive = false;   ///< The user ruled out working in place.
   Expr outside;             ///< What the tracer makes a read outside the tensor give, unless that is 0.
+  bool in_place = false;    ///< The user vouched for it. This changes no code, so it isn't printed.
 };
 
 /// Launch-time values are the dynamic extents, the integer scalars and the number of SMs.

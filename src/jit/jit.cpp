@@ -52,14 +52,19 @@ class SpecializationTable : public std::enable_shared_from_this<SpecializationTa
       const auto table = self.lock();
       return table ? table->find(values).code() : nullptr;
     };
-    const auto* body = std::get_if<KernelBody>(&origin_);
-    if (body == nullptr)
-      return std::make_shared<const Specialization>(engine_, call, std::get<1>(origin_), find_sibling);
+    if (const auto* bundle = std::get_if<1>(&origin_))
+      return std::make_shared<const Specialization>(engine_, call, *bundle, find_sibling);
+    const auto trace_again = [self = weak_from_this(), call] {
+      const auto table = self.lock();
+      return table ? std::optional(table->run_function(call)) : std::nullopt;
+    };
     return timed(engine_->trace_time, [&] {
-      return std::make_shared<const Specialization>(
-          engine_, call, lang::trace(parameters_->kernel(), [&] { (*body)(cache::borrow(call.values)); }),
-          find_sibling);
+      return std::make_shared<const Specialization>(engine_, call, run_function(call), find_sibling, trace_again);
     });
+  }
+
+  ir::Program run_function(const Call& call) const {
+    return lang::trace(parameters_->kernel(), [&] { std::get<KernelBody>(origin_)(cache::borrow(call.values)); });
   }
 
   std::shared_ptr<Engine> engine_;

@@ -20,7 +20,7 @@ std::string type_text(const Parameter& type) {
   if (type.kind == Kind::text) return "a string";
   if (type.kind == Kind::dtype) return "a dtype, such as bf16";
   if (type.type == DType::boolean) return "true or false";
-  return is_float(type.type) ? "a number" : fmt::format("an integer that fits in {}", type.type);
+  return fmt::format("{} that fits in {}", is_float(type.type) ? "a number" : "an integer", type.type);
 }
 
 }  // namespace

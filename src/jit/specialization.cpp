@@ -10,22 +10,35 @@
 #include "ir/signature.hpp"
 #include "jit/bundle_lookup.hpp"
 #include "lower/lower.hpp"
+#include "passes/in_place/in_place.hpp"
 #include "support/error.hpp"
 #include "support/log.hpp"
 
 namespace tilejit::detail {
+namespace {
+
+/// The line that holds this position, without its indent.
+std::string_view line_around(std::string_view text, std::size_t position) {
+  text.remove_prefix(text.substr(0, position).rfind('\n') + 1);
+  text.remove_prefix(std::min(text.find_first_not_of(' '), text.size()));
+  return text.substr(0, text.find('\n'));
+}
+
+}  // namespace
 
 std::string to_string(const thread::Remark& remark) {
   return fmt::format("{}: {}", tilejit::to_string(remark.where), remark.text);
 }
 
-Specialization::Specialization(std::shared_ptr<Engine> engine, Call call, ir::Program program, FindSibling find_sibling)
+Specialization::Specialization(std::shared_ptr<Engine> engine, Call call, ir::Program program, FindSibling find_sibling,
+ TraceAgain trace_again)
     : engine_(std::move(engine)),
       call_(std::move(call)),
       label_(to_string(call_)),
       program_(std::move(program)),
       signature_(ir::signature_of(*program_)),
-      find_sibling_(std::move(find_sibling)) {}
+      find_sibling_(std::move(find_sibling)),
+      trace_again_(std::move(trace_again)) {}
 
 Specialization::Specialization(std::shared_ptr<Engine> engine, Call call, std::shared_ptr<const cache::Bundle> bundle,
                                FindSibling find_sibling)
@@ -52,6 +65,28 @@ const cache::Digest& Specialization::trace() const {
 
 std::shared_ptr<const cache::Bundle> Specialization::bundle() const {
   return origin_ ? origin_ : engine_->sources()->bundle;
+}
+
+const std::string& Specialization::refusal(std::span<const ViewClass> variant) const {
+  return refusals_.slot({}, variant).get([&] { return program_ ? passes::in_place_refusal(*program_, variant) : ""; });
+}
+
+void Specialization::check_in_place(std::span<const ViewClass> variant) const {
+  if (const std::string& reason = refusal(variant); !reason.empty()) fail("{}", reason);
+}
+
+void Specialization::check_launch(std::span<const ViewClass> variant) const {
+  check_in_place(variant);
+  const std::optional<ir::Program> again = trace_again_ ? trace_again_() : std::nullopt;
+  if (!again) return;
+  const std::string now = ir::to_string(*again);
+  if (cache::digest_of(now) == trace()) return;
+  const std::string before = ir::to_string(program());
+  const auto position = static_cast<std::size_t>(std::ranges::mismatch(before, now).in1 - before.begin());
+  fail(
+      "{} depends on something that has changed since it was traced, such as a captured variable. A GPU would go on "
+      "with the old value. Pass it as a Scalar or as a parameter.\n  then: {}\n  now:  {}",
+      label_, line_around(before, position), line_around(now, position));
 }
 
 template <class T, class Make>
@@ -99,6 +134,7 @@ void Specialization::record(std::span<const ViewClass> variant, std::string_view
 }
 
 thread::Module Specialization::lower(std::span<const ViewClass> variant, const Target& target) const {
+  check_in_place(variant);
   thread::Module lowered = timed(engine_->lower_time, [&] {
     return lower::lower_program(program(), Variant(variant.begin(), variant.end()), target);
   });
@@ -166,6 +202,7 @@ Artifact Specialization::load_or_compile(std::span<const ViewClass> variant, con
 
 // A sealed miss is recorded, so that the next bundle has it. A failed compile isn't, since it would fail there too.
 Artifact Specialization::obtain(std::span<const ViewClass> variant, const Target& target) const {
+  check_in_place(variant);
   const auto sources = engine_->sources();
   if (const auto from = bundle()) {
     const bool is_last_resort = sources->sealed || origin_;

@@ -7,6 +7,7 @@
 #include <tilejit/function.hpp>
 #include <tilejit/parameter.hpp>
 #include <utility>
+#include <variant>
 
 #include "artifact/artifact.hpp"
 #include "cuda/executable.hpp"
@@ -29,8 +30,11 @@ class Specialization {
  public:
   /// Gives the same `Jit`'s specialisation for other parameters, or null once the `Jit` is gone.
   using FindSibling = std::function<std::shared_ptr<const Specialization>(std::span<const Parameter>)>;
+  /// Runs the kernel function once more, or gives nothing once the `Jit` is gone.
+  using TraceAgain = std::function<std::optional<ir::Program>()>;
 
-  Specialization(std::shared_ptr<Engine> engine, Call call, ir::Program program, FindSibling find_sibling);
+  Specialization(std::shared_ptr<Engine> engine, Call call, ir::Program program, FindSibling find_sibling,
+                 TraceAgain trace_again);
   /// Throws, naming the nearest entry, if `bundle` doesn't have the call.
   Specialization(std::shared_ptr<Engine> engine, Call call, std::shared_ptr<const cache::Bundle> bundle,
                  FindSibling find_sibling);
@@ -52,6 +56,12 @@ class Specialization {
   /// The one that it came from, else the runtime's; may be null.
   std::shared_ptr<const cache::Bundle> bundle() const;
   const Signature& signature() const { return signature_; }
+
+  /// Why no code is made or found for a variant that is wrong in place; empty for any other. Without a program there is
+  /// only a bundle's code, and that was checked when it was made.
+  const std::string& refusal(std::span<const ViewClass> variant) const;
+  /// For the CPU devices, which have the time. Throws if the variant is refused, or the function now traces differently.
+  void check_launch(std::span<const ViewClass> variant) const;
 
   const thread::Module& module(std::span<const ViewClass> variant, const Target& target) const;
   /// From memory, else from the bundle, else from disk, else from NVRTC.
@@ -94,6 +104,7 @@ class Specialization {
 
  private:
   const cuda::Executable& load(std::span<const ViewClass> variant, const cuda::Gpu& gpu) const;
+  void check_in_place(std::span<const ViewClass> variant) const;
   thread::Module lower(std::span<const ViewClass> variant, const Target& target) const;
   Artifact load_or_compile(std::span<const ViewClass> variant, const Target& target, const Sources& sources) const;
   Artifact obtain(std::span<const ViewClass> variant, const Target& target) const;
@@ -111,6 +122,8 @@ class Specialization {
   mutable Once<cache::Digest> trace_;
   Signature signature_;
   FindSibling find_sibling_;
+  TraceAgain trace_again_;
+  mutable VariantTable<std::monostate, std::string> refusals_;
   mutable VariantTable<std::string, thread::Module> modules_;
   mutable VariantTable<std::pair<std::string, Generation>, Artifact> artifacts_;
   mutable VariantTable<std::pair<const cuda::Gpu*, Generation>, cuda::Executable> executables_;

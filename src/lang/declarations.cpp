@@ -52,8 +52,13 @@ ir::Buffer declare_tensor(std::string_view name, const Extents& shape, DType dty
     fail_at(where, "the alignment of {} is {}, but it must be a power of two from {} to {} bytes.", tensor->name,
             alignment, size_of(dtype), max_alignment);
   }
-  tracer.program().parameters.push_back(
-      {.tensor = tensor, .alignment = alignment, .contiguous = options.contiguous, .exclusive = options.exclusive});
+  if (options.exclusive && options.in_place)
+    fail_at(where, "{} is declared both exclusive and in_place. Keep one of them.", tensor->name);
+  tracer.program().parameters.push_back({.tensor = tensor,
+                                         .alignment = alignment,
+                                         .contiguous = options.contiguous,
+                                         .exclusive = options.exclusive,
+                                         .in_place = options.in_place});
   const ir::Expr outside = to_type(dtype, {ir::constant(options.outside.dtype(), options.outside.bits()), true, where});
   if (outside->bits != 0) tracer.program().parameters.back().outside = outside;
   return tensor;

@@ -25,6 +25,12 @@ int node_count(const ir::Expr& expr) {
   return count;
 }
 
+ir::Expr checked_outside_kernel(ir::Expr value, Location where) {
+  if (node_count(value) <= max_launch_expression_nodes) return value;
+  fail_at(where, "this expression has more than {} operations and operands. Compute it inside the Kernel.",
+          max_launch_expression_nodes);
+}
+
 [[noreturn]] void fail_left_early(const Scope& scope) {
   fail_at(scope.where,
           "this {} was left early, by break, return or an exception. Its body is traced once, so it must run to its "
@@ -56,7 +62,8 @@ ir::Program trace(std::string name, const std::function<void()>& function) {
 
 Expr make_expr(ir::Expr value, Location where) {
   // Constants need no tracer, so that they can be built anywhere.
-  return Access::expr(current_tracer != nullptr ? current_tracer->bounded(std::move(value), where) : std::move(value));
+  if (current_tracer == nullptr) return Access::expr(checked_outside_kernel(std::move(value), where));
+  return Access::expr(current_tracer->bounded(std::move(value), where));
 }
 
 Tracer::Tracer(std::string name) : outer_(current_tracer), scope_(&scopes_.emplace_back()) {
@@ -210,12 +217,15 @@ ir::Expr Tracer::read(const ir::Buffer& buffer, std::vector<ir::Expr> indices, L
 }
 
 ir::Expr Tracer::bounded(ir::Expr value, Location where) {
+  if (scope_->kind == ScopeKind::function) return checked_outside_kernel(std::move(value), where);
   const int nodes = node_count(value);
   if (nodes <= max_inline_nodes) return value;
-  if (scope_->kind == ScopeKind::function) {
-    if (nodes <= max_launch_expression_nodes) return value;
-    fail_at(where, "this expression has more than {} operations and operands. Compute it inside the Kernel.",
-            max_launch_expression_nodes);
+  named_nodes_ += nodes;
+  if (named_nodes_ > max_expression_nodes) {
+    fail_at(where,
+            "the function's expressions have more than {} operations and operands. A C++ for is unrolled while "
+            "tracing; use Serial and an alloc_var instead.",
+            max_expression_nodes);
   }
   check_visible(value, where);
   count_statement(where);

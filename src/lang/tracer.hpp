@@ -93,6 +93,7 @@ class Tracer {
   WriteTimes writes_;
   int time_ = 0;
   int statements_ = 0;
+  int named_nodes_ = 0;  ///< In the expressions that `bounded` has named.
   int tiles_ = 0;
   int events_ = 0;  ///< In the open kernel.
 };

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <limits>
 
+#include "artifact/numbers.hpp"
 #include "ir/print.hpp"
 #include "lang/limits.hpp"
 
@@ -19,6 +20,7 @@ DType wider(DType a, DType b) {
 bool is_negative(const ir::Expr& constant) { return to_double(constant->bits, constant->dtype) < 0; }
 
 bool survives(const ir::Expr& number, const ir::Expr& converted) {
+  if (is_float(converted->dtype)) return fit_number(number->bits, number->dtype, converted->dtype).has_value();
   if (is_float(number->dtype)) {
     // Conversion saturates, and the largest 64-bit integers round back to the float just past them.
     const int value_bits = 8 * size_of(converted->dtype) - (is_signed_integer(converted->dtype) ? 1 : 0);
@@ -48,7 +50,7 @@ DType common_type(const Term& a, const Term& b) {
 
 ir::Expr to_type(DType dtype, const Term& value) {
   ir::Expr converted = ir::cast(dtype, value.node);
-  if (value.is_number && !is_float(dtype) && !survives(value.node, converted)) {
+  if (value.is_number && !survives(value.node, converted)) {
     fail_at(value.where, "the number {} doesn't fit in {}. Use cast() to choose the types.", number_text(value.node),
             dtype);
   }

@@ -1,5 +1,7 @@
 #include "lower/lucky_runs.hpp"
 
+#include <set>
+
 #include "ir/arithmetic.hpp"
 #include "ir/effects.hpp"
 #include "ir/simplify.hpp"
@@ -11,6 +13,9 @@ namespace tilejit::lower {
 namespace {
 
 using namespace ir;
+
+/// A loop with more is too large to be worth emitting twice.
+constexpr std::size_t most_lucky_runs = 256;
 
 /// Whether the run stays in its row, and moves by whole accesses.
 bool keeps_alignment(const Run& run, const std::vector<Var>& vars, const layout::FragmentLayout& steps) {
@@ -29,11 +34,12 @@ bool keeps_alignment(const Run& run, const std::vector<Var>& vars, const layout:
 
 std::vector<Run> find_lucky_runs(const Context& context, const Block& body, const std::vector<Var>& vars,
                                  const Var& lane, const layout::FragmentLayout& steps) {
-  std::vector<Var> inner = vars_bound_in(body);
-  inner.push_back(lane);
+  const std::vector<Var> bound = vars_bound_in(body);
+  std::set<Var> inner(bound.begin(), bound.end());
+  inner.insert(lane);
   const auto is_known_before = [&](const Expr& index) {
     return !has_load(index) && !may_divide_by_zero(index) &&
-           std::ranges::none_of(inner, [&](const Var& var) { return uses(index, var); });
+           !any_node(index, [&](const Expr& node) { return inner.contains(node->var); });
   };
 
   const int lanes = static_cast<int>(lane->range.max) + 1;
@@ -45,6 +51,7 @@ std::vector<Run> find_lucky_runs(const Context& context, const Block& body, cons
     if (alignment == 0 || run.width * element_bytes <= std::max(alignment, 2)) continue;
     run.first.back() = simplify(run.first.back() - ref(lane));
     if (std::ranges::all_of(run.first, is_known_before) && keeps_alignment(run, vars, steps)) runs.push_back(run);
+    if (runs.size() > most_lucky_runs) return {};
   }
   return runs;
 }

@@ -4,6 +4,7 @@
 
 #include "ir/arithmetic.hpp"
 #include "ir/effects.hpp"
+#include "ir/expr_map.hpp"
 #include "ir/simplify.hpp"
 #include "ir/walk.hpp"
 #include "lower/addressing.hpp"
@@ -110,19 +111,15 @@ class Vectorizer {
     // A read that is skipped may be outside a tile, or of an element that another iteration writes.
     if (may_be_skipped && !is_safe_to_read(node)) return node;
 
-    for (const auto& [original, replacement] : hoisted_) {
-      if (same(original, node)) return replacement;
-    }
+    if (const auto found = hoisted_.find(node); found != hoisted_.end()) return found->second;
     if (std::ranges::all_of(node->operands, [&](const Expr& index) { return is_invariant(index); })) {
-      hoisted_.emplace_back(node, scalar_.value(node));
-    } else if (const auto run = as_run(node->buffer, node->operands)) {
-      const Buffer array = context_.declare(node->buffer->name + "_run", node->dtype, lanes_);
-      read_run(context_, *run, {array, integer(0)});
-      hoisted_.emplace_back(node, load(array, {ref(lane_)}));
-    } else {
-      return node;
+      return hoisted_[node] = scalar_.value(node);
     }
-    return hoisted_.back().second;
+    const auto run = as_run(node->buffer, node->operands);
+    if (!run) return node;
+    const Buffer array = context_.declare(node->buffer->name + "_run", node->dtype, lanes_);
+    read_run(context_, *run, {array, integer(0)});
+    return hoisted_[node] = load(array, {ref(lane_)});
   }
 
   bool is_safe_to_read(const Expr& node) const {
@@ -173,7 +170,7 @@ class Vectorizer {
   BufferSet written_;
   Effects earlier_;
   std::set<Var> bound_in_loop_;
-  std::vector<std::pair<Expr, Expr>> hoisted_;
+  ExprMap<Expr> hoisted_;
   std::vector<std::function<void()>> after_loop_;
 };
 

@@ -1,6 +1,7 @@
 #include <set>
 
 #include "ir/effects.hpp"
+#include "ir/expr_map.hpp"
 #include "ir/simplify.hpp"
 #include "ir/walk.hpp"
 #include "passes/passes.hpp"
@@ -11,7 +12,7 @@ namespace {
 using namespace ir;
 
 /// What the enclosing blocks have computed already.
-using Known = std::vector<Let>;
+using Known = ExprMap<Var>;
 
 /// Sums and products stay where they are, for the simplifier to see. Naming the rest keeps an expression that the user
 /// named once from being spelled out at each use.
@@ -36,8 +37,9 @@ Var name_for(const Expr& node) {
   return make_var_for("n", with_operands(node, std::move(operands)));
 }
 
-Block hoist(const Block& block, const BufferSet& written, Known known) {
+Block hoist(const Block& block, const BufferSet& written, Known& known) {
   Block out;
+  std::vector<Expr> own;
   for (const Stmt& stmt : block) {
     const std::vector<Var> bound = vars_bound_in({stmt});
     const std::set<Var> bound_inside(bound.begin(), bound.end());
@@ -50,17 +52,20 @@ Block hoist(const Block& block, const BufferSet& written, Known known) {
         return node;
       }
       if (may_divide_by_zero(node)) return node;  // it may stand under a guard for that
-      const auto found = std::ranges::find_if(known, [&](const Let& let) { return same(let.value, node); });
-      if (found != known.end()) return ref(found->var);
-      known.push_back({name_for(node), node});
-      out.emplace_back(known.back(), stmt.where());
-      return ref(known.back().var);
+      Var& name = known[node];
+      if (!name) {
+        name = name_for(node);
+        own.push_back(node);
+        out.emplace_back(Let{name, node}, stmt.where());
+      }
+      return ref(name);
     };
     const Stmt rest = map_all_exprs({stmt}, [&](const Expr& expr) { return rewrite(expr, replace); }).front();
     out.push_back(rest.as<Parallel>() ? rest : map_blocks(rest, [&](const Block& nested) {
       return hoist(nested, written, known);
     }));
   }
+  for (const Expr& node : own) known.erase(node);
   return out;
 }
 
@@ -69,7 +74,8 @@ Block hoist(const Block& block, const BufferSet& written, Known known) {
 Schedule hoist_invariants(Schedule schedule) {
   BufferSet written = effects_of(schedule.kernel.body).writes;
   for (const Buffer& buffer : schedule.crew.exchanged) written.insert(buffer);
-  schedule.kernel.body = hoist(schedule.kernel.body, written, {});
+  Known known;
+  schedule.kernel.body = hoist(schedule.kernel.body, written, known);
   return schedule;
 }
 

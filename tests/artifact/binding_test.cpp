@@ -113,6 +113,7 @@ TEST_CASE("a wrong argument is named") {
       {view({5, 64}, {64, 1}), "has shape [5, 64], but must have [4, 64], since the arguments give M = 4"},
       {view({4, 64}, {0, 1}), "is written, but its strides [0, 1] make elements overlap"},
       {view({4, 64}, {56, 1}), "is written, but its strides [56, 1] make elements overlap"},
+      {view({4, 64}, {126, 2}), "is written, but its strides [126, 2] make elements overlap"},
       {view({4, 64}, {64, 1}, 1), "has an address that is no multiple"},
       {TensorView(nullptr, f16, {4, 64}, host), "is a null pointer"},
       {TensorView(std::as_const(memory).data(), f16, {4, 64}, host), "is written, but was made from a const pointer"},
@@ -147,6 +148,19 @@ TEST_CASE("a scalar is converted if its type can hold it") {
   CHECK_THROWS_WITH(bits(i64, 0x1p63), contains("which i64"));
   CHECK_THROWS_WITH(bits(i32, 0.5F), contains("is 0.5, which i32"));
   CHECK_THROWS_WITH(bits(boolean, 2), contains("which boolean"));
+
+  constexpr double infinity = std::numeric_limits<double>::infinity();
+  CHECK(bits(f16, 65519) == 0x7bff);
+  CHECK(bits(f16, -infinity) == 0xfc00);
+  CHECK(bits(e4m3, 464) == 0x7e);
+  CHECK(bits(f32, 1e-60) == 0);
+  CHECK(bits(f16, std::numeric_limits<double>::quiet_NaN()) == 0x7fff);
+  CHECK_THROWS_WITH(bits(f16, 70000), "k: argument s is 70000, which f16 can't hold.");
+  CHECK_THROWS_WITH(bits(f16, -65520.F), contains("which f16"));
+  CHECK_THROWS_WITH(bits(bf16, std::numeric_limits<float>::max()), contains("which bf16"));
+  CHECK_THROWS_WITH(bits(f32, 1e40), contains("which f32"));
+  for (const double beyond : {465.0, -1e9, infinity}) CHECK_THROWS_WITH(bits(e4m3, beyond), contains("which e4m3"));
+  CHECK_THROWS_WITH(bits(e5m2, 61440), contains("which e5m2"));
 }
 
 TEST_CASE("extents may depend on later arguments and on scalars") {
@@ -167,9 +181,9 @@ TEST_CASE("workspaces are laid out and classified like tensors") {
                           tensor("even", {constant(8), launch_value(0)})};
   Binding binding(signature, Arguments{view({24, 64}, {64, 1}), view({24, 64}, {64, 1}, 4096)}, sms);
   CHECK(binding.workspace_bytes() == 256 + 512);
-  binding.place_workspaces(memory.data());
-  CHECK(binding.call().arguments[2].data == memory.data());
-  CHECK(binding.call().arguments[3].data == &memory[256]);
+  binding.place_workspaces(&memory[3072]);
+  CHECK(binding.call().arguments[2].data == &memory[3072]);
+  CHECK(binding.call().arguments[3].data == &memory[3072 + 256]);
   CHECK(binding.variant()[2].alignment == 2);
   CHECK(std::ranges::equal(binding.variant(), default_variant(signature)));
 }

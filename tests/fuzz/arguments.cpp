@@ -6,6 +6,7 @@
 #include <functional>
 #include <random>
 
+#include "jit/backend.hpp"
 #include "support/dtype.hpp"
 #include "support/math.hpp"
 
@@ -26,20 +27,37 @@ void for_each_element(const ArgumentSpec& spec, const std::function<void(const S
   }
 }
 
+/// The first stride on a device. Stretching it keeps its alignment.
+std::int64_t first_stride(const ArgumentSpec& spec) {
+  constexpr std::int64_t span = std::int64_t{9} << 28;
+  return spec.strides[0] + (spec.is_wide ? round_up<std::int64_t>(span / (spec.shape[0] - 1), 16) : 0);
+}
+
+Bits odd_value(const ArgumentSpec& spec, std::mt19937_64& random) {
+  constexpr double infinity = std::numeric_limits<double>::infinity();
+  const Bits sign = Bits{1} << (8 * size_of(spec.dtype) - 1);
+  // Conversion to fp8 saturates.
+  const Bits top = spec.dtype == DType::e5m2 ? 0x7c : spec.dtype == DType::e4m3 ? 0x7f : from_double(infinity, spec.dtype);
+  const std::array<Bits, 8> magnitudes{sign - 1, top, top - 1, top - 2, 0, 1, 2, random() % sign};
+  const Bits magnitude = magnitudes[random() % (spec.oddities == Oddities::extreme ? magnitudes.size() : 2)];
+  return magnitude | (random() % 2 == 0 ? sign : 0);
+}
+
 }  // namespace
 
 std::string to_string(const ArgumentSpec& spec) {
   if (spec.shape.empty()) return fmt::format("{} = {}", spec.name, spec.low);
   if (spec.same_as >= 0) return fmt::format("{} is argument {} again", spec.name, spec.same_as);
-  return fmt::format("{}: {} [{}], strides [{}], offset {}, values {} to {}", spec.name, spec.dtype,
+  return fmt::format("{}: {} [{}], strides [{}], offset {}, values {} to {}{}{}", spec.name, spec.dtype,
                      fmt::join(spec.shape, ", "), fmt::join(spec.strides, ", "), spec.misalignment, spec.low,
-                     spec.high);
+                     spec.high, std::array{"", " and non-finite", " and extreme"}[static_cast<int>(spec.oddities)],
+                     spec.is_wide ? ", wide" : "");
 }
 
 Arena::Arena(std::vector<ArgumentSpec> specs) : specs_(std::move(specs)), bytes_(guard_bytes, poison) {
   for (const ArgumentSpec& spec : specs_) {
     Place& place = places_.emplace_back();
-    if (spec.shape.empty() || spec.same_as >= 0) continue;
+    if (spec.shape.empty()) continue;
     std::size_t before = spec.misalignment;
     std::size_t after = 1;
     for (int dim = 0; dim < count_of(spec.shape); ++dim) {
@@ -47,40 +65,65 @@ Arena::Arena(std::vector<ArgumentSpec> specs) : specs_(std::move(specs)), bytes_
       (reach < 0 ? before : after) += std::abs(reach);
     }
     place.begin = bytes_.size();
-    place.origin = place.begin + guard_bytes + before * size_of(spec.dtype);
+    place.on_device = place.origin = place.begin + guard_bytes + before * size_of(spec.dtype);
+    if (spec.is_wide) after = std::size_t{1} * spec.shape[0] * spec.strides[0];  // The last piece is a whole pitch too.
     place.end = round_up(place.origin + after * size_of(spec.dtype), guard_bytes) + guard_bytes;
     bytes_.resize(place.end, poison);
 
     std::vector<Bits> values;
     for (int value = spec.low; value <= spec.high; ++value) values.push_back(from_double(value, spec.dtype));
-    std::mt19937 random(places_.size());
+    std::mt19937_64 random(spec.same_as >= 0 ? spec.same_as + 1 : places_.size());
+    const unsigned rarity = spec.oddities == Oddities::extreme ? 2 : 100;
     for_each_element(spec, [&](const Shape&, std::int64_t offset) {
-      store_bits(&bytes_[place.origin + offset], spec.dtype, values[random() % values.size()]);
+      const bool is_odd = spec.oddities != Oddities::none && random() % rarity == 0;
+      store_bits(&bytes_[place.origin + offset], spec.dtype,
+                 is_odd ? odd_value(spec, random) : values[random() % values.size()]);
     });
+  }
+  pieces_.push_back({0, 0, bytes_.size()});
+  for (std::size_t argument = 0; argument < specs_.size(); ++argument) {
+    const ArgumentSpec& spec = specs_[argument];
+    if (!spec.is_wide) continue;
+    Place& place = places_[argument];
+    const std::size_t size = size_of(spec.dtype), pitch = spec.strides[0] * size;
+    place.on_device += round_up(pieces_.back().on_device + pieces_.back().size, guard_bytes);
+    for (int index = 0; index < spec.shape[0]; ++index)
+      pieces_.push_back({place.origin + index * pitch, place.on_device + index * first_stride(spec) * size, pitch});
   }
 }
 
-Array Arena::upload(Device device) const { return device.upload(bytes_, {bytes_.size()}, DType::u8); }
+Array Arena::upload(Device device) const {
+  const std::size_t bytes = pieces_.back().on_device + pieces_.back().size;
+  const Array memory = device.empty({ceil_div(bytes, guard_bytes), guard_bytes}, DType::u8);
+  for (const auto& [here, on_device, size] : pieces_)
+    detail::Backend::of(device).write(static_cast<std::byte*>(memory.data()) + on_device, &bytes_[here], size);
+  return memory;
+}
 
-std::vector<Argument> Arena::arguments(const Array& memory) const {
+std::vector<Argument> Arena::arguments(const Array& memory, bool in_place) const {
   std::vector<Argument> arguments;
   for (const ArgumentSpec& spec : specs_) {
     if (spec.shape.empty()) {
       arguments.emplace_back(Number(spec.low));
-    } else if (spec.same_as >= 0) {
-      arguments.push_back(arguments[spec.same_as]);
-    } else {
-      void* origin = static_cast<std::byte*>(memory.data()) + places_[arguments.size()].origin;
-      arguments.emplace_back(TensorView(origin, spec.dtype, spec.shape, spec.strides, memory.device()));
+      continue;
     }
+    Dims strides = spec.strides;
+    strides[0] = first_stride(spec);
+    void* origin = static_cast<std::byte*>(memory.data()) + places_[arguments.size()].on_device;
+    arguments.emplace_back(TensorView(origin, spec.dtype, spec.shape, strides, memory.device()));
+    if (in_place && spec.same_as >= 0) arguments[spec.same_as] = arguments.back();
   }
   return arguments;
 }
 
-std::vector<std::byte> Arena::run(const Function& function, Device device) const {
+std::vector<std::byte> Arena::run(const Function& function, Device device, bool in_place) const {
   const Array memory = upload(device);
-  function.on(device).launch(arguments(memory));
-  return memory.download<std::byte>();
+  function.on(device).launch(arguments(memory, in_place));
+  device.synchronize();
+  std::vector<std::byte> bytes(bytes_.size());
+  for (const auto& [here, on_device, size] : pieces_)
+    detail::Backend::of(device).read(static_cast<const std::byte*>(memory.data()) + on_device, &bytes[here], size);
+  return bytes;
 }
 
 std::string Arena::name_element(std::size_t argument, std::size_t offset) const {

@@ -164,6 +164,7 @@ std::set<std::string> features_of(const Module& module, std::span<const ViewClas
   for (const ViewClass& view : variant) {
     collector.add("view", "aligned to {:2} bytes", view.alignment);
     if (view.same_as >= 0) collector.add("view", "in place");
+    if (view.wide) collector.add("view", "64-bit offsets");
     if (!view.mappable) collector.add("view", "a stride below 1");
   }
   return std::move(collector.features);

@@ -13,6 +13,7 @@
 #include "jit/engine.hpp"
 #include "lang/trace.hpp"
 #include "lower/lower.hpp"
+#include "passes/in_place/in_place.hpp"
 
 namespace tilejit::fuzz {
 namespace {
@@ -75,12 +76,26 @@ class Trial {
     const Arena arena(generated.arguments);
     const Device interpreter = Device::open("interpreter");
     const Array memory = arena.upload(interpreter);
-    const Binding binding(ir::signature_of(generated.program), arena.arguments(memory), interpreter.traits().sm_count);
+    const Signature signature = ir::signature_of(generated.program);
+    const auto variant_for = [&](bool in_place) {
+      const Binding binding(signature, arena.arguments(memory, in_place), interpreter.traits().sm_count);
+      return Variant(binding.variant().begin(), binding.variant().end());
+    };
 
+    // Whatever the compiler accepts in place must give what the interpreter gives with separate buffers.
     outcome.verdict = Verdict::rejected;
-    const Variant variant(binding.variant().begin(), binding.variant().end());
+    const bool in_place = passes::in_place_refusal(generated.program, variant_for(true)).empty();
+    const Variant variant = variant_for(in_place);
     const thread::Module module = lower::lower_program(generated.program, variant, target_);
     outcome.features = features_of(module, variant);
+    if (!in_place) outcome.features.insert("view: refused in place");
+    for (const ir::Kernel& kernel : generated.program.kernels) {
+      if (!kernel.body.empty() && kernel.body.back().as<ir::Role>()) outcome.features.insert("lowering: roles");
+    }
+    for (const ArgumentSpec& spec : generated.arguments) {
+      if (spec.oddities == Oddities::non_finite) outcome.features.insert("values: NaN and infinities in sums");
+      if (spec.oddities == Oddities::extreme) outcome.features.insert("values: extreme");
+    }
     if (settings_.compile_only) {
       const cuda::Cubin cubin = cuda::compile_cubin(codegen::print_cuda(module), program_name, target_);
       outcome.verdict = Verdict::serialised;
@@ -94,9 +109,9 @@ class Trial {
       Generator(again, target_.has_clusters()).write_program();
     };
     const Function function = Jit(program_name, replay, runtime_)();
-    const std::vector<std::byte> expected = arena.run(function, interpreter);
+    const std::vector<std::byte> expected = arena.run(function, interpreter, false);
     outcome.verdict = Verdict::faulted;
-    const std::vector<std::byte> actual = arena.run(function, Device::open(settings_.device));
+    const std::vector<std::byte> actual = arena.run(function, Device::open(settings_.device), in_place);
     outcome.verdict = Verdict::differed;
     outcome.message = arena.difference(expected, actual);
   }

@@ -69,7 +69,7 @@ TEST_CASE_METHOD(Pair, "a new shape runs the fallback, even before it is traced,
   const Array x = device.upload(std::vector<float>(100, 0), {100}, f32);
   while (traces.try_acquire()) continue;
   for (int i = 0; i < 2; ++i) jit(100, 64)(x);
-  traces.release();
+  traces.release(2);  // A CPU device traces again at the launch.
   wait_for_background();
   jit(100, 64)(x);
   CHECK(x.download<float>() == std::vector<float>(100, 3));

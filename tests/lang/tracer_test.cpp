@@ -177,6 +177,17 @@ TEST_CASE("past a limit the refusal is clear") {
         }) == "this expression has more than 4096 operations and operands. Compute it inside the Kernel.");
 }
 
+TEST_CASE("an endless chain of operations is refused early") {
+  int links = 0;
+  const auto chain = [&](const T::Expr& first) {
+    std::optional<T::Expr> value(first);
+    for (links = 0; links < 10'000'000; ++links) value.emplace(*value + 1.F);
+  };
+  CHECK_THAT(kernel_error_of([&] { chain(T::Scalar("s", T::f32)); }), contains("more than 1000000 operations"));
+  CHECK(links < 600'000);
+  CHECK_THROWS_WITH(chain(0.F), contains("more than 4096 operations"));
+}
+
 TEST_CASE("traces don't disturb one another") {
   const std::string twice = text_of_scale(2), thrice = text_of_scale(3);
   REQUIRE(twice != thrice);

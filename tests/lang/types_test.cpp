@@ -68,6 +68,11 @@ TEST_CASE("a C++ number that doesn't fit is an error") {
   CHECK(kernel_error_of([] { T::alloc_var(T::i32, 0.5); }) == message("0.5", "i32"));
   CHECK(kernel_error_of([] { T::alloc_var(T::i64, 0x1p63); }) == message("9.22337e+18", "i64"));
   CHECK(kernel_error_of([] { T::alloc_var(T::i8, -128.0); }) == "no error");
+  CHECK(kernel_error_of([] { value_of(T::f32) * 1e40; }) == message("1e+40", "f32"));
+  CHECK(kernel_error_of([] { T::alloc_var(T::f16, 70000); }) == message("70000", "f16"));
+  CHECK(kernel_error_of([] { T::fill(T::alloc_shared({4}, T::e4m3), -500.F); }) == message("-500", "e4m3"));
+  CHECK(kernel_error_of([] { value_of(T::f16) * 70000; }) == "no error");
+  CHECK(kernel_error_of([] { T::alloc_var(T::f16, -std::numeric_limits<float>::infinity()); }) == "no error");
 }
 
 TEST_CASE("a shift has the type of its left side") {

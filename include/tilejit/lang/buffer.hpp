@@ -148,6 +148,8 @@ struct TensorOptions {
   bool contiguous = false;  ///< The last stride is 1.
   bool exclusive = false;   ///< No other argument is the same view, unless both are only read.
   Number outside = 0;       ///< What a read outside the tensor gives. For a table of indices, -1 leads nowhere.
+  /// The kernel is right where another argument is the same view. Needed only where the compiler can't prove that.
+  bool in_place = false;
 };
 
 /// A launch argument in global memory. Arguments are passed in the order of their declarations.

@@ -32,6 +32,7 @@ void Generator::choose_options() {
   if (choose_.one_in(2)) options_.cluster = choose_.pick({2, 2, 2, 2, 2, 3, 4, 4, 8});
   if (persistent_) options_.teams = std::min(choose_.pick({1, 2, 2, 3}), 1024 / threads_);
   options_.early_start = choose_.one_in(4);
+  has_roles_ = !persistent_ && options_.cluster == 1 && choose_.one_in(4);
   if (options_.cluster > 1 || options_.teams > 1) tidiness_ = choose_.pick({32, 32, tidiness_});  // both need TMA
 }
 
@@ -68,7 +69,7 @@ void Generator::kernel_body(const Position& block, const Shape& grid) {
   counters_.push_back({cluster > 1 ? block[0] / cluster : block[0], grid[0] / cluster, true});
   for (int dim = 1; dim < count_of(grid); ++dim) counters_.push_back({block[dim], grid[dim], true});
   nesting_ = 0;
-  statements();
+  has_roles_ ? roles() : statements();
 }
 
 void Generator::scoped(const Action& body) {

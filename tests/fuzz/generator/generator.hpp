@@ -2,7 +2,8 @@
 //
 // It works backwards from the outputs: a store asks for a tile of some shape, and whatever makes that tile asks for
 // its own operands, so nearly all that is computed gets compared. All data is whole numbers with known bounds, and no
-// sum may leave the range in which its dtype is exact, so every device must give the same results.
+// sum may leave the range in which its dtype is exact, so every device must give the same results. The exception is
+// extremes.cpp, whose results count as unbounded.
 //
 // No expression here draws twice where C++ leaves the order open: a seed means the same under every compiler.
 #pragma once
@@ -113,7 +114,6 @@ class Generator {
   Window input(const Shape& shape, DType dtype, double limit);
   Window output(const Shape& shape, DType dtype);
   Window whole_of(const Window& tensor) const;
-  Window same_view(const Window& tensor);
   Window maybe_ending_early(const Window& window);
 
   // tiles.cpp
@@ -159,11 +159,27 @@ class Generator {
   Window reduced(const Wish& wish);
   Window scanned(const Wish& wish);
 
+  // extremes.cpp
+  DType any_float();
+  /// A tile that was loaded from a float tensor with these oddities. Nothing else reads either.
+  Window odd_tile(const Wish& wish, Oddities oddities);
+  void compute_with_extremes();
+  void sum_non_finite();
+  void sum_cancelling();
+
+  // aliases.cpp
+  Window same_view(const Window& tensor);
+  Window maybe_displaced(const Window& window);
+  void update_in_place();
+
+  // roles.cpp
+  void roles();
+  void role(const Action& body);
+
   // statements.cpp
   void statements();
   void store(const Window& source);
   void store_computed();
-  void update_in_place();
   void update_atomically();
   void exchange_atomically();
   /// A place for a copy of `source` from each block. `block` numbers this one.
@@ -186,6 +202,7 @@ class Generator {
   int threads_ = 0;
   T::KernelOptions options_;
   bool persistent_ = false;
+  bool has_roles_ = false;
   int tidiness_ = 1;  ///< Fast lowerings meet each other only in kernels where quirks are rare.
   int fuel_ = 0;      ///< How many more operands may be more than a load.
   std::int64_t shared_bytes_ = 0;

@@ -34,7 +34,10 @@ void Generator::statements() {
                     {3, [&] { store_computed(); }},
                     {1, store_input},
                     {finished_.empty() ? 0 : 20, store_earlier_result},
-                    {2, [&] { update_in_place(); }},
+                    {5, [&] { update_in_place(); }},
+                    {2, [&] { compute_with_extremes(); }},
+                    {2, [&] { sum_non_finite(); }},
+                    {1, [&] { sum_cancelling(); }},
                     {2, [&] { update_atomically(); }},
                     {1, [&] { exchange_atomically(); }},
                     {nesting_ == 0 ? 2 : 0, [&] { fill_workspace(); }},
@@ -64,24 +67,6 @@ void Generator::store_computed() {
   const Wish wish = any_wish(any_shape());
   const Window target = output(wish.shape, wish.dtype);
   for_each_value(target, [&](const Position& at, const Value& value) { target.at(at) = value.expr; });
-}
-
-void Generator::update_in_place() {
-  const Wish wish = any_wish(any_shape());
-  const int high = wish.dtype == T::boolean ? 1 : static_cast<int>(small);
-  const Window before = tensor(wish.shape, wish.dtype, Use::write, 0, high).with_bound(small);
-  const Window after = choose_.one_in(2) ? same_view(before) : before;
-  const auto through_tile = [&] {
-    const Window tile = copied(before, {wish.shape, wish.dtype, wish.space, small});
-    modify(tile);
-    copy(tile, after);
-  };
-  const auto directly = [&] {
-    for_each_value(after, [&](const Position& at, const Value& value) {
-      after.at(at) = converted(binary({before.at(at), small}, value), wish.dtype, small).expr;
-    });
-  };
-  under_control([&] { choose_.one_of({{1, through_tile}, {1, directly}}); });
 }
 
 void Generator::update_atomically() {

@@ -1,6 +1,8 @@
 // Tensor arguments, their views, and the windows that blocks have into them.
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "fuzz/generator/generator.hpp"
 
 namespace tilejit::fuzz {
@@ -72,6 +74,10 @@ void Generator::choose_strides(ArgumentSpec& spec, Use use) {
   if (kind == misaligned) spec.misalignment = choose_.pick({1, 2, 4});
   if (kind == reversed) spec.strides[chosen] *= -1;
   if (kind == repeated) spec.strides[chosen] = 0;
+  // One of 2 or 5 GB is enough for a program.
+  const bool can_stretch = kind <= odd_pitch && rank > 1 && spec.shape[0] > 1 && size_of(spec.dtype) <= 2 &&
+                           std::ranges::none_of(arguments_, &ArgumentSpec::is_wide);
+  spec.is_wide = can_stretch && choose_.one_in(16);
 }
 
 Window Generator::declare_tensor(const ArgumentSpec& spec, const std::vector<Axis>& axes) {
@@ -126,13 +132,6 @@ Window Generator::output(const Shape& shape, DType dtype) {
 
 Window Generator::whole_of(const Window& tensor) const {
   return tensor.with_axes(whole_axes(arguments_[tensor.memory].shape));
-}
-
-Window Generator::same_view(const Window& tensor) {
-  ArgumentSpec spec = arguments_[tensor.memory];
-  spec.name += "_again";
-  spec.same_as = tensor.memory;
-  return declare_tensor(spec, tensor.axes);
 }
 
 Window Generator::maybe_ending_early(const Window& window) {
