@@ -21,9 +21,8 @@ foreach(part support artifact layout ir thread lang passes lower codegen sim cac
   endif()
 endforeach()
 target_link_libraries(tilejit PRIVATE fmt::fmt spdlog::spdlog Threads::Threads ${CMAKE_DL_LIBS})
-set_source_files_properties(cuda/find_nvrtc.cpp PROPERTIES COMPILE_DEFINITIONS TILEJIT_NVRTC_HINT="${TILEJIT_NVRTC_HINT}")
-
-set_source_files_properties(cache/bundle.cpp PROPERTIES COMPILE_DEFINITIONS TILEJIT_RELEASE="${PROJECT_VERSION}")
+target_compile_definitions(tilejit_cuda PRIVATE TILEJIT_NVRTC_HINT="${TILEJIT_NVRTC_HINT}")
+target_compile_definitions(tilejit_cache PRIVATE TILEJIT_RELEASE="${PROJECT_VERSION}")
 
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)  # used as a header alone
 target_include_directories(tilejit_cache SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})

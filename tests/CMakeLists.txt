@@ -17,6 +17,8 @@ target_precompile_headers(test_harness PRIVATE support/test.hpp <fmt/format.h> <
 set_source_files_properties(support/main.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 set_source_files_properties(support/main.cpp support/fake_nvrtc.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
+set(nvrtc_cache TILEJIT_TEST_NVRTC_CACHE=${CMAKE_CURRENT_BINARY_DIR}/nvrtc_cache)
+
 # A folder with a *_test.cpp becomes the program test_<folder>, built from all of its sources.
 function(add_test_folder folder)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp ${folder}/*.hpp)
@@ -29,11 +31,12 @@ function(add_test_folder folder)
   target_precompile_headers(test_${folder} REUSE_FROM test_harness)
   target_compile_options(test_${folder} PRIVATE -fPIC)  # as the precompiled header was
   set_target_properties(test_${folder} PROPERTIES POSITION_INDEPENDENT_CODE OFF)
-  catch_discover_tests(test_${folder} TEST_PREFIX ${folder}/ PROPERTIES SKIP_RETURN_CODE 4)
+  catch_discover_tests(test_${folder} TEST_PREFIX ${folder}/ PROPERTIES SKIP_RETURN_CODE 4 ENVIRONMENT ${nvrtc_cache})
   foreach(source IN LISTS sources)
     file(STRINGS ${source} uses_devices REGEX "devices\\(\\)")
     if(uses_devices)
       add_gpu_tests(${folder}/all test_${folder})
+      set_property(TEST ${folder}/all.gpu ${folder}/all.gpu.cp_async APPEND PROPERTY ENVIRONMENT ${nvrtc_cache})
       break()
     endif()
   endforeach()
@@ -46,12 +49,10 @@ foreach(folder IN LISTS folders)
   add_test_folder(${folder})
 endforeach()
 
-set_source_files_properties(cli/manifest_test.cpp PROPERTIES
-  COMPILE_DEFINITIONS TILEJIT_KEPT_MANIFEST="${CMAKE_CURRENT_SOURCE_DIR}/cli/kept/manifest_v1.json")
+target_compile_definitions(test_cli PRIVATE TILEJIT_KEPT_MANIFEST="${CMAKE_CURRENT_SOURCE_DIR}/cli/kept/manifest_v1.json")
 target_link_libraries(test_cli PRIVATE tilejit::command tilejit::kernels)
 target_link_libraries(test_gemm PRIVATE tilejit::kernels)
-set_source_files_properties(jit/kept_files_test.cpp PROPERTIES
-  COMPILE_DEFINITIONS TILEJIT_KEPT_FILES="${CMAKE_CURRENT_SOURCE_DIR}/jit/kept/")
+target_compile_definitions(test_jit PRIVATE TILEJIT_KEPT_FILES="${CMAKE_CURRENT_SOURCE_DIR}/jit/kept/")
 target_link_libraries(test_kernels PRIVATE tilejit::kernels)
 target_sources(test_kernels PRIVATE ${PROJECT_SOURCE_DIR}/samples/decoder/rotary.cpp)
 add_dependencies(test_kernels tilejit_cli)

@@ -112,7 +112,8 @@ class Decode {
       }
       for (auto j : T::Parallel(width)) out_(batch, head, part * width + j) = sum(j) * share_of(total(0));
       if (log_sum_exp_) {
-        T::If(part == 0, [&, head = head, batch = batch] { (*log_sum_exp_)(batch, head) = T::log(total(0)) + top(0) * unit; });
+        T::If(part == 0,
+              [&, head = head, batch = batch] { (*log_sum_exp_)(batch, head) = T::log(total(0)) + top(0) * unit; });
       }
     }
   }

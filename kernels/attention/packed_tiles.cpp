@@ -23,7 +23,8 @@ T::Expr largest_earlier_start(const T::Tensor& starts, const T::Expr& block) {
 
 }  // namespace
 
-// A sequence gets the queries up to its end that no earlier one has reached. If the starts are in order, those are its own.
+// A sequence gets the queries up to its end that no earlier one has reached. If the starts are in order, those are its
+// own.
 PackedTiles::PackedTiles(const T::Tensor& query_starts, const T::Tensor& key_starts, const T::Expr& bounds,
                          const T::Expr& queries, const T::Expr& keys, int tile_rows)
     : slots_(T::select(bounds > 1, queries / tile_rows + bounds - 1, 0)),
@@ -72,8 +73,8 @@ PackedTiles::PackedTiles(const T::Tensor& query_starts, const T::Tensor& key_sta
 }
 
 PackedTiles::Slot PackedTiles::at(const T::Expr& slot) const {
-  return {table_(slot, batch_field),    table_(slot, tile_field),      table_(slot, first_query_field),
-          table_(slot, queries_field),  table_(slot, first_key_field), table_(slot, keys_field),
+  return {table_(slot, batch_field),   table_(slot, tile_field),      table_(slot, first_query_field),
+          table_(slot, queries_field), table_(slot, first_key_field), table_(slot, keys_field),
           table_(slot, bad_field) != 0};
 }
 

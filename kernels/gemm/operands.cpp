@@ -8,7 +8,9 @@ using Batch = std::optional<T::Expr>;
 constexpr T::TensorOptions may_be_in_place;
 
 /// Each element is read by the tile that writes it. The compiler can't prove that of groups, whose rows are loaded.
-T::TensorOptions residual_options(const GemmProblem& problem) { return {.in_place = problem.form == GemmForm::grouped}; }
+T::TensorOptions residual_options(const GemmProblem& problem) {
+  return {.in_place = problem.form == GemmForm::grouped};
+}
 
 T::Expr extent(bool is_dynamic, std::string_view name, int value) {
   return is_dynamic ? T::dynamic(name) : T::Expr(value);

@@ -237,7 +237,8 @@ void trace_layer_norm(const RowPlan& plan, LayerNormFlags has) {
       find_moments(small);
       for (auto i : T::Parallel(plan.rows)) {
         centre(i) *= T::select(shrink(i) < 1, 1 / shrinking, 1.0F);
-        scale(i) = T::select(scale(i) == 0, T::rsqrt(eps), T::rsqrt(scale(i) + eps * shrink(i) * shrink(i)) * shrink(i));
+        scale(i) =
+            T::select(scale(i) == 0, T::rsqrt(eps), T::rsqrt(scale(i) + eps * shrink(i) * shrink(i)) * shrink(i));
       }
     });
 

@@ -121,8 +121,8 @@ void check_shape(const Signature& signature, const ParameterSpec& spec, const Te
 /// Whether the view's class already shows that `check_memory` would pass.
 bool is_plainly_fit(const ParameterSpec& spec, const TensorView& view, const BoundArgument& bound,
                     const ViewClass& view_class) {
-  return view.fault() == nullptr && (!spec.written || (view.writable() && bound.row_major)) &&
-         view_class.mappable && view_class.alignment > 0 && view_class.alignment >= spec.alignment;
+  return view.fault() == nullptr && (!spec.written || (view.writable() && bound.row_major)) && view_class.mappable &&
+         view_class.alignment > 0 && view_class.alignment >= spec.alignment;
 }
 
 [[gnu::noinline]] void check_memory(const Signature& signature, const ParameterSpec& spec, const TensorView& view,

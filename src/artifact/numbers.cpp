@@ -19,7 +19,8 @@ bool overflows(double real, DType to) {
 
 std::optional<Bits> fit_number(Bits value, DType from, DType to) {
   if (from == to) return value;
-  if (is_float(to)) return overflows(to_double(value, from), to) ? std::nullopt : std::optional(convert(value, from, to));
+  if (is_float(to))
+    return overflows(to_double(value, from), to) ? std::nullopt : std::optional(convert(value, from, to));
   if (is_float(from)) {
     const double real = to_double(value, from);
     if (real != std::trunc(real) || real < -0x1p63 || real >= 0x1p63) return std::nullopt;

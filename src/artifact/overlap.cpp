@@ -114,7 +114,8 @@ bool overlaps_itself(const ParameterSpec& spec, const BoundArgument& view) {
     if (gap < 0) continue;
     Offsets differences;
     differences.add({stride, last - 1});
-    for (const Offsets::Term& finer : own.terms().subspan(coarsest + 1)) differences.add({finer.stride, 2 * finer.last});
+    for (const Offsets::Term& finer : own.terms().subspan(coarsest + 1))
+      differences.add({finer.stride, 2 * finer.last});
     if (differences.hit(gap, gap)) return true;
   }
   return false;

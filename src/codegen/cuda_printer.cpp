@@ -126,9 +126,10 @@ class KernelPrinter {
     const std::int64_t bytes = product(ir::tile_shape(array)) * size_of(array->dtype);
     const std::int64_t items = std::max<std::int64_t>(ceil_div<std::int64_t>(bytes, size_of(item)), 1);
     const std::string name = context_.names.bind(array.get(), array->name);
-    if (item == array->dtype) return line("{} {}[{}];", item, name, items);
     // Setting an element reads its word, and an undefined word would spoil the whole result.
-    line("{} {}[{}] = {{}};  // packed {}", item, name, items, array->dtype);
+    if (item != array->dtype) return line("{} {}[{}] = {{}};  // packed {}", item, name, items, array->dtype);
+    line("{} {}[{}];", item, name, items);
+    if (declare.cleared_by_wgmma) line("{}({});", context_.prelude.helper("zero_before_cuda_13"), name);
   }
 
   void print(const thread::Assign& assign) {

@@ -32,6 +32,13 @@ template <class T> DEVICE T get(const u32* words, u32 i) {
   u32& word = words[i / (32 / bits)];
   word = (word & ~(mask << i * bits % 32)) | (u32(value) & mask) << i * bits % 32;
 })"},
+    // Older ptxas serializes the wgmmas of an accumulator that may be undefined (C7515).
+    {"zero_before_cuda_13", R"(template <class T, int count> DEVICE void zero_before_cuda_13(T (&sums)[count]) {
+#if __CUDACC_VER_MAJOR__ < 13
+  #pragma unroll
+  for (int i = 0; i < count; ++i) sums[i] = 0;
+#endif
+})"},
     {"move", R"(template <int count, class T> DEVICE void move(T* target, const T* source) {
   #pragma unroll
   for (int i = 0; i < count; ++i) target[i] = source[i];

@@ -9,8 +9,8 @@ namespace tilejit::ir {
 struct StructuralHash {
   std::size_t operator()(const Expr& expr) const {
     const std::hash<const void*> address;
-    std::size_t hash = static_cast<std::size_t>(expr->op) + expr->bits + address(expr->var.get()) +
-                       address(expr->buffer.get());
+    std::size_t hash =
+        static_cast<std::size_t>(expr->op) + expr->bits + address(expr->var.get()) + address(expr->buffer.get());
     for (const Expr& operand : expr->operands) hash = (hash ^ (hash >> 29)) * 0x9e3779b97f4a7c15 + (*this)(operand);
     return hash;
   }

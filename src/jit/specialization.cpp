@@ -31,7 +31,7 @@ std::string to_string(const thread::Remark& remark) {
 }
 
 Specialization::Specialization(std::shared_ptr<Engine> engine, Call call, ir::Program program, FindSibling find_sibling,
- TraceAgain trace_again)
+                               TraceAgain trace_again)
     : engine_(std::move(engine)),
       call_(std::move(call)),
       label_(to_string(call_)),

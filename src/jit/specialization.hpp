@@ -60,7 +60,8 @@ class Specialization {
   /// Why no code is made or found for a variant that is wrong in place; empty for any other. Without a program there is
   /// only a bundle's code, and that was checked when it was made.
   const std::string& refusal(std::span<const ViewClass> variant) const;
-  /// For the CPU devices, which have the time. Throws if the variant is refused, or the function now traces differently.
+  /// For the CPU devices, which have the time. Throws if the variant is refused, or the function now traces
+  /// differently.
   void check_launch(std::span<const ViewClass> variant) const;
 
   const thread::Module& module(std::span<const ViewClass> variant, const Target& target) const;

@@ -110,15 +110,15 @@ Expr Context::bind(std::string name, const Expr& value) {
   return ref(var);
 }
 
-Buffer Context::declare(std::string name, DType dtype, int count) {
+Buffer Context::declare(std::string name, DType dtype, int count, bool cleared_by_wgmma) {
   Buffer array = make_buffer(std::move(name), dtype, Space::local, {count}, where_);
-  emit(thread::Declare{array});
+  emit(thread::Declare{array, cleared_by_wgmma});
   return array;
 }
 
-void Context::declare_registers(const Buffer& buffer) {
+void Context::declare_registers(const Buffer& buffer, bool cleared_by_wgmma) {
   const int count = buffer->space == Space::fragment ? layout::slot_count(fragment_layout(buffer).registers) : 1;
-  registers_[buffer] = declare(buffer->name, buffer->dtype, count);
+  registers_[buffer] = declare(buffer->name, buffer->dtype, count, cleared_by_wgmma);
 }
 
 int Context::argument_of(const Buffer& tensor) const {

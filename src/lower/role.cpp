@@ -137,7 +137,12 @@ class RoleLowering {
 
 void lower_role(Context& context, const Block& body, bool awaits_cluster) {
   for (const Buffer& buffer : effects_of(body).touched) {
-    if (!is_memory(buffer)) context.declare_registers(buffer);
+    const auto clears_at_run_time = [&](const Stmt& stmt) {
+      const TensorGemm* product = as_wgmma(stmt);
+      return product != nullptr && product->gemm.c.buffer == buffer && product->gemm.clear->op != Op::constant;
+    };
+    if (buffer->space == Space::local) context.declare_registers(buffer, false);
+    if (buffer->space == Space::fragment) context.declare_registers(buffer, any_stmt(body, clears_at_run_time));
   }
   for (const ClusterReduce& reduce : cluster_reductions(body))
     context.emit(thread::Assign{{context.registers(reduce.round), integer(0)}, integer(0)});

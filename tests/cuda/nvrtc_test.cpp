@@ -72,6 +72,7 @@ TEST_CASE("a fork waits for compiles") {
 }
 
 TEST_CASE("child: return from main while compiling", "[.]") {
+  cuda::replace_nvrtc(nullptr);            // The tests' cache would leave it idle.
   static const std::jthread compiler([] {  // Joined after NVRTC's statics, which are made later, have died.
     try {
       for (;;) compile();

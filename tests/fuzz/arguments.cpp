@@ -37,7 +37,9 @@ Bits odd_value(const ArgumentSpec& spec, std::mt19937_64& random) {
   constexpr double infinity = std::numeric_limits<double>::infinity();
   const Bits sign = Bits{1} << (8 * size_of(spec.dtype) - 1);
   // Conversion to fp8 saturates.
-  const Bits top = spec.dtype == DType::e5m2 ? 0x7c : spec.dtype == DType::e4m3 ? 0x7f : from_double(infinity, spec.dtype);
+  const Bits top = spec.dtype == DType::e5m2   ? 0x7c
+                   : spec.dtype == DType::e4m3 ? 0x7f
+                                               : from_double(infinity, spec.dtype);
   const std::array<Bits, 8> magnitudes{sign - 1, top, top - 1, top - 2, 0, 1, 2, random() % sign};
   const Bits magnitude = magnitudes[random() % (spec.oddities == Oddities::extreme ? magnitudes.size() : 2)];
   return magnitude | (random() % 2 == 0 ? sign : 0);
@@ -49,8 +51,8 @@ std::string to_string(const ArgumentSpec& spec) {
   if (spec.shape.empty()) return fmt::format("{} = {}", spec.name, spec.low);
   if (spec.same_as >= 0) return fmt::format("{} is argument {} again", spec.name, spec.same_as);
   return fmt::format("{}: {} [{}], strides [{}], offset {}, values {} to {}{}{}", spec.name, spec.dtype,
-                     fmt::join(spec.shape, ", "), fmt::join(spec.strides, ", "), spec.misalignment, spec.low,
-                     spec.high, std::array{"", " and non-finite", " and extreme"}[static_cast<int>(spec.oddities)],
+                     fmt::join(spec.shape, ", "), fmt::join(spec.strides, ", "), spec.misalignment, spec.low, spec.high,
+                     std::array{"", " and non-finite", " and extreme"}[static_cast<int>(spec.oddities)],
                      spec.is_wide ? ", wide" : "");
 }
 

@@ -14,7 +14,7 @@ using enum DType;
 using kernels::GemmActivation;
 using kernels::GemmScaling;
 
-constexpr int block = 128;
+constexpr int scale_extent = 128;
 
 /// A stack of matrices or vectors. The values are small multiples of 1/4, so every dtype holds them, and sums of their
 /// products are exact.
@@ -138,7 +138,8 @@ class Trial {
     if (scaling == GemmScaling::tensor) factor.scale = make(std::nullopt, std::nullopt, 1, f32);
     if (scaling == GemmScaling::row) factor.scale = make(planes, std::nullopt, outer, f32);
     if (scaling == GemmScaling::block) {
-      factor.scale = make(planes, is_weight ? lang::ceildiv(outer, block) : outer, lang::ceildiv(p_.k, block), f32);
+      factor.scale =
+          make(planes, is_weight ? lang::ceildiv(outer, scale_extent) : outer, lang::ceildiv(p_.k, scale_extent), f32);
     }
     if (is_weight && p_.bias) factor.bias = make(planes, std::nullopt, outer, *p_.bias);
     return factor;
@@ -163,7 +164,8 @@ class Trial {
       case GemmScaling::tensor: return (*a_.scale)(0, 0, 0) * (*weight.scale)(0, 0, 0);
       case GemmScaling::row: return (*a_.scale)(plane, 0, row) * (*weight.scale)(matrix, 0, column);
       case GemmScaling::block:
-        return (*a_.scale)(plane, row, k / block) * (*weight.scale)(matrix, column / block, k / block);
+        return (*a_.scale)(plane, row, k / scale_extent) *
+               (*weight.scale)(matrix, column / scale_extent, k / scale_extent);
       default: return 1;
     }
   }
@@ -176,9 +178,9 @@ class Trial {
     const std::size_t a_step = turn_a ? a_.values.index(0, 1, 0) : 1,
                       b_step = turn_b ? 1 : weight.values.index(0, 1, 0);
     double sum = weight.bias ? (*weight.bias)(matrix, 0, column) : 0;
-    for (int first = 0; first < p_.k; first += block) {
+    for (int first = 0; first < p_.k; first += scale_extent) {
       double part = 0;
-      for (int k = first; k < first + block && k < p_.k; ++k) part += a[k * a_step] * b[k * b_step];
+      for (int k = first; k < first + scale_extent && k < p_.k; ++k) part += a[k * a_step] * b[k * b_step];
       sum += part * scale(weight, plane, matrix, row, column, first);
     }
     return sum;

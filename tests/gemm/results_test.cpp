@@ -72,6 +72,18 @@ TEST_CASE("gemm takes every dtype") {
   });
 }
 
+TEST_CASE("i8 sums that outgrow an i32 are right in f32, and refused in i32") {
+  const Device device = Device::open(GENERATE(from_range(devices())));
+  constexpr int k = 131'200;
+  const Array lowest = device.upload(std::vector<int>(k, -128), {1, k}, i8), out = device.empty({1, 1}, f32);
+  for (const bool background : {false, true}) {
+    kernels::Gemm()({lowest, lowest, out}, {.transpose_b = true, .background = background});
+    CHECK(out.download<double>()[0] == 128.0 * 128 * k);
+  }
+  CHECK_THROWS_WITH(kernels::Gemm()({lowest, lowest, device.empty({1, 1}, i32)}, {.transpose_b = true}),
+                    contains("K is 131200") && contains("at most 131071"));
+}
+
 TEST_CASE("gemm applies scales") {
   check_each({
       {20, 24, 140, e4m3, f32, {.transpose_b = true, .scaling = tensor, .fast_sums = true}},

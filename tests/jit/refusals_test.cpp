@@ -46,7 +46,8 @@ TEST_CASE("cached and bundled code is refused in place too, and warming passes o
 
   // The declaration changes no code, so these hold the very cubin that is asked for.
   warm(true);
-  CHECK_THROWS_WITH(Jit("mirror", mirror, Runtime({.cache_dir = cache, .target = ""}))(false)(x, x), contains("same view"));
+  CHECK_THROWS_WITH(Jit("mirror", mirror, Runtime({.cache_dir = cache, .target = ""}))(false)(x, x),
+                    contains("same view"));
   CHECK_THROWS_WITH(Jit("mirror", mirror, sealed())(false)(x, x), contains("same view"));
   Jit("mirror", mirror, sealed())(true)(x, x);
   CHECK(launches == 2);

@@ -23,9 +23,8 @@ inline kernels::AttentionRules alibi() {
 /// Takes the document that each position belongs to.
 inline kernels::AttentionRules documents() {
   const lang::Tensor ids("documents", {lang::dynamic("batch"), lang::dynamic("keys")}, lang::i32);
-  return {.mask = [ids](const kernels::ScorePosition& at) {
-    return ids(at.batch, at.position) == ids(at.batch, at.key);
-  }};
+  return {
+      .mask = [ids](const kernels::ScorePosition& at) { return ids(at.batch, at.position) == ids(at.batch, at.key); }};
 }
 
 }  // namespace tilejit::test

@@ -110,7 +110,8 @@ TEST_CASE("keys that a mask rule hides from every query may hold NaN") {
 }
 
 TEST_CASE("a NaN that a query sees under a mask rule reaches it") {
-  static const kernels::Attention attention("odd_keys", {.mask = [](const ScorePosition& at) { return at.key % 2 == 1; }});
+  static const kernels::Attention attention("odd_keys",
+                                            {.mask = [](const ScorePosition& at) { return at.key % 2 == 1; }});
   const Device device = Device::open(GENERATE(from_range(devices())));
   Problem problem({{1, 8}});
   problem.sequences[0].v[2 * 64 + 4] = problem.sequences[0].v[3 * 64 + 5] = NAN;

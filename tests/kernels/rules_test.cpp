@@ -60,8 +60,8 @@ TEST_CASE("a mask reads each position's document") {
 
 TEST_CASE("a rule's position is the query's place among the keys") {
   static const kernels::Attention attention("later_documents", documents);
-  static const kernels::PagedDecode decode(
-      "last_40", {.mask = [](const ScorePosition& at) { return at.position - at.key < 40; }});
+  static const kernels::PagedDecode decode("last_40",
+                                           {.mask = [](const ScorePosition& at) { return at.position - at.key < 40; }});
   const Device device = Device::open(GENERATE(from_range(devices())));
   Problem chunk({{2, 8}});
   chunk.rule = [](double score, int, int, int, int key) { return key >= 4 ? score : -INFINITY; };

@@ -200,9 +200,10 @@ TEST_CASE_METHOD(InPlace, "a kernel that is wrong in place is refused") {
       for (auto [j, i] : T::Parallel(16, 16)) Y(x * 16 + j, y * 16 + i) = tile(i, j);
     }
   });
-  CHECK_THAT(transposed, contains("k: arguments X and Y are the same view, but in_place_test.cpp:") &&
-                             contains("may read an element of X that another block writes as Y at in_place_test.cpp:") &&
-                             contains("{.in_place = true}"));
+  CHECK_THAT(transposed,
+             contains("k: arguments X and Y are the same view, but in_place_test.cpp:") &&
+                 contains("may read an element of X that another block writes as Y at in_place_test.cpp:") &&
+                 contains("{.in_place = true}"));
   const auto by_rows = [&](const std::function<void(const T::Tensor&, const T::Tensor&, const T::Expr&)>& body) {
     return matrix([&](auto& X, auto& Y, auto& M, auto&) {
       for (auto row : T::Kernel(M)) body(X, Y, row);

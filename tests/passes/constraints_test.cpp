@@ -40,7 +40,8 @@ TEST_CASE("contradictions agree with enumeration") {
       all &= at_most(0, Linear::unknown(unknown)) & is_below(Linear::unknown(unknown), side);
     for (int count = 0; count < 3; ++count) all &= any_constraint();
     bool is_solvable = false;
-    for (int n = 0; n < side * side * side; ++n) is_solvable |= satisfies({n % side, n / side % side, n / side / side}, all);
+    for (int n = 0; n < side * side * side; ++n)
+      is_solvable |= satisfies({n % side, n / side % side, n / side / side}, all);
     int budget = 100;
     const bool is_refuted = is_contradiction(all, budget);
     CAPTURE(trial);

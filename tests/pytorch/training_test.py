@@ -122,13 +122,17 @@ class InPlaceTest(rig.Test):
             softmax(x, x)
         self.assertEqual(x.unique().tolist(), [1 / 8])
 
-    def test_a_result_with_a_gradient_is_not_overwritten(self):
+    def test_an_overwritten_result_has_no_gradient(self):
         softmax = tilejit.Function("softmax", dtype="f32", N=8)
-        doubled = 2 * normal(2, 8, dtype=torch.float32, grad=True)
-        before = doubled.detach().clone()
-        with self.assertRaisesRegex(tilejit.Error, "argument out is written, but autograd"):
-            softmax(doubled, doubled)
-        self.assertTrue(torch.equal(doubled, before))
+        x = normal(2, 8, dtype=torch.float32, grad=True)
+        for result, part in ((2 * x, slice(None)), (2 * x, slice(1, 2)), (x.exp(), slice(None))):
+            earlier = result.sum()
+            softmax(torch.zeros_like(x)[part], result[part])
+            self.assertEqual(result[part].unique().tolist(), [1 / 8])
+            with self.assertRaisesRegex(RuntimeError, "argument out has been modified by an inplace operation"):
+                result.sum().backward()
+        with self.assertRaisesRegex(RuntimeError, "one of the variables needed for gradient computation"):
+            earlier.backward()
 
 
 if __name__ == "__main__":

@@ -1,8 +1,8 @@
 #include <mutex>
 #include <thread>
 
-#include "cuda/nvrtc.hpp"
 #include "support/fake_cuda.hpp"
+#include "support/nvrtc_cache.hpp"
 
 namespace tilejit::test {
 namespace {
@@ -72,7 +72,7 @@ FakeNvrtc::FakeNvrtc() {
 }
 
 FakeNvrtc::~FakeNvrtc() {
-  cuda::replace_nvrtc(nullptr);
+  cuda::replace_nvrtc(cached_nvrtc());
   fake = nullptr;
 }
 

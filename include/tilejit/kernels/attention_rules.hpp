@@ -9,7 +9,7 @@ namespace tilejit::kernels {
 /// sequence, and may lie past its end, where the answer is ignored.
 struct ScorePosition {
   lang::Expr batch;
-  lang::Expr head;  ///< The query's.
+  lang::Expr head;   ///< The query's.
   lang::Expr query;  ///< Among the call's queries, so 0 in decode. Compare keys with `position`.
   lang::Expr key;
   lang::Expr queries;  ///< The sequence's lengths.

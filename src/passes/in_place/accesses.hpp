@@ -48,7 +48,8 @@ struct Definition {
   ir::Expr value;  ///< Null for a counter, and for what can't be known.
 };
 
-/// The expressions here load only from tensors that no longer change, so they mean the same wherever they are evaluated.
+/// The expressions here load only from tensors that no longer change, so they mean the same wherever they are
+/// evaluated.
 struct Accesses {
   std::vector<Access> all;
   std::unordered_map<ir::Event, Signals> signals;

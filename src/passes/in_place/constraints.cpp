@@ -172,7 +172,8 @@ class Elimination {
   std::vector<Linear> not_negative_;
 };
 
-/// Removes the cases that contradict what is known, and makes a lone survivor known. False if a choice has no case left.
+/// Removes the cases that contradict what is known, and makes a lone survivor known. False if a choice has no case
+/// left.
 bool narrow(Constraints& known, std::vector<std::vector<Constraints>>& choices, int& budget, bool& has_learned) {
   for (std::size_t next = 0; next < choices.size() && budget > 0;) {
     std::erase_if(choices[next], [&](const Constraints& option) {
@@ -234,7 +235,8 @@ bool is_contradiction(Constraints constraints, int& budget) {
   if (constraints.choices.empty()) return false;
   const std::vector<Constraints> cases = std::move(constraints.choices.front());
   constraints.choices.erase(constraints.choices.begin());
-  return std::ranges::all_of(cases, [&](const Constraints& one) { return is_contradiction(constraints & one, budget); });
+  return std::ranges::all_of(cases,
+                             [&](const Constraints& one) { return is_contradiction(constraints & one, budget); });
 }
 
 }  // namespace tilejit::passes::in_place

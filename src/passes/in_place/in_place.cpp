@@ -72,8 +72,8 @@ class DependenceTest {
     return one_of(std::move(cases));
   }
 
-  /// Whether the reader sets an event that the writer waits for, in matching loops. The n-th wait takes the n-th set, so
-  /// only a write of an earlier iteration can then come first.
+  /// Whether the reader sets an event that the writer waits for, in matching loops. The n-th wait takes the n-th set,
+  /// so only a write of an earlier iteration can then come first.
   bool is_ordered_by_event(std::size_t roles) {
     return std::ranges::any_of(accesses_.signals, [&](const auto& entry) {
       const auto& [sets, waits] = entry.second;
@@ -83,16 +83,16 @@ class DependenceTest {
       if (!encloses(wait, write_.place) || wait.time > write_.place.time) return false;
       const Frames reading = Frames(set.frames).subspan(roles + 1), writing = Frames(wait.frames).subspan(roles + 1);
       return std::ranges::equal(reading, writing, run_alike) && !can_meet(roles, [&](Meeting& meeting) {
-        std::vector<Constraints> cases;
-        Constraints same_so_far;
-        for (std::size_t loop = 0; loop < reading.size(); ++loop) {
-          const Linear own = meeting.value(writing[loop]->counters[0].var, Side::write);
-          const Linear other = meeting.value(reading[loop]->counters[0].var, Side::other);
-          cases.push_back(same_so_far & is_below(own, other));
-          same_so_far &= is_equal(own, other);
-        }
-        return one_of(std::move(cases));
-      });
+               std::vector<Constraints> cases;
+               Constraints same_so_far;
+               for (std::size_t loop = 0; loop < reading.size(); ++loop) {
+                 const Linear own = meeting.value(writing[loop]->counters[0].var, Side::write);
+                 const Linear other = meeting.value(reading[loop]->counters[0].var, Side::other);
+                 cases.push_back(same_so_far & is_below(own, other));
+                 same_so_far &= is_equal(own, other);
+               }
+               return one_of(std::move(cases));
+             });
     });
   }
 

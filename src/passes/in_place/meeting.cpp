@@ -43,7 +43,8 @@ Meeting::Meeting(const Accesses& accesses, const Access& write, const Access& ot
   for (std::size_t dim = 0; dim < written.size(); ++dim) {
     const Linear extent = value(write.tensor->shape[dim], Side::write);
     const Linear other_extent = value(other.tensor->shape[dim], Side::write);
-    known_ &= is_equal(written[dim], touched[dim]) & is_equal(extent, other_extent) & is_within(written[dim], 0, extent);
+    known_ &=
+        is_equal(written[dim], touched[dim]) & is_equal(extent, other_extent) & is_within(written[dim], 0, extent);
   }
   for (std::size_t later = 0; later < calls_.size(); ++later) {
     for (std::size_t earlier = 0; earlier < later; ++earlier) relate(calls_[earlier], calls_[later]);
@@ -156,7 +157,8 @@ Linear Meeting::exact_value(const ir::Expr& expr, Side side) {
     case Op::min:
     case Op::max: {
       const Linear result = call(expr->op, nullptr, of, side);
-      for (const Linear& operand : of) known_ &= expr->op == Op::min ? at_most(result, operand) : at_most(operand, result);
+      for (const Linear& operand : of)
+        known_ &= expr->op == Op::min ? at_most(result, operand) : at_most(operand, result);
       known_ &= one_of({is_equal(result, of[0]), is_equal(result, of[1])});
       return result;
     }
@@ -182,8 +184,8 @@ Linear Meeting::selection(const ir::Expr& condition, const Linear& if_true, cons
 Linear Meeting::division(const ir::Expr& expr, Side side) {
   const Linear dividend = value(expr->operands[0], side), divisor = value(expr->operands[1], side);
   const bool is_floor = expr->op == Op::floor_div || expr->op == Op::floor_mod;
-  const bool rounds_down = is_floor || expr->dtype == DType::u32 ||
-                           (expr->dtype == DType::i32 && ir::range_of(expr->operands[0]).min >= 0);
+  const bool rounds_down =
+      is_floor || expr->dtype == DType::u32 || (expr->dtype == DType::i32 && ir::range_of(expr->operands[0]).min >= 0);
   const bool is_remainder = expr->op == Op::remainder || expr->op == Op::floor_mod;
   if (rounds_down && divisor.is_constant() && divisor.constant > 0) {
     const Linear quotient = floor_quotient(dividend, divisor.constant, side);
@@ -232,7 +234,8 @@ void Meeting::relate(const Call& a, const Call& b) {
   if (a.op != b.op || a.tensor != b.tensor) return;
   // Where an operand is less, equal or greater, so is the result, by at least `gap`.
   const auto in_order = [&](const Linear& x, const Linear& y, const Linear& gap) {
-    return std::vector{is_below(x, y) & at_most(a.result + gap, b.result), is_equal(x, y) & is_equal(a.result, b.result),
+    return std::vector{is_below(x, y) & at_most(a.result + gap, b.result),
+                       is_equal(x, y) & is_equal(a.result, b.result),
                        is_below(y, x) & at_most(b.result + gap, a.result)};
   };
   const auto try_first = [&](std::vector<Constraints> cases) {

@@ -19,7 +19,10 @@ Window Generator::maybe_displaced(const Window& window) {
   for (const auto& [start, size, valid] : window.axes) {
     const int step = std::max(size, 1), extent = arguments_[window.memory].shape[axes.size()];
     const auto elsewhere = [&, start = start] {
-      return choose_.one_of<Expr>({{4, [&] { return start + choose_.pick({1, -1, step, -step, step - 1, extent}); }},
+      return choose_.one_of<Expr>({{4,
+                                    [&] {
+                                      return start + choose_.pick({1, -1, step, -step, step - 1, extent});
+                                    }},
                                    {1, [&] { return extent - step - start; }},
                                    {1, [&] { return start + index_below(2) * step; }},
                                    {1, [&] { return T::min(start, extent - step); }},

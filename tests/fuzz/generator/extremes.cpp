@@ -20,7 +20,8 @@ void Generator::compute_with_extremes() {
   const Shape shape = any_shape();
   std::vector<Window> operands;
   choose_.repeat(3, [&] {
-    operands.push_back(odd_tile({shape, any_float(), choose_.pick({Space::fragment, Space::shared})}, Oddities::extreme));
+    operands.push_back(
+        odd_tile({shape, any_float(), choose_.pick({Space::fragment, Space::shared})}, Oddities::extreme));
   });
   const Window result = declare(any_wish(shape));
   in_parallel(shape, [&](const Position& at) {
@@ -31,12 +32,24 @@ void Generator::compute_with_extremes() {
       const Expr x = values.back(), y = other();
       values.push_back(choose_.one_of<Expr>({
           {2, [&] { return T::cast(any_float(), x); }},
-          {has_product ? 0 : 2, [&] { return choose_.pick({x + y, x - y}); }},
-          {2, [&] { return has_product = true, choose_.pick({x * y, x / y, x * 0, x / 4}); }},
+          {has_product ? 0 : 2,
+           [&] {
+             return choose_.pick({x + y, x - y});
+           }},
+          {2,
+           [&] {
+             return has_product = true, choose_.pick({x * y, x / y, x * 0, x / 4});
+           }},
           {1, [&] { return T::max(x, y, {choose_.one_in(2)}); }},
           {1, [&] { return T::min(x, y, {choose_.one_in(2)}); }},
-          {1, [&] { return choose_.pick({-x, T::abs(x), T::sqrt(x), T::floor(x), T::round(x)}); }},
-          {2, [&] { return T::select(choose_.pick({x < y, x >= y, x == y, x != x, !(x > 0), !x}), x, y); }},
+          {1,
+           [&] {
+             return choose_.pick({-x, T::abs(x), T::sqrt(x), T::floor(x), T::round(x)});
+           }},
+          {2,
+           [&] {
+             return T::select(choose_.pick({x < y, x >= y, x == y, x != x, !(x > 0), !x}), x, y);
+           }},
       }));
     });
     result.at(at) = values.back();
@@ -85,7 +98,7 @@ void Generator::sum_cancelling() {
   T::clear(total.region());
   const bool scales_first = choose_.one_in(2);
   const auto scale = [&] { in_parallel({shape[0]}, [&](const Position& at) { total.at(at) *= factor; }); };
-  for (const Expr step : T::Pipelined(3, {choose_.pick({0, 2})})) {
+  for (const Expr step : T::Pipelined(3, {.num_stages = choose_.pick({0, 2})})) {
     scoped([&] {
       counters_.push_back({step, 3});
       const Window terms = declare({shape, T::f32, Space::fragment});

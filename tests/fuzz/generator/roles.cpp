@@ -30,7 +30,7 @@ void Generator::roles() {
     return window.part(axes);
   };
   const auto in_rounds = [&](const std::function<void(const Expr&)>& body) {
-    for (const Expr round : T::Pipelined(rounds, {choose_.pick({0, 2, 3})})) {
+    for (const Expr round : T::Pipelined(rounds, {.num_stages = choose_.pick({0, 2, 3})})) {
       scoped([&] {
         counters_.push_back({round, rounds});
         body(round);
@@ -41,8 +41,9 @@ void Generator::roles() {
     if (source) {
       copy(plane_of(*source, round + choose_.pick({0, 0, 1, -1})), tile);
     } else {
-      choose_.one_of({{1, [&] { load(tile); }},
-                      {2, [&] { copy(obtain({wish.shape, wish.dtype, Space::fragment, small}), tile); }}});
+      choose_.one_of({{1, [&] { load(tile); }}, {2, [&] {
+                                                   copy(obtain({wish.shape, wish.dtype, Space::fragment, small}), tile);
+                                                 }}});
     }
     T::set(full);
     T::wait(free);

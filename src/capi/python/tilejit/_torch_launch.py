@@ -1,10 +1,30 @@
 """What a launch on PyTorch's tensors owes to its autograd and its allocator."""
 
+import functools
 import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from . import _library as c
+
+
+@functools.cache
+def _overwritten() -> Any:
+    """Stands for a launch in a tensor's history, which would otherwise give the gradient of its old value."""
+
+    def forward(context: Any, tensor: Any, argument: str) -> Any:
+        context.mark_dirty(tensor)
+        context.argument = argument
+        return tensor
+
+    def backward(context: Any, _gradient: Any) -> None:
+        raise RuntimeError(
+            f"{context.argument} has been modified by an inplace operation that has no gradient. "
+            "Launch it in a torch.autograd.Function."
+        )
+
+    methods = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
+    return type("Overwritten", (sys.modules["torch"].autograd.Function,), methods)
 
 
 class TorchLaunch:
@@ -20,12 +40,6 @@ class TorchLaunch:
         self._workspace_bytes = 0
 
     def run(self) -> None:
-        for name, output in self._outputs.items():
-            if self._torch.is_grad_enabled() and not output.is_leaf:
-                raise c.Error(
-                    f"{self._kernel}: argument {name} is written, but autograd would go on using the gradient of its "
-                    "old value. Launch in a torch.autograd.Function, or under torch.no_grad()."
-                )
         if self._device is None:
             status = c.library().tilejit_function_launch(*self._call)
         else:
@@ -33,6 +47,9 @@ class TorchLaunch:
                 self._workspace_bytes = c.workspace_bytes(self._call)
         c.check(status)
         self._torch.autograd.graph.increment_version(tuple(self._outputs.values()))
+        for name, output in self._outputs.items():
+            if output.grad_fn is not None and self._torch.is_grad_enabled():
+                _overwritten().apply(output, f"{self._kernel}: argument {name}")
 
     def _launch_in_borrowed_memory(self) -> int:
         """PyTorch's cache may hold all of the GPU's memory, and leave none for tilejit's pool."""
