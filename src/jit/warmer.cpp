@@ -54,6 +54,13 @@ struct Warmer::Job {
 
   std::size_t parameter_count() const { return code->signature().parameters.size(); }
 
+  /// A recording may hold a launch in place that is now refused. It needs no code, and the rest still do.
+  bool is_refused() const {
+    const std::string& reason = code->refusal(variant);
+    if (!reason.empty()) log(LogLevel::warning, "no code is made for " + reason);
+    return !reason.empty();
+  }
+
   void check_room(const Artifact& artifact) const {
     if (const std::string lack = capability ? lack_of_room(artifact, *capability) : ""; !lack.empty()) {
       fail("{} doesn't fit its GPU: {}.", code->label(), lack);
@@ -123,6 +130,7 @@ std::vector<cache::Winner> Warmer::winners_for(const Job& job) {
 
 std::vector<Warmer::Job> Warmer::jobs_of(const Request& request) {
   std::vector<Job> jobs{Job(request)};
+  if (jobs[0].is_refused()) return {};
   const Specialization& reference = *jobs[0].code;
   for (const cache::Winner& winner : winners_for(jobs[0])) {
     if (has_winner_like(jobs[0].winners, winner)) continue;
@@ -171,6 +179,7 @@ void Warmer::check(const Request& request) {
 // This machine's driver doesn't count: a bundle is made to be served elsewhere.
 void Warmer::check(const Request& request, const cache::Bundle& bundle) {
   const Job job(request);
+  if (job.is_refused()) return;
   const Artifact* code = find_code(bundle, job.code->trace(), job.variant, job.target, false);
   if (code == nullptr) fail("{}", explain_miss(bundle, *job.code, job.variant, job.target));
   job.check(*code, cuda::chosen_nvrtc());

@@ -20,7 +20,7 @@ inline constexpr int max_alignment = 256;
 /// The GPU's printf takes 32 arguments.
 inline constexpr int max_printed_values = 31;
 /// For all of a function's large expressions together, which can be few statements and still too much code.
-inline constexpr int max_expression_nodes = 1'000'000;
+inline constexpr int max_expression_nodes = 2'000'000;
 /// For an expression built outside any kernel, where there is no place to name its parts.
 inline constexpr int max_launch_expression_nodes = 4096;
 

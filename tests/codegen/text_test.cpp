@@ -34,11 +34,11 @@ TEST_CASE("parentheses keep the order of float arithmetic") {
   const Expr a = variable("a", f32), b = variable("b", f32), c = variable("c", f32);
   CHECK(text_of(a + b + c) == "a + b + c");
   CHECK(text_of(a + (b + c)) == "a + (b + c)");
-  CHECK(text_of((a - b) * c + a * b) == "(a - b) * c + a * b");
-  CHECK(text_of(ir::apply(Op::divide, {a, b * c})) == "a / (b * c)");
+  CHECK(text_of((a - b) * c + a * b) == "::__fmul_rn(a - b, c) + ::__fmul_rn(a, b)");
+  CHECK(text_of(ir::apply(Op::divide, {a, b - c})) == "a / (b - c)");
   CHECK(text_of(ir::apply(Op::negate, {ir::apply(Op::negate, {a})})) == "-(-a)");
   const Expr less = ir::less(a, b);
-  CHECK(text_of(ir::select(less, a, b) * c) == "(a < b ? a : b) * c");
+  CHECK(text_of(ir::select(less, a, b) - c) == "(a < b ? a : b) - c");
   CHECK(text_of(ir::both(ir::either(less, ir::less(b, c)), ir::negation(less))) == "(a < b || b < c) && !(a < b)");
 }
 

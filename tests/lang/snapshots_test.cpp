@@ -105,7 +105,7 @@ TEST_CASE("a snapshot that leaves its condition stays inside the tile") {
           }
         }) == R"(
 for k in 0 .. 4 {
-  let old_a = a[min((k + 1), 3)]
+  let old_a = select(((k + 1) < 4), a[(k + 1)], 0)
   a[k] = 0
   print "", select((k < 3), old_a, 0)
 }

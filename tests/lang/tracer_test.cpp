@@ -183,8 +183,8 @@ TEST_CASE("an endless chain of operations is refused early") {
     std::optional<T::Expr> value(first);
     for (links = 0; links < 10'000'000; ++links) value.emplace(*value + 1.F);
   };
-  CHECK_THAT(kernel_error_of([&] { chain(T::Scalar("s", T::f32)); }), contains("more than 1000000 operations"));
-  CHECK(links < 600'000);
+  CHECK_THAT(kernel_error_of([&] { chain(T::Scalar("s", T::f32)); }), contains("more than 2000000 operations"));
+  CHECK(links < 1'100'000);
   CHECK_THROWS_WITH(chain(0.F), contains("more than 4096 operations"));
 }
 
