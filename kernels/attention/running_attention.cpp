@@ -1,32 +1,9 @@
 #include "attention/running_attention.hpp"
 
 #include <algorithm>
-#include <cstdint>
 #include <numbers>
 
 namespace tilejit::kernels {
-namespace {
-
-/// What turns a row's scores into exponents of 2, given its largest.
-///
-/// A weight is exp2(fma(score, factor, -top * factor)), one multiply-add for each score. The rounding error of
-/// top * factor is common to the row, so it cancels, as long as it keeps the weights within the range of f16. Up to
-/// 2^28 it is at most 8. Beyond that, even the next f32 below the top weighs under 2^-16. So any larger factor gives
-/// the same softmax, and a power of two has no rounding error.
-T::Expr exponent_factor(const T::Expr& top, float unit) {
-  constexpr int limit_bits = 28, exponent_bias = 127, significand_bits = 23;
-  constexpr double limit = 1 << limit_bits;
-  const double usual = std::min(unit * std::numbers::log2e, 0x1p126);
-  const auto is_small = T::abs(top) < static_cast<float>(std::min<double>(limit / usual, -no_top));
-  if (usual <= 1) return T::select(is_small, static_cast<float>(usual), 1.0F);
-  // The power that brings the top to the limit, where nothing overflows.
-  constexpr std::uint32_t exponent_mask = 0xFFU << significand_bits;
-  constexpr std::uint32_t sum_of_exponents = std::uint32_t{2 * exponent_bias + limit_bits} << significand_bits;
-  const auto power = T::reinterpret(T::f32, sum_of_exponents - (T::reinterpret(T::u32, top) & exponent_mask));
-  return T::select(is_small, static_cast<float>(usual), T::abs(power));  // shows the compiler that sums only decay
-}
-
-}  // namespace
 
 float score_unit(const Heads& heads, const AttentionRules& rules) { return rules.score ? 1 : heads.score_scale(); }
 
@@ -90,30 +67,23 @@ void RunningAttention::add_values() const {
 }
 
 void RunningAttention::update_softmax() const {
-  const auto factor = T::alloc_fragment({rows_}, T::f32, "factor"), shift = T::alloc_fragment({rows_}, T::f32, "shift");
-  T::reduce_max(scores, shift);
+  const float to_base_2 = std::min(score_unit(heads_, rules_) * std::numbers::log2e_v<float>, -no_top);
+  const auto tile_top = T::alloc_fragment({rows_}, T::f32, "tile_top");
+  T::reduce_max(scores, tile_top);
   for (auto i : T::Parallel(rows_)) {
     const auto old_top = top(i);
-    top(i) = T::max(old_top, shift(i));
-    factor(i) = exponent_factor(top(i), score_unit(heads_, rules_));
-    shift(i) = top(i) * factor(i);
-    // Rounded as the last shift was, so that its error leaves the sums with it.
-    rescale_(i) = T::exp2(old_top * factor(i) - shift(i));
+    top(i) = T::max(old_top, tile_top(i));
+    rescale_(i) = T::exp2((old_top - top(i)) * to_base_2);
     total(i) *= rescale_(i);
   }
-  for (auto [i, j] : T::Parallel(rows_, columns_)) scores(i, j) = T::exp2(T::fma(scores(i, j), factor(i), -shift(i)));
+  for (auto [i, j] : T::Parallel(rows_, columns_))
+    scores(i, j) = T::exp2(scores(i, j) * to_base_2 - top(i) * to_base_2);
   T::reduce_sum(scores, total, {.clear = false});
   T::copy(scores, weights_);
 }
 
 void RunningAttention::finish() const {
-  for (auto i : T::Parallel(rows_)) {
-    const auto factor = exponent_factor(top(i), score_unit(heads_, rules_));
-    const auto error = T::fma(top(i), factor, -(top(i) * factor));
-    total(i) *= T::exp2(-error);
-    // The top's weight as the values got it, so that a query that sees one key gets exactly its value.
-    rescale_(i) = share_of(total(i) * T::cast(heads_.dtype, T::exp2(error)));
-  }
+  for (auto i : T::Parallel(rows_)) rescale_(i) = share_of(total(i));
   for (auto [i, j] : T::Parallel(rows_, heads_.size)) out(i, j) *= rescale_(i);
 }
 

@@ -73,7 +73,9 @@ T::Expr TileEpilogue::finished(const T::Expr& value, const T::Expr& i, const T::
   const auto row = place_.rows ? T::select(i < *place_.rows, place_.row + i, operands_.m) : place_.row + i;
   const auto column = place_.column + j;
   const auto sum = operands_.residual ? value + (*operands_.residual)(place_.batch, row, column) : value;
-  return own_ ? own_(sum, {place_.batch, row, column, row < operands_.m && column < operands_.n}) : sum;
+  if (!own_) return sum;
+  const auto inside = row < operands_.m && column < operands_.n;
+  return T::with_write_mask(inside, [&] { return own_(sum, {place_.batch, row, column, inside}); });
 }
 
 }  // namespace tilejit::kernels

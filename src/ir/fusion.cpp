@@ -1,5 +1,6 @@
 #include "ir/fusion.hpp"
 
+#include "ir/arithmetic.hpp"
 #include "ir/walk.hpp"
 
 namespace tilejit::ir {
@@ -31,6 +32,20 @@ Expr fused(const Expr& expr, bool is_exponent) {
 
 Block fuse_multiply_adds(const Block& block) {
   return map_all_exprs(block, [](const Expr& expr) { return fused(expr, false); });
+}
+
+Expr factor_exponent(const Expr& node) {
+  if (!is_exponential(node->op) || node->operands[0]->op != Op::subtract) return node;
+  const Expr &first = node->operands[0]->operands[0], &second = node->operands[0]->operands[1];
+  if (first->op != Op::multiply || second->op != Op::multiply) return node;
+  for (const int own : {1, 0}) {
+    for (const int other : {1, 0}) {
+      const Expr& scale = first->operands[own];
+      if (!same(scale, second->operands[other])) continue;
+      return with_operands(node, {(first->operands[1 - own] - second->operands[1 - other]) * scale});
+    }
+  }
+  return node;
 }
 
 }  // namespace tilejit::ir

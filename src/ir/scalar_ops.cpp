@@ -85,6 +85,14 @@ T flushed(T value) {
   return std::is_same_v<T, float> && std::fpclassify(value) == FP_SUBNORMAL ? 0 : value;
 }
 
+/// As many as an H100's tanh.approx gets right.
+template <class T>
+T to_16_bits(T value) {
+  int exponent = 0;
+  const T significand = std::frexp(value, &exponent);
+  return std::ldexp(std::nearbyint(std::ldexp(significand, 16)), exponent - 16);
+}
+
 template <class T>
 T float_result(Op op, T a, T b) {
   switch (op) {
@@ -105,8 +113,8 @@ T float_result(Op op, T a, T b) {
     case Op::log2: return std::log2(a);
     case Op::sqrt: return std::sqrt(a);
     case Op::rsqrt: return static_cast<T>(1 / std::sqrt(static_cast<double>(a)));
-    case Op::tanh:
-    case Op::fast_tanh: return std::tanh(a);
+    case Op::tanh: return std::tanh(a);
+    case Op::fast_tanh: return std::is_same_v<T, float> ? to_16_bits(std::tanh(a)) : std::tanh(a);
     case Op::erf: return std::erf(a);
     case Op::sin: return std::sin(a);
     case Op::cos: return std::cos(a);

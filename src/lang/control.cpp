@@ -188,4 +188,15 @@ void If::Else(const std::function<void()>& body) && {
   trace_branch(Tracer::current(then_->where).open_else(*then_), body);
 }
 
+Expr with_write_mask(const Operand& mask, const std::function<Expr()>& body) {
+  const Term test = term_of(mask);
+  Tracer& tracer = Tracer::current(test.where);
+  if (tracer.enclosing(ScopeKind::parallel) == nullptr)
+    fail_at(test.where, "with_write_mask must stand inside Parallel. Around tile operations, use If.");
+  tracer.push_write_mask(to_condition(test));
+  const auto pop = [](Tracer* masked) { masked->pop_write_mask(); };
+  const std::unique_ptr<Tracer, decltype(pop)> scope(&tracer, pop);
+  return body();
+}
+
 }  // namespace tilejit::lang

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "ir/arithmetic.hpp"
 #include "ir/effects.hpp"
 #include "ir/simplify.hpp"
 #include "ir/verify.hpp"
@@ -29,6 +30,19 @@ ir::Expr checked_outside_kernel(ir::Expr value, Location where) {
   if (node_count(value) <= max_launch_expression_nodes) return value;
   fail_at(where, "this expression has more than {} operations and operands. Compute it inside the Kernel.",
           max_launch_expression_nodes);
+}
+
+/// What the tensor's own bounds say already is left out, which keeps a store as wide as it was.
+void move_outside_unless(const ir::Expr& mask, const ir::Buffer& buffer, std::vector<ir::Expr>& indices) {
+  if (buffer->space != ir::Space::global) return;
+  if (mask->op == ir::Op::logical_and) {
+    for (const ir::Expr& part : {mask->operands[1], mask->operands[0]}) move_outside_unless(part, buffer, indices);
+    return;
+  }
+  for (std::size_t dim = 0; dim < indices.size(); ++dim) {
+    if (ir::same(mask, ir::less(indices[dim], buffer->shape[dim]))) return;
+  }
+  indices[0] = ir::select(mask, indices[0], ir::integer(-1, indices[0]->dtype));
 }
 
 [[noreturn]] void fail_left_early(const Scope& scope) {
@@ -245,6 +259,10 @@ void Tracer::count_statement(Location where) {
 
 void Tracer::emit(ir::StmtNode node, Location where) {
   count_statement(where);
+  for (const ir::Expr& mask : write_masks_) {
+    if (auto* store = std::get_if<ir::Store>(&node)) move_outside_unless(mask, store->buffer, store->indices);
+    if (auto* atomic = std::get_if<ir::Atomic>(&node)) move_outside_unless(mask, atomic->buffer, atomic->indices);
+  }
   ir::Stmt stmt(std::move(node), where);
   ir::for_each_expr(stmt, [&](const ir::Expr& value) { check_visible(value, where); });
   check_tile_accesses(stmt, *scope_);

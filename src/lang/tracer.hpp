@@ -60,6 +60,10 @@ class Tracer {
   /// `value`, or a variable that stands for it if it is large. Every tree stays small, however much is shared in it.
   ir::Expr bounded(ir::Expr value, Location where);
 
+  /// Until `pop_write_mask`, stores and atomics on tensors are dropped where `mask` is false.
+  void push_write_mask(ir::Expr mask) { write_masks_.push_back(std::move(mask)); }
+  void pop_write_mask() { write_masks_.pop_back(); }
+
   /// Checks a statement and appends it to the open scope.
   void emit(ir::StmtNode node, Location where);
 
@@ -91,6 +95,7 @@ class Tracer {
   std::unordered_map<std::string, std::shared_ptr<const ir::DeviceFunction>> functions_;
   Snapshots snapshots_;
   WriteTimes writes_;
+  std::vector<ir::Expr> write_masks_;
   int time_ = 0;
   int statements_ = 0;
   int named_nodes_ = 0;  ///< In the expressions that `bounded` has named.

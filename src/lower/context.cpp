@@ -121,6 +121,18 @@ void Context::declare_registers(const Buffer& buffer, bool cleared_by_wgmma) {
   registers_[buffer] = declare(buffer->name, buffer->dtype, count, cleared_by_wgmma);
 }
 
+Buffer Context::declare_fragment(std::string name, DType dtype, const layout::FragmentLayout& layout) {
+  Buffer fragment = make_buffer(std::move(name), dtype, Space::fragment, layout.shape, where_);
+  own_layouts_[fragment] = layout;
+  declare_registers(fragment, false);
+  return fragment;
+}
+
+const layout::FragmentLayout& Context::fragment_layout(const Buffer& buffer) const {
+  const auto own = own_layouts_.find(buffer);
+  return own != own_layouts_.end() ? own->second : schedule_->fragment_layouts.at(buffer);
+}
+
 int Context::argument_of(const Buffer& tensor) const {
   return static_cast<int>(std::ranges::find(arguments_, tensor) - arguments_.begin());
 }

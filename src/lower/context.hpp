@@ -19,9 +19,7 @@ class Context {
   Context(const passes::Schedule& schedule, std::vector<Buffer> arguments, thread::Kernel& kernel);
 
   const passes::Schedule& schedule() const { return *schedule_; }
-  const layout::FragmentLayout& fragment_layout(const Buffer& buffer) const {
-    return schedule_->fragment_layouts.at(buffer);
-  }
+  const layout::FragmentLayout& fragment_layout(const Buffer& buffer) const;
   const layout::SharedLayout& shared_layout(const Buffer& buffer) const { return schedule_->shared_layouts.at(buffer); }
 
   /// Starts the code of a thread group: `thread` numbers its threads from 0, and `barrier` joins them. Each further
@@ -49,6 +47,8 @@ class Context {
 
   /// Declares the array that holds this thread's part of a fragment or a variable.
   void declare_registers(const Buffer& buffer, bool cleared_by_wgmma);
+  /// A fragment that the schedule doesn't know.
+  Buffer declare_fragment(std::string name, DType dtype, const layout::FragmentLayout& layout);
   const Buffer& registers(const Buffer& buffer) const { return registers_.at(buffer); }
 
   // Kernel parameters are added on first use.
@@ -69,6 +69,7 @@ class Context {
   Expr warp_;
   thread::Barrier barrier_;
   std::map<Buffer, Buffer> registers_;
+  std::map<Buffer, layout::FragmentLayout> own_layouts_;
 };
 
 }  // namespace tilejit::lower

@@ -5,6 +5,7 @@
 #include "ir/simplify.hpp"
 #include "ir/walk.hpp"
 #include "lower/addressing.hpp"
+#include "lower/exponents.hpp"
 #include "lower/lucky_runs.hpp"
 #include "lower/operations.hpp"
 #include "lower/vectorize.hpp"
@@ -42,7 +43,7 @@ void lower_parallel(Context& context, const Parallel& loop) {
   if (!loop.label.empty()) context.comment(loop.label);
   layout::FragmentLayout steps = loop.layout.value();
   std::vector<Var> vars = loop.vars;
-  Block body = loop.body;
+  Block body = fuse_exponent(context, loop);
 
   // Split a thread's neighbouring iterations off the innermost digit.
   Var lane;

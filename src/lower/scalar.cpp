@@ -2,6 +2,7 @@
 
 #include "ir/arithmetic.hpp"
 #include "ir/effects.hpp"
+#include "ir/fusion.hpp"
 #include "ir/simplify.hpp"
 #include "lower/addressing.hpp"
 #include "support/overloaded.hpp"
@@ -63,6 +64,7 @@ ScalarLowering::Guarded ScalarLowering::locate(const Buffer& buffer, const std::
 
 Expr ScalarLowering::value_if(const Expr& expr, const Expr& needed) {
   if (const auto position = positions_.find(expr->var); position != positions_.end()) return position->second;
+  if (const Expr factored = factor_exponent(expr); factored != expr) return value_if(factored, needed);
   if (expr->op == Op::load && is_memory(expr->buffer)) {
     const auto [address, guard] = locate(expr->buffer, expr->operands, needed);
     const Var result = make_var(expr->buffer->name + "_value", expr->dtype);

@@ -224,7 +224,8 @@ void run_kernel(const ir::Kernel& kernel, Context& context) {
 void interpret(const ir::Program& program, const BoundCall& call) {
   Context context(program, call);
   for (ir::Kernel kernel : program.kernels) {
-    kernel.body = ir::fuse_multiply_adds(kernel.body);
+    kernel.body = ir::map_all_exprs(ir::fuse_multiply_adds(kernel.body),
+                                    [](const ir::Expr& expr) { return ir::rewrite(expr, ir::factor_exponent); });
     run_kernel(kernel, context);
   }
 }

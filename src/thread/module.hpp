@@ -28,6 +28,9 @@ struct If {
   Expr condition;
   Block then_body;
   Block else_body;
+  /// Where the condition fails, `then_body` would change nothing. So the simulator always runs it, and the condition
+  /// may be undefined.
+  bool only_saves_time = false;
 };
 
 using StmtNode = std::variant<Comment, Check, Let, Declare, Assign, Move, For, If, Read, Write, ReadVector, WriteVector,

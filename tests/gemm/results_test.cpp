@@ -235,11 +235,13 @@ TEST_CASE("an epilogue gets the value, its position and its own arguments") {
   static const kernels::Gemm own("own_gemm", [](const kernels::GemmExtents& extents) {
     const T::Tensor weights("weights", {extents.m}, f32);
     const T::Tensor visits("visits", {extents.m, extents.n}, i32);
-    const T::Tensor count("count", {1}, i32);
+    const T::Tensor count("count", {2}, i32), heights("heights", {extents.n}, i32);
     const T::Scalar shift("shift", f32);
     return [=](const T::Expr& value, const GemmPosition& at) {
       T::atomic_add(visits(at.row, at.column), 1);
       T::If(at.inside, [&] { T::atomic_add(count(0), 1); });
+      T::atomic_add(count(1), 1);
+      T::atomic_add(heights(at.column), 1);
       return value * weights(at.row) + shift * at.column + at.batch;
     };
   });
@@ -252,12 +254,15 @@ TEST_CASE("an epilogue gets the value, its position and its own arguments") {
   for (int i = 0; i < 20; ++i) weights[i] = static_cast<float>(i - 7);
   const Array on_device = device.upload(weights, {20}, f32),
               visits = device.upload(std::vector<int>(480), {20, 24}, i32),
-              count = device.upload(std::vector{0}, {1}, i32);
-  check_product(device, product, {own, {on_device, visits, count, 0.5F}, [&](double value, int batch, int i, int j) {
-                                    return value * weights[i] + 0.5 * j + batch;
-                                  }});
+              count = device.upload(std::vector{0, 0}, {2}, i32),
+              heights = device.upload(std::vector<int>(24), {24}, i32);
+  check_product(device, product,
+                {own, {on_device, visits, count, heights, 0.5F}, [&](double value, int batch, int i, int j) {
+                   return value * weights[i] + 0.5 * j + batch;
+                 }});
   CHECK(visits.download<int>() == std::vector<int>(480, 1));
-  CHECK(count.download<int>().front() == 480);
+  CHECK(count.download<int>() == std::vector{480, 480});
+  CHECK(heights.download<int>() == std::vector<int>(24, 20));
 }
 
 TEST_CASE("relu keeps a NaN") {

@@ -115,6 +115,47 @@ TEST_CASE("the largest score has the weight 1 however its shift is spelled") {
   });
 }
 
+/// Three spellings of a softmax's weights. Each thread has a part of eight rows.
+void weigh_scores(bool is_scale_constant) {
+  const T::Tensor S("S", {64, 1024}, T::f32), W("W", {3, 64, 1024}, T::f32);
+  const T::Scalar given("scale", T::f32);
+  const T::Expr scale = is_scale_constant ? T::Expr(0.18F) : T::Expr(given);
+  for (auto block : T::Kernel(8)) {
+    const auto s = T::alloc_fragment({8, 1024}, T::f32), w = T::alloc_fragment({8, 1024}, T::f32);
+    const auto top = T::alloc_fragment({8}, T::f32), shift = T::alloc_fragment({8}, T::f32);
+    T::copy(S(8 * block, 0), s);
+    T::reduce_max(s, top);
+    for (auto i : T::Parallel(8)) shift(i) = top(i) * scale;
+    for (auto [i, j] : T::Parallel(8, 1024)) w(i, j) = T::exp2(s(i, j) * scale - shift(i));
+    T::copy(w, W(0, 8 * block, 0));
+    for (auto [i, j] : T::Parallel(8, 1024)) w(i, j) = T::exp2(-shift(i) + scale * s(i, j));
+    T::copy(w, W(1, 8 * block, 0));
+    for (auto [i, j] : T::Parallel(8, 1024)) s(i, j) = T::exp2(s(i, j) * scale - scale * top(i));
+    T::copy(s, W(2, 8 * block, 0));
+  }
+}
+
+TEST_CASE("a softmax's exponent takes one multiply-add, and is right beside rows of any size") {
+  const Device device = Device::open(GENERATE(from_range(devices())));
+  const auto [is_constant, scale] = GENERATE(table<bool, float>({{true, 0.18F}, {false, 0.18F}, {false, 0.F}}));
+  const Function function = Jit("weigh_scores", weigh_scores)(is_constant);
+  const std::string source = function.source("sm_90a");
+  CHECK_THAT(source, contains("exp2(::fmaf(") && !contains("exp2(::__fmul_rn("));
+
+  std::vector<float> scores;
+  for (int i = 0; i < 64; ++i) {
+    const float top = std::ldexp(i % 2 == 0 ? 1.37F : -1.37F, i * 37 % 64 * 2 - 8);
+    for (int j = 0; j < 1024; ++j) scores.push_back(top - static_cast<float>(j % 3) * std::abs(top) / 4);
+  }
+  const auto weights = function.apply(device.upload(scores, {64, 1024}, T::f32), scale)[0].download<float>();
+  int wrong = 0;
+  for (std::size_t at = 0; at < weights.size(); ++at) {
+    const double score = scores[at % scores.size()], top = scores[at % scores.size() / 1024 * 1024];
+    wrong += std::abs(weights[at] - std::exp2((score - top) * scale)) < 5e-5 ? 0 : 1;
+  }
+  CHECK(wrong == 0);
+}
+
 TEST_CASE("a running sum is scaled as a whole") {
   Rig rig;
   SECTION("terms that cancel") { check_scaled_sum(rig, 16777215, -16777214, 3, 12); }
@@ -142,6 +183,21 @@ TEST_CASE("fast sums lose bits in the simulator as they do on Hopper") {
   const double error = error_of(Device::open("sim:sm_90a"), {64, 8, 128, 128, T::e4m3, true}, 8192);
   CHECK(error > 0.1);
   CHECK(error < 0.2);
+}
+
+TEST_CASE("fast_tanh is no more exact on the CPU than on a GPU") {
+  const Device device = Device::open(GENERATE(from_range(devices())));
+  const Jit jit("fast_tanh", [] {
+    const T::Tensor Y("Y", {1024}, T::f32);
+    for ([[maybe_unused]] auto block : T::Kernel(1)) {
+      for (auto i : T::Parallel(1024)) Y(i) = T::fast_tanh((i + 1) / 256.0F);
+    }
+  });
+  const auto values = jit().on(device).apply()[0].download<double>();
+  double worst = 0;
+  for (int i = 0; i < 1024; ++i) worst = std::max(worst, std::abs(values[i] / std::tanh((i + 1) / 256.0) - 1));
+  CHECK(worst > 2e-6);
+  CHECK(worst < 0x1p-11);
 }
 
 TEST_CASE("the hardware's exponentials and atomics have no subnormals, and its NaN is positive") {

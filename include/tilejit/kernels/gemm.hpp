@@ -79,7 +79,7 @@ struct GemmPosition {
   lang::Expr batch;  ///< Or the group; else 0.
   lang::Expr row;
   lang::Expr column;
-  /// False where a tile overhangs `out`. The value is then arbitrary and the answer ignored, but writes still happen.
+  /// False where a tile overhangs `out`. The value is then arbitrary and the answer and all writes are ignored.
   lang::Expr inside;
 };
 

@@ -134,4 +134,8 @@ class If {
 
 // NOLINTEND(readability-identifier-naming)
 
+/// Inside `Parallel`: what `body` gives, with its stores and atomics on tensors dropped where `mask` is false. Unlike
+/// `If`, this costs a body without those nothing.
+Expr with_write_mask(const Operand& mask, const std::function<Expr()>& body);
+
 }  // namespace tilejit::lang

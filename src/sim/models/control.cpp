@@ -104,6 +104,7 @@ void assemble(const thread::For& loop, Assembler& assembler) {
 }
 
 void assemble(const thread::If& branch, Assembler& assembler) {
+  if (branch.only_saves_time) return assemble(branch.then_body, assembler);
   assembler.begin("branch");
   std::vector<Step>& steps = assembler.launch().steps;
   const ControlOperand condition = assembler.control(branch.condition, "a branch");
