@@ -1,7 +1,6 @@
 """Usage: tidy.py [FOLDER...]. Runs clang-tidy on the repository's C++ sources, or on those in the given folders.
 
-Most of clang-tidy's time goes to the standard headers, so a folder is checked as one translation unit. Where two of
-its files use the same private name that doesn't compile, and the folder is halved until it does.
+Most of clang-tidy's time goes to the standard headers, so a folder is checked as one translation unit.
 """
 
 import collections
@@ -17,7 +16,7 @@ ROOT = Path(__file__).resolve().parents[1]
 CLANG_TIDY = shutil.which("clang-tidy-22") or "clang-tidy-16"
 FLAGS = ["-std=c++20", "-Wall", "-Wextra", "-Wno-missing-field-initializers"]
 # What the build defines for single files.
-DEFINES = [f'-DTILEJIT_{name}=""' for name in ("RELEASE", "KEPT_FILES")]
+DEFINES = [f'-DTILEJIT_{name}=""' for name in ("RELEASE", "KEPT_FILES", "KEPT_MANIFEST", "NVRTC_HINT", "VERSION")]
 INCLUDES = [f"-I{ROOT / folder}" for folder in ("include", "src", "tests", "kernels", "samples")]
 CUDA_HEADERS = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda")) / "include"
 
@@ -29,9 +28,6 @@ def findings(sources: list[Path]) -> str:
         options = ["--quiet", f"--config-file={ROOT / '.clang-tidy'}", "--header-filter=.*"]
         command = [CLANG_TIDY, *options, joined.name, "--", *FLAGS, *DEFINES, *INCLUDES, f"-isystem{CUDA_HEADERS}"]
         result = subprocess.run(command, capture_output=True, text=True, check=False)
-    if len(sources) > 1 and "[clang-diagnostic-error]" in result.stdout:
-        half = len(sources) // 2
-        return findings(sources[:half]) + findings(sources[half:])
     return "" if result.returncode == 0 else result.stdout or result.stderr
 
 

@@ -12,10 +12,6 @@
 #include "support/error.hpp"
 #include "support/unicode.hpp"
 
-#ifndef TILEJIT_VERSION
-#define TILEJIT_VERSION "unknown"
-#endif
-
 namespace tilejit::cli {
 namespace {
 

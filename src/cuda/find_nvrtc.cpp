@@ -7,10 +7,6 @@
 #include "cuda/versions.hpp"
 #include "support/environment.hpp"
 
-#ifndef TILEJIT_NVRTC_HINT
-#define TILEJIT_NVRTC_HINT ""
-#endif
-
 namespace tilejit::cuda {
 namespace {
 
@@ -21,7 +17,7 @@ void add_nvrtc_files(std::vector<std::string>& files, const std::string& prefix)
 std::optional<Nvrtc> open_nvrtc(const std::string& file) {
   void* library = open_library(file);
   if (library == nullptr) return std::nullopt;
-  return load_table<Nvrtc>(library, "the NVRTC library", "install NVRTC 12.0 or later.");
+  return load_table<Nvrtc>(library, "the NVRTC library", "install NVRTC 12.1 or later.");
 }
 
 Nvrtc search_nvrtc() {

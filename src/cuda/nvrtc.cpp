@@ -15,6 +15,8 @@ namespace tilejit::cuda {
 namespace {
 
 constexpr int first_version_with_cache = 12090;
+/// 12.0 lacks st.async, and fp8 on sm_89.
+constexpr int oldest_version = 12010;
 
 std::atomic<const Nvrtc*> replaced_nvrtc;
 
@@ -35,7 +37,8 @@ Cubin compile_with(const std::vector<std::string>& fixed, const std::string& sou
   const std::string version = version_text(cubin.nvrtc_version);
   const auto check = [&](int status) {
     if (status == 0) return;
-    fail("NVRTC {} can't compile {} for {} ({}):\n{}", version, name, target.name, nvrtc.error_text(status), cubin.log);
+    fail("NVRTC {} can't compile {} for {} ({}):\n{}{}", version, name, target.name, nvrtc.error_text(status),
+         cubin.log, cubin.nvrtc_version < oldest_version ? "\nInstall NVRTC 12.1 or later." : "");
   };
 
   std::vector<const char*> options;

@@ -108,13 +108,14 @@ Block fuse_exponent(Context& context, const Parallel& loop) {
   for (const Var& var : loop.vars) at.push_back(ref(var));
   store_at_each_step(context, loop, *loop.layout, {scores, at, exponent->score});
 
-  const Buffer flag = context.declare("has_large_shift", DType::boolean, 1);
+  const Buffer flag = context.declare("has_large_shift", DType::i32, 1);  // `||` would make a branch for each row
   const Expr has_large = load(flag, {integer(0)});
-  context.emit(thread::Assign{{flag, integer(0)}, boolean(false)});
-  store_at_each_step(context, loop, exponent->rows, {flag, {integer(0)}, either(has_large, is_large)});
+  context.emit(thread::Assign{{flag, integer(0)}, integer(0)});
+  store_at_each_step(context, loop, exponent->rows,
+                     {flag, {integer(0)}, ir::apply(Op::bit_or, {has_large, cast(DType::i32, is_large)})});
   const Store shift_large{scores, at, select(is_large, shifted, load(scores, at))};
   context.emit(thread::If{
-      .condition = has_large,
+      .condition = negation(is_zero(has_large)),
       .then_body = context.capture([&] { store_at_each_step(context, loop, *loop.layout, shift_large); }),
       .only_saves_time = true,
   });

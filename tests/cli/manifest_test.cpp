@@ -9,10 +9,6 @@
 #include "support/temporary_folder.hpp"
 #include "support/test.hpp"
 
-#ifndef TILEJIT_KEPT_MANIFEST
-#define TILEJIT_KEPT_MANIFEST "tests/cli/kept/manifest_v1.json"
-#endif
-
 namespace tilejit::test {
 namespace {
 

@@ -55,6 +55,13 @@ TEST_CASE("a few spills get a second try, which counts only if it is better") {
   CHECK(kept(report(4000), report(0), 1) == report(4000));
 }
 
+TEST_CASE("a failure of NVRTC 12.0 names the oldest version that is supported") {
+  FakeNvrtc nvrtc;
+  nvrtc.version = {12, 0};
+  nvrtc.failures = 1;
+  CHECK_THROWS_WITH(compile(), contains("Install NVRTC 12.1 or later."));
+}
+
 TEST_CASE("a missing NVRTC is explained") {
   const ScopedVariable absent("TILEJIT_NVRTC", "/absent/libnvrtc.so");
   CHECK_THROWS_WITH(cuda::load_nvrtc(), contains("can't load NVRTC from TILEJIT_NVRTC (/absent/libnvrtc.so"));
