@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(tilejit VERSION 0.1.0 LANGUAGES CXX)
+project(tilejit VERSION 0.2.0 LANGUAGES CXX)
 
 option(TILEJIT_BUILD_TESTS "Build the tests, samples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(TILEJIT_BUILD_COMMAND "Build the tilejit command, which needs CLI11 and nlohmann-json" ${PROJECT_IS_TOP_LEVEL})

@@ -1,5 +1,6 @@
 // What every operation's host side needs.
 #pragma once
+#include <mutex>
 #include <string>
 #include <string_view>
 #include <tilejit/jit.hpp>
@@ -9,9 +10,15 @@ namespace tilejit::kernels {
 /// As a parameter, stands for an extent that the kernel reads at launch: the fallback of `background`.
 inline constexpr int any_extent = -1;
 
-inline Jit registered(Jit jit) {
-  register_kernel(jit);
-  return jit;
+/// The process's one registered result of the lambda `make`. Unlike a static's guard, `call_once` starts over in a
+/// child that is forked meanwhile, and registering one `Jit` twice is harmless.
+template <class Make>
+const Jit& shared_jit(const Make& make) {
+  static constinit const Jit* jit = nullptr;
+  static constinit std::once_flag made, registered;
+  std::call_once(made, [&] { jit = new Jit(make()); });
+  std::call_once(registered, [] { register_kernel(*jit); });
+  return *jit;
 }
 
 /// Throws "operation: what is value, but it must be rule." unless `holds`.

@@ -38,7 +38,8 @@ class Bundle {
   Jit kernel(std::string_view name) const;
 
   /// Loads all the code that runs on this GPU and fits its shared memory, and returns the number of such entries.
-  /// Throws if there are entries and none does. Gives 0 for a CPU device.
+  /// Throws if none of them runs there, or if some don't fit and none is for the GPU's own target. Gives 0 for a CPU
+  /// device.
   std::size_t preload(Device device) const;
 
   Runtime runtime() const { return runtime_; }

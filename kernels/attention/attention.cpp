@@ -38,14 +38,9 @@ void check(std::string_view name, const ForwardParameters& parameters) {
           static_cast<int>(schedule), "0 (automatic), 1 (plain), 2 (persistent) or, unless packed, 3 (paired)");
 }
 
-const Attention& plain_attention() {
-  static const Attention plain("attention", AttentionRules{});
-  return plain;
-}
-
 }  // namespace
 
-Attention::Attention() : Attention(plain_attention()) {}
+Attention::Attention() : jit_(shared_jit([] { return make_jit("attention", [] { return AttentionRules{}; }); })) {}
 
 Attention::Attention(const std::string& name, AttentionRules rules)
     : Attention(name, [rules = std::move(rules)] { return rules; }) {}
@@ -64,22 +59,22 @@ Jit Attention::make_jit(const std::string& name, MakeAttentionRules make_rules) 
     check(name, parameters);
     trace_forward(parameters, make_rules);
   };
-  return registered(Jit(name, std::move(trace),
-                        {{"dtype", DType::bf16},
-                         "heads",
-                         "key_heads",
-                         "head_size",
-                         {"scale", 0},
-                         {"causal", false},
-                         {"window", 0},
-                         {"packed", false},
-                         {"log_sum_exp", false},
-                         {"tile_queries", {0, warpgroup_rows}},
-                         {"tile_keys", 0},
-                         {"stages", 0},
-                         ParameterDeclaration("schedule", AttentionSchedule::automatic)
-                             .with_names({"automatic", "plain", "persistent", "paired"}),
-                         {"shared_bytes", &GpuTraits::shared_bytes}}));
+  return Jit(name, std::move(trace),
+             {{"dtype", DType::bf16},
+              "heads",
+              "key_heads",
+              "head_size",
+              {"scale", 0},
+              {"causal", false},
+              {"window", 0},
+              {"packed", false},
+              {"log_sum_exp", false},
+              {"tile_queries", {0, warpgroup_rows}},
+              {"tile_keys", 0},
+              {"stages", 0},
+              ParameterDeclaration("schedule", AttentionSchedule::automatic)
+                  .with_names({"automatic", "plain", "persistent", "paired"}),
+              {"shared_bytes", &GpuTraits::shared_bytes}});
 }
 
 Function Attention::function(const AttentionArguments& arguments, const AttentionOptions& options) const {

@@ -34,7 +34,7 @@ PackedTiles::PackedTiles(const T::Tensor& query_starts, const T::Tensor& key_sta
     const T::Expr start = query_starts(batch), end = query_starts(batch + 1);
     const T::Expr key_start = key_starts(batch), key_end = key_starts(batch + 1);
     const auto first = T::min(reached, queries), last = T::clamp(end, first, queries);
-    const auto is_padding = end == start || end <= 0;
+    const auto is_padding = start >= 0 && (end == start || end == 0);
     const auto has_good_queries = start == first && end == last;
     const auto has_good_keys = 0 <= key_start && key_start <= key_end && key_end <= keys;
     T::expect(is_padding || has_good_queries,

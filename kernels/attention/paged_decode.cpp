@@ -21,14 +21,10 @@ void check(std::string_view name, const DecodeParameters& parameters) {
   require(blocks >= 0 && blocks <= 65536, name, "blocks", blocks, "from 1 to 65536");
 }
 
-const PagedDecode& plain_decode() {
-  static const PagedDecode plain("paged_decode", AttentionRules{});
-  return plain;
-}
-
 }  // namespace
 
-PagedDecode::PagedDecode() : PagedDecode(plain_decode()) {}
+PagedDecode::PagedDecode()
+    : jit_(shared_jit([] { return make_jit("paged_decode", [] { return AttentionRules{}; }); })) {}
 
 PagedDecode::PagedDecode(const std::string& name, AttentionRules rules)
     : PagedDecode(name, [rules = std::move(rules)] { return rules; }) {}
@@ -45,17 +41,17 @@ Jit PagedDecode::make_jit(const std::string& name, MakeAttentionRules make_rules
     check(name, parameters);
     trace_decode(parameters, make_rules);
   };
-  return registered(Jit(name, std::move(trace),
-                        {{"dtype", DType::bf16},
-                         "heads",
-                         "key_heads",
-                         "head_size",
-                         {"scale", 0},
-                         "page_size",
-                         {"log_sum_exp", false},
-                         {"tile_keys", 0},
-                         {"stages", 0},
-                         {"blocks", 0}}));
+  return Jit(name, std::move(trace),
+             {{"dtype", DType::bf16},
+              "heads",
+              "key_heads",
+              "head_size",
+              {"scale", 0},
+              "page_size",
+              {"log_sum_exp", false},
+              {"tile_keys", 0},
+              {"stages", 0},
+              {"blocks", 0}});
 }
 
 Function PagedDecode::function(const PagedDecodeArguments& arguments, const PagedDecodeOptions& options) const {

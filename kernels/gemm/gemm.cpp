@@ -67,7 +67,7 @@ Jit make_jit(const std::string& name, MakeGemmEpilogue make_epilogue) {
     const GpuTraits gpu{capability, sm_count, shared_bytes};
     trace_gemm({ranked_tunings(name, problem, gpu, given).front(), problem, gpu}, operands, own);
   };
-  return registered(Jit(name, std::move(trace), declarations()));
+  return {name, std::move(trace), declarations()};
 }
 
 /// Calls `use` with the parameters of that `Jit`.
@@ -81,19 +81,20 @@ auto with_parameters(const GemmProblem& problem, const GpuTraits& gpu, const Gem
              tuning.tile_k, tuning.stages, tuning.splits, tuning.cluster_m, tuning.cluster_n, tuning.teams);
 }
 
-const Gemm& plain_gemm() {
-  static const Gemm plain("gemm", GemmEpilogue{});
-  return plain;
+const Jit& plain_gemm() {
+  return shared_jit([] { return make_jit("gemm", [](const GemmExtents& /*extents*/) { return GemmEpilogue{}; }); });
 }
 
 }  // namespace
 
-Gemm::Gemm() : Gemm(plain_gemm()) {}
+Gemm::Gemm() : jit_(plain_gemm()) {}
 
 Gemm::Gemm(const std::string& name, GemmEpilogue epilogue)
     : Gemm(name, [epilogue = std::move(epilogue)](const GemmExtents& /*extents*/) { return epilogue; }) {}
 
-Gemm::Gemm(const std::string& name, MakeGemmEpilogue make_epilogue) : jit_(make_jit(name, std::move(make_epilogue))) {}
+Gemm::Gemm(const std::string& name, MakeGemmEpilogue make_epilogue) : jit_(make_jit(name, std::move(make_epilogue))) {
+  register_kernel(jit_);
+}
 
 Function Gemm::function(const GemmArguments& arguments, const GemmOptions& options) const {
   const GemmProblem problem = problem_of(jit_.name(), arguments, options);
@@ -112,7 +113,7 @@ Function Gemm::function(const GemmArguments& arguments, const GemmOptions& optio
 TuneResult Gemm::tune(const GemmArguments& arguments, const GemmOptions& options, const TuneOptions& how) const {
   GemmProblem problem = problem_of(jit_.name(), arguments, options);
   check_problem(jit_.name(), problem);
-  problem.own_epilogue = jit_ != plain_gemm().jit_;
+  problem.own_epilogue = jit_ != plain_gemm();
   const GpuTraits gpu = arguments.a.device().traits();
   std::vector<GemmTuning> tunings = varied_best(ranked_tunings(jit_.name(), problem, gpu, options.tuning));
   tunings.front() = options.tuning;  // the same code, under the parameters that calls look the winner up by

@@ -13,6 +13,20 @@ namespace tilejit::kernels {
 /// Whether the GPU has wgmma and TMA.
 inline bool is_hopper(const GpuTraits& gpu) { return gpu.capability == 90; }
 
+/// From the architecture's largest chip, in proportion to the SMs, as on smaller chips and in MIG slices. A trait of
+/// its own would be one more parameter, and tuning results are stored under the list of those.
+inline double l2_bytes_of(const GpuTraits& gpu) {
+  const auto share_of = [&](double bytes, int sm_count) { return bytes * gpu.sm_count / sm_count; };
+  switch (gpu.capability) {
+    case 80: return share_of(40e6, 108);
+    case 86: return share_of(6e6, 84);
+    case 87: return share_of(4e6, 16);
+    case 89: return share_of(96e6, 142);
+    case 90: return share_of(50e6, 132);
+    default: return gpu.capability < 120 ? share_of(126e6, 148) : share_of(96e6, 170);
+  }
+}
+
 struct GemmTiling : GemmTuning {
   static constexpr int warpgroup_rows = 64, warpgroup_threads = 128;
 
@@ -95,9 +109,8 @@ struct GemmTiling : GemmTuning {
 
   /// Every wave reads all of `a` again, but only a few neighbours read each part of a `b` that L2 can't hold.
   bool b_would_displace_a() const {
-    constexpr double l2_bytes = 50e6;
     const double b_bytes = static_cast<double>(problem.n) * problem.weights() * problem.k * size_of(problem.b_dtype);
-    return std::isfinite(share_of_sms()) && !rows_first() && row_tiles() <= few_readers && b_bytes > l2_bytes;
+    return std::isfinite(share_of_sms()) && !rows_first() && row_tiles() <= few_readers && b_bytes > l2_bytes_of(gpu);
   }
 
   /// A box is a whole panel wide, and has 8 rows or more for each block that loads a share of it.

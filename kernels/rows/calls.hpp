@@ -18,8 +18,7 @@ inline ParameterDeclaration either_way(const char* flag) { return {flag, {false,
 /// The process's one `Jit` of this kernel function.
 template <auto function>
 const Jit& jit_of(const char* name, const std::vector<ParameterDeclaration>& parameters) {
-  static const Jit jit = registered(Jit(name, function, parameters));
-  return jit;
+  return shared_jit([&] { return Jit(name, function, parameters); });
 }
 
 /// Those of the arguments that are there.

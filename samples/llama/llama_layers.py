@@ -9,7 +9,9 @@ import torch
 from torch import Tensor, nn
 from transformers import Cache, LlamaForCausalLM
 from transformers.activations import ACT2CLS
+from transformers.models.llama import modeling_llama
 from transformers.models.llama.modeling_llama import LlamaAttention, LlamaDecoderLayer, LlamaMLP, LlamaRMSNorm
+from transformers.utils import output_capturing
 
 import tilejit
 from tilejit.torch import attention, gemm, rms_norm
@@ -24,8 +26,22 @@ def rotary_(x: Tensor, cos: Tensor, sin: Tensor) -> None:
     _function("rotary", dtype=x.dtype, heads=x.shape[2], head_size=x.shape[3])(x, cos, sin)
 
 
+def _replaced_functions() -> list[Any]:
+    modules = LlamaRMSNorm, LlamaAttention, LlamaMLP, LlamaDecoderLayer
+    return [modeling_llama.apply_rotary_pos_emb, *(module.forward for module in modules)]
+
+
+_ORIGINALS = [f if f.__module__.startswith(("transformers.", "kernels.")) else None for f in _replaced_functions()]
+
+
+def _is_monkey_patched() -> bool:
+    return any(now is not original for now, original in zip(_replaced_functions(), _ORIGINALS, strict=True))
+
+
 class Norm(LlamaRMSNorm):
     def forward(self, hidden_states: Tensor) -> Tensor:
+        if _is_monkey_patched():
+            return super().forward(hidden_states)
         return rms_norm(hidden_states, self.weight, self.variance_epsilon)
 
 
@@ -61,7 +77,9 @@ _opaque_project.register_fake(lambda x, weights, _: x.new_empty((*x.shape[:-1], 
 
 def _is_plain(module: nn.Module, kind: type) -> bool:
     """Whether calling it would run the `forward` of `kind`, and nothing else."""
-    is_hooked = module._forward_hooks or module._forward_pre_hooks or "forward" in vars(module)
+    # output_hidden_states leaves hooks behind, which change nothing.
+    hooks = [hook for hook in module._forward_hooks.values() if hook.__module__ != output_capturing.__name__]
+    is_hooked = hooks or module._forward_pre_hooks or "forward" in vars(module)
     return type(module) is kind and not is_hooked
 
 
@@ -71,7 +89,7 @@ class Layer(LlamaDecoderLayer):
     def _can_fuse(self) -> bool:
         """Fusing goes around the attention's and the MLP's modules, so nothing may be attached to them."""
         own, mlp, everywhere = self.self_attn, self.mlp, nn.modules.module
-        if everywhere._global_forward_hooks or everywhere._global_forward_pre_hooks:
+        if everywhere._global_forward_hooks or everywhere._global_forward_pre_hooks or _is_monkey_patched():
             return False
         if not (_is_plain(own, LlamaAttention) and _is_plain(mlp, LlamaMLP) and _is_plain(mlp.act_fn, _SILU)):
             return False

@@ -44,19 +44,23 @@ void check_listing(const fs::path& folder, const std::error_code& error) {
   }
 }
 
+/// A launch follows links, so what collects its tuning results must too. What removes files mustn't.
+enum class Links : bool { skipped, followed };
+
 template <class Visit>
-void for_each_child(const fs::path& folder, Visit visit) {
+void for_each_child(const fs::path& folder, Links links, Visit visit) {
   std::error_code error, ignored;
   for (fs::directory_iterator child(folder, error), end; !error && child != end; child.increment(error)) {
-    if (!child->is_symlink(ignored)) visit(*child, child->path().filename().string());
+    if (links == Links::followed || !child->is_symlink(ignored)) visit(*child, child->path().filename().string());
   }
   check_listing(folder, error);
 }
 
 /// Adds those of `kind`, and their temporary files. Winners take the key of their folder.
-void add_files(std::vector<CacheFile>& files, const fs::path& folder, Kind kind, const std::optional<Digest>& shared) {
+void add_files(std::vector<CacheFile>& files, const fs::path& folder, Kind kind, const std::optional<Digest>& shared,
+               Links links = Links::skipped) {
   const std::string_view extension = kind == Kind::entry ? entry_extension : winner_extension;
-  for_each_child(folder, [&](const fs::directory_entry& child, std::string_view name) {
+  for_each_child(folder, links, [&](const fs::directory_entry& child, std::string_view name) {
     const std::optional<Digest> key = key_in(name);
     if (!key || !name.substr(key_digits).starts_with(extension)) return;
     const std::string_view suffix = name.substr(key_digits + extension.size());
@@ -72,21 +76,23 @@ void add_files(std::vector<CacheFile>& files, const fs::path& folder, Kind kind,
 }
 
 template <class Visit>
-void for_each_winners_folder(const std::string& folder, Visit visit) {
+void for_each_winners_folder(const std::string& folder, Links links, Visit visit) {
   std::error_code error, ignored;
-  const fs::file_status status = fs::symlink_status(tuning_folder(folder), error);
+  const fs::file_status status = links == Links::followed ? fs::status(tuning_folder(folder), error)
+                                                          : fs::symlink_status(tuning_folder(folder), error);
   if (error == std::errc::permission_denied) check_listing(folder, error);
   if (folder.empty() || !fs::is_directory(status)) return;
-  for_each_child(tuning_folder(folder), [&](const fs::directory_entry& child, std::string_view name) {
+  for_each_child(tuning_folder(folder), links, [&](const fs::directory_entry& child, std::string_view name) {
     const std::optional<Digest> key = key_in(name);
     if (key && name.size() == key_digits && child.is_directory(ignored)) visit(child.path(), *key);
   });
 }
 
-std::vector<CacheFile> tuning_files(const std::string& folder) {
+std::vector<CacheFile> tuning_files(const std::string& folder, Links links = Links::skipped) {
   std::vector<CacheFile> files;
-  for_each_winners_folder(folder,
-                          [&](const fs::path& path, const Digest& key) { add_files(files, path, Kind::winner, key); });
+  for_each_winners_folder(folder, links, [&](const fs::path& path, const Digest& key) {
+    add_files(files, path, Kind::winner, key, links);
+  });
   return files;
 }
 
@@ -155,13 +161,14 @@ Removed clear(const std::string& folder) {
   for (const CacheFile& file : list_files(folder)) removed.remove(file);
   forget_usage(folder);
   std::error_code not_empty;
-  for_each_winners_folder(folder, [&](const fs::path& path, const Digest&) { fs::remove(path, not_empty); });
+  for_each_winners_folder(folder, Links::skipped,
+                          [&](const fs::path& path, const Digest&) { fs::remove(path, not_empty); });
   return removed;
 }
 
 std::vector<KeyedWinner> all_winners(const std::string& folder) {
   std::vector<KeyedWinner> winners;
-  for (const CacheFile& file : tuning_files(folder)) {
+  for (const CacheFile& file : tuning_files(folder, Links::followed)) {
     if (file.kind != Kind::winner) continue;
     auto [condition, fault, winner] = read_winner(file.path, file.key);
     if (condition == Condition::unreadable) fail("{}.", fault);

@@ -56,7 +56,7 @@ struct KeyedWinner {
   Winner winner;
 };
 
-/// The intact ones. Throws if one can't be read, and warns of the others.
+/// The intact ones, also behind links. Throws if one can't be read, and warns of the others.
 std::vector<KeyedWinner> all_winners(const std::string& folder);
 
 }  // namespace tilejit::cache

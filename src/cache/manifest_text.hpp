@@ -9,7 +9,7 @@ namespace tilejit::cache {
 inline constexpr std::size_t max_manifest_text = 2048;
 
 /// Whether a file that begins so stays what it is when a manifest in UTF-8 is appended: it holds such manifests, or
-/// nothing but comments.
+/// nothing.
 bool may_begin_manifests(std::string_view head);
 
 }  // namespace tilejit::cache

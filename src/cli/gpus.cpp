@@ -25,7 +25,8 @@ struct GpuName {
     for (std::string word; words >> word;) {
       whole += word;
       const auto* const board = std::ranges::find_if(board_forms, [&](auto known) { return word.starts_with(known); });
-      const bool is_memory = word.starts_with("hbm") || (word.ends_with("gb") && word.find('.') == std::string::npos);
+      const bool is_memory = word.starts_with("hbm") || word == "3e" ||
+                             ((word.ends_with("gb") || word.ends_with("4g")) && word.find('.') == std::string::npos);
       if (board != board_forms.end()) {
         form = *board;
       } else if (!is_memory && word != "geforce" && word != "rtx") {

@@ -70,6 +70,7 @@ std::size_t Bundle::preload(Device device) const {
   std::size_t count = 0;
   std::set<std::string> other_targets;
   std::string too_large;
+  bool has_own_target = false;
   open_->for_each_code([&](const auto&, const auto&, const cache::BundledCode& code) {
     if (!runs_on(parse_target(code.artifact.target), gpu->capability())) {
       other_targets.insert(code.artifact.target);
@@ -78,10 +79,11 @@ std::size_t Bundle::preload(Device device) const {
     } else {
       detail::Engine::of(runtime_)->loaded.load(*gpu, code.artifact);
       ++count;
+      has_own_target |= parse_target(code.artifact.target).capability == gpu->capability();
     }
   });
-  if (count == 0 && !too_large.empty()) {
-    fail("nothing in the bundle '{}' fits the {}. {}.", open_->file->path(), gpu->model(), too_large);
+  if (!has_own_target && !too_large.empty()) {  // Otherwise that code is there for another GPU.
+    fail("the bundle '{}' doesn't fit the {}. {}.", open_->file->path(), gpu->model(), too_large);
   }
   if (count == 0 && !other_targets.empty()) {
     fail("the bundle '{}' has code for {}, and none of it runs on the {}; add {} to the manifest's targets.",

@@ -43,7 +43,7 @@ bool run_stand_in(StandIn stand_in, const LaunchSite& site) {
 void run_on_cpu(const Specialization& code, Binding& binding, const LaunchSite& site) {
   const Backend& backend = site.backend(code.signature());
   void* workspace = site.supplied_workspace(code.signature(), binding.workspace_bytes());
-  code.check_launch(binding.variant());
+  code.begin_cpu_launch(binding.variant());
   const auto own = backend.allocate(workspace != nullptr ? 0 : binding.workspace_bytes());
   binding.place_workspaces(workspace != nullptr ? workspace : own.get());
   if (backend.simulated) {

@@ -30,6 +30,10 @@ class SpecializationTable : public std::enable_shared_from_this<SpecializationTa
     return slot != nullptr ? *slot : add(values);
   }
 
+  [[gnu::cold]] void trace_again(const Specialization& code) const {
+    code.check_second_trace(run_function(code.call()));
+  }
+
  private:
   /// Each value's bits in its parameter's type, and its text.
   using Key = std::vector<std::pair<std::uint64_t, std::string>>;
@@ -54,12 +58,8 @@ class SpecializationTable : public std::enable_shared_from_this<SpecializationTa
     };
     if (const auto* bundle = std::get_if<1>(&origin_))
       return std::make_shared<const Specialization>(engine_, call, *bundle, find_sibling);
-    const auto trace_again = [self = weak_from_this(), call] {
-      const auto table = self.lock();
-      return table ? std::optional(table->run_function(call)) : std::nullopt;
-    };
     return timed(engine_->trace_time, [&] {
-      return std::make_shared<const Specialization>(engine_, call, run_function(call), find_sibling, trace_again);
+      return std::make_shared<const Specialization>(engine_, call, run_function(call), find_sibling);
     });
   }
 
@@ -93,6 +93,8 @@ std::shared_ptr<detail::SpecializationTable> Jit::make_table(std::string name, d
 
 Function Jit::find(std::span<const detail::Parameter> values) const {
   detail::Slot& slot = table_->find(values);
+  if (const auto* traced = slot.peek(); traced != nullptr && (*traced)->awaits_second_trace()) [[unlikely]]
+    table_->trace_again(**traced);
   if (fallback_) [[unlikely]]
     return Function(fallback_, {table_, &slot});
   return Function(slot.code());

@@ -77,8 +77,15 @@ std::uint64_t ParameterList::bits_of(std::size_t index, const Parameter& value) 
        value_text(value), type_text(type));
 }
 
+bool ParameterList::takes_list_of(std::size_t count) const {
+  for (std::size_t i = count; i < types_.size(); ++i) {
+    if (names_.empty() || !follows_gpu(i)) return false;
+  }
+  return count <= types_.size();
+}
+
 std::vector<Parameter> ParameterList::convert(std::span<const Parameter> values) const {
-  if (values.size() != types_.size()) {
+  if (!takes_list_of(values.size())) {
     fail("{} takes {} parameter{}{} but was given {}.", kernel_, types_.size(), types_.size() == 1 ? "" : "s",
          name_list(), values.size());
   }
@@ -87,6 +94,8 @@ std::vector<Parameter> ParameterList::convert(std::span<const Parameter> values)
     converted[i].bits = bits_of(i, values[i]);
     if (types_[i].kind == Kind::text) converted[i].text = values[i].text;
   }
+  for (std::size_t i = values.size(); i < types_.size(); ++i)
+    converted[i].bits = bits_of(i, to_parameter(GpuTraits{}.*declarations_[i].trait_));
   return converted;
 }
 

@@ -32,6 +32,9 @@ class ParameterList {
   const std::vector<std::string>& names() const { return names_; }
   const std::vector<Parameter>& types() const { return types_; }
 
+  /// A list may end before last parameters that follow the GPU. `convert` gives them an H100's traits.
+  bool takes_list_of(std::size_t count) const;
+
   /// Gives each value in its parameter's type. Throws, naming the parameter, for one that doesn't fit.
   std::vector<Parameter> convert(std::span<const Parameter> values) const;
 

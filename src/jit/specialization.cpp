@@ -30,15 +30,13 @@ std::string to_string(const thread::Remark& remark) {
   return fmt::format("{}: {}", tilejit::to_string(remark.where), remark.text);
 }
 
-Specialization::Specialization(std::shared_ptr<Engine> engine, Call call, ir::Program program, FindSibling find_sibling,
-                               TraceAgain trace_again)
+Specialization::Specialization(std::shared_ptr<Engine> engine, Call call, ir::Program program, FindSibling find_sibling)
     : engine_(std::move(engine)),
       call_(std::move(call)),
       label_(to_string(call_)),
       program_(std::move(program)),
       signature_(ir::signature_of(*program_)),
-      find_sibling_(std::move(find_sibling)),
-      trace_again_(std::move(trace_again)) {}
+      find_sibling_(std::move(find_sibling)) {}
 
 Specialization::Specialization(std::shared_ptr<Engine> engine, Call call, std::shared_ptr<const cache::Bundle> bundle,
                                FindSibling find_sibling)
@@ -75,12 +73,17 @@ void Specialization::check_in_place(std::span<const ViewClass> variant) const {
   if (const std::string& reason = refusal(variant); !reason.empty()) fail("{}", reason);
 }
 
-void Specialization::check_launch(std::span<const ViewClass> variant) const {
+void Specialization::begin_cpu_launch(std::span<const ViewClass> variant) const {
   check_in_place(variant);
-  const std::optional<ir::Program> again = trace_again_ ? trace_again_() : std::nullopt;
-  if (!again) return;
-  const std::string now = ir::to_string(*again);
-  if (cache::digest_of(now) == trace()) return;
+  awaits_second_trace_ = has_program();
+}
+
+void Specialization::check_second_trace(const ir::Program& again) const {
+  const std::string now = ir::to_string(again);
+  if (cache::digest_of(now) == trace()) {
+    awaits_second_trace_ = false;
+    return;
+  }
   const std::string before = ir::to_string(program());
   const auto position = static_cast<std::size_t>(std::ranges::mismatch(before, now).in1 - before.begin());
   fail(

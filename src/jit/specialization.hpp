@@ -30,11 +30,8 @@ class Specialization {
  public:
   /// Gives the same `Jit`'s specialisation for other parameters, or null once the `Jit` is gone.
   using FindSibling = std::function<std::shared_ptr<const Specialization>(std::span<const Parameter>)>;
-  /// Runs the kernel function once more, or gives nothing once the `Jit` is gone.
-  using TraceAgain = std::function<std::optional<ir::Program>()>;
 
-  Specialization(std::shared_ptr<Engine> engine, Call call, ir::Program program, FindSibling find_sibling,
-                 TraceAgain trace_again);
+  Specialization(std::shared_ptr<Engine> engine, Call call, ir::Program program, FindSibling find_sibling);
   /// Throws, naming the nearest entry, if `bundle` doesn't have the call.
   Specialization(std::shared_ptr<Engine> engine, Call call, std::shared_ptr<const cache::Bundle> bundle,
                  FindSibling find_sibling);
@@ -60,9 +57,14 @@ class Specialization {
   /// Why no code is made or found for a variant that is wrong in place; empty for any other. Without a program there is
   /// only a bundle's code, and that was checked when it was made.
   const std::string& refusal(std::span<const ViewClass> variant) const;
-  /// For the CPU devices, which have the time. Throws if the variant is refused, or the function now traces
-  /// differently.
-  void check_launch(std::span<const ViewClass> variant) const;
+  /// Throws if the variant is refused.
+  void begin_cpu_launch(std::span<const ViewClass> variant) const;
+
+  /// After a launch on a CPU device, which has the time, the `Jit`'s next call runs the function again. A launch itself
+  /// mustn't: what the function refers to may be gone by then.
+  bool awaits_second_trace() const { return awaits_second_trace_.load(std::memory_order_relaxed); }
+  /// Throws unless it is the same program.
+  void check_second_trace(const ir::Program& again) const;
 
   const thread::Module& module(std::span<const ViewClass> variant, const Target& target) const;
   /// From memory, else from the bundle, else from disk, else from NVRTC.
@@ -123,7 +125,7 @@ class Specialization {
   mutable Once<cache::Digest> trace_;
   Signature signature_;
   FindSibling find_sibling_;
-  TraceAgain trace_again_;
+  mutable std::atomic<bool> awaits_second_trace_ = false;
   mutable VariantTable<std::monostate, std::string> refusals_;
   mutable VariantTable<std::string, thread::Module> modules_;
   mutable VariantTable<std::pair<std::string, Generation>, Artifact> artifacts_;

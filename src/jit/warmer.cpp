@@ -101,8 +101,16 @@ struct Warmer::Job {
   std::vector<cache::Winner> winners;
 };
 
-const std::vector<cache::KeyedWinner>& Warmer::cached_winners(const std::string& folder) {
-  return winners_.get([&] { return cache::all_winners(folder); });
+const std::vector<cache::KeyedWinner>& Warmer::cached_winners(const std::string& folder, bool needs_all) {
+  return winners_.get([&]() -> std::vector<cache::KeyedWinner> {
+    try {
+      return cache::all_winners(folder);
+    } catch (const Error& error) {
+      if (needs_all) throw;
+      log(LogLevel::warning, fmt::format("{} No tuned kernel is warmed.", error.what()));
+      return {};
+    }
+  });
 }
 
 // The cache's come first, as they do at a launch.
@@ -111,7 +119,7 @@ std::vector<cache::Winner> Warmer::winners_for(const Job& job) {
   const auto sources = reference.engine().sources();
   const std::string name = stored_name(reference.call());
   std::vector<cache::Winner> winners;
-  for (const auto& [key, winner] : cached_winners(sources->disk ? sources->disk->folder() : "")) {
+  for (const auto& [key, winner] : cached_winners(sources->disk ? sources->disk->folder() : "", true)) {
     if (winner.reference == name &&
         key == cache::key_of(cache::TuningKeyParts{name, reference.trace(), winner.gpu, winner.target})) {
       winners.push_back(winner);
@@ -173,6 +181,10 @@ void Warmer::check(const Request& request) {
     const auto [condition, fault, code] = sources->disk->peek(job.code->cache_key(job.variant, job.target));
     if (!code) fail("{} for {}: {}.", job.code->label(), job.target.name, fault);
     job.check(*code, cuda::should_recompile(code->nvrtc_version) ? cuda::available_nvrtc() : std::nullopt);
+    if (!cuda::driver_loads(code->nvrtc_version)) {
+      fail("{} for {}: this machine's driver can't load the code of NVRTC {}.", job.code->label(), job.target.name,
+           version_text(code->nvrtc_version));
+    }
   }
 }
 

@@ -28,8 +28,8 @@ class Warmer {
   /// Takes the winners of the bundle that is being replaced, where the cache has none for the same call.
   explicit Warmer(std::optional<cache::Bundle> replaced) : replaced_(std::move(replaced)) {}
 
-  /// Those of the cache folder, which the first call reads.
-  const std::vector<cache::KeyedWinner>& cached_winners(const std::string& folder);
+  /// Those of the cache folder, which the first call reads. One that is unreadable is an error if it `needs_all`.
+  const std::vector<cache::KeyedWinner>& cached_winners(const std::string& folder, bool needs_all);
 
   /// Puts this NVRTC's code in the disk cache, and says whether any was missing. Throws if it can't be compiled or
   /// doesn't fit its GPU, or if there is a cache and it doesn't keep the code.

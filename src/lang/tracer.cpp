@@ -260,7 +260,12 @@ void Tracer::count_statement(Location where) {
 void Tracer::emit(ir::StmtNode node, Location where) {
   count_statement(where);
   for (const ir::Expr& mask : write_masks_) {
-    if (auto* store = std::get_if<ir::Store>(&node)) move_outside_unless(mask, store->buffer, store->indices);
+    if (auto* store = std::get_if<ir::Store>(&node)) {
+      const std::vector<ir::Expr> before = store->indices;
+      move_outside_unless(mask, store->buffer, store->indices);
+      // `+=` mustn't read an element that another iteration writes.
+      if (store->indices != before) store->value = ir::select(mask, store->value, ir::constant(store->value->dtype, 0));
+    }
     if (auto* atomic = std::get_if<ir::Atomic>(&node)) move_outside_unless(mask, atomic->buffer, atomic->indices);
   }
   ir::Stmt stmt(std::move(node), where);

@@ -160,6 +160,7 @@ TEST_CASE("a scalar is converted if its type can hold it") {
   CHECK_THROWS_WITH(bits(bf16, std::numeric_limits<float>::max()), contains("which bf16"));
   CHECK_THROWS_WITH(bits(f32, 1e40), contains("which f32"));
   for (const double beyond : {465.0, -1e9, infinity}) CHECK_THROWS_WITH(bits(e4m3, beyond), contains("which e4m3"));
+  CHECK_NOTHROW(bits(e5m2, -INFINITY));
   CHECK_THROWS_WITH(bits(e5m2, 61440), contains("which e5m2"));
 }
 

@@ -88,6 +88,8 @@ TEST_CASE("a GPU is known by the names that people and nvidia-smi give it") {
                                                        {"H100-PCIE-80GB", "114 sm_90a"},
                                                        {"h100pcie", "114 sm_90a"},
                                                        {"NVIDIA GH200 480GB", "132 sm_90a"},
+                                                       {"NVIDIA GH200 144G HBM3e", "132 sm_90a"},
+                                                       {"NVIDIA H20-3e", "78 sm_90a"},
                                                        {"NVIDIA H200 NVL", "132 sm_90a"},
                                                        {"NVIDIA A100 80GB PCIe", "108 sm_80"},
                                                        {"A100-SXM4-40GB", "108 sm_80"},

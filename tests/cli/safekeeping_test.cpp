@@ -54,6 +54,20 @@ TEST_CASE_METHOD(Shell, "a file that can't be read is neither damaged nor missin
   CHECK(std::pair(cache::read_file(entry), cache::read_file(bundle)) == kept);
 }
 
+TEST_CASE_METHOD(Shell, "another user's tuning results stop only a bundle") {
+  REQUIRE(warm("1").status == 0);
+  for (const fs::path& path :
+       {folder.path(), fs::path(cache), fs::path(manifest), fs::path(cache::list_files(cache).front().path)})
+    fs::permissions(path, fs::perms::all);
+  fs::create_directory(cache + "/tuning");
+  fs::permissions(cache + "/tuning", fs::perms::none);
+  CHECK(succeeds_unprivileged([&] {
+    return run({"warm", manifest}).status == 0 && run({"warm", manifest, "--check"}).status == 0 &&
+           run({"warm", manifest, "--bundle", bundle}).status == 1;
+  }));
+  fs::permissions(cache + "/tuning", fs::perms::owner_all);
+}
+
 TEST_CASE_METHOD(Shell, "no output replaces a file of another kind") {
   REQUIRE(warm("1", {"--bundle", bundle}).status == 0);
   const std::string link = folder.path() / "link.html", page = folder.path() / "page";
@@ -122,6 +136,8 @@ TEST_CASE_METHOD(Shell, "a bundle that is made again keeps its tuning results, u
   CHECK(threads_in_new_bundle() == 64);
   CHECK(cache::read_file(bundle) == first);
   tune_for(128);
+  fs::rename(cache + "/tuning", folder.path() / "elsewhere");
+  fs::create_directory_symlink(folder.path() / "elsewhere", cache + "/tuning");
   CHECK(threads_in_new_bundle() == 128);
   CHECK(Bundle(bundle).entries().size() == 2);
   check_result(warm("1", {"--bundle", bundle}), 0, "no longer has its tuning of spread(32)");

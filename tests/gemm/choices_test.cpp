@@ -133,13 +133,15 @@ TEST_CASE("the cost model gives the operand that is transposed the shorter side 
 }
 
 TEST_CASE("b streams through L2 only where few tiles read it, and it would push a out") {
-  const auto streams_b = [](int m, int n, int k) {
+  const auto streams_b = [](int m, int n, int k, const GpuTraits& gpu = {}) {
     const GemmProblem problem = nt_problem(m, n, k);
-    return GemmTiling{{128, 192, 64, 4, 1, 1, 1, 1}, problem, {}}.streams_b();
+    return GemmTiling{{128, 192, 64, 4, 1, 1, 1, 1}, problem, gpu}.streams_b();
   };
   CHECK(streams_b(512, 4096, 1024));  // in one wave
   CHECK(streams_b(512, 16384, 8192));
   CHECK_FALSE(streams_b(512, 16384, 512));
+  CHECK(streams_b(512, 16384, 512, {.sm_count = 16}));  // in a slice of the GPU
+  CHECK_FALSE(streams_b(512, 16384, 2048, {.capability = 100, .sm_count = 148}));
   CHECK_FALSE(streams_b(4096, 16384, 8192));
 }
 

@@ -112,11 +112,12 @@ TEST_CASE_METHOD(Deployment, "a recording is added to manifests, and to no other
   };
   make_bundle({8});
   for (const std::string& other : {cache::read_file(path).value(), std::string(R"({"hidden_size": 4096})"),
+                                   std::string("#pragma once\n"), std::string(R"({"metadata": {"kernels": []}})"),
                                    std::string("// \"kernels\"\nint main() {}"), std::string("{\0\"\0", 4)}) {
     CHECK_THROWS_WITH(record_to(other), contains("can't record to '" + recording + "': that file is not a recording"));
     CHECK(cache::read_file(recording) == other);
   }
-  for (const char* manifests : {"", "# seen on Monday", "\xef\xbb\xbf/* */ // old\r\n[{\"kernels\": []}]"}) {
+  for (const char* manifests : {"", R"({"version": 1, "tar)", "\xef\xbb\xbf/* */ // old\r\n[{\"kernels\": []}]"}) {
     record_to(manifests);
     CHECK(recorded().back().starts_with(R"({"version": 1, )"));
   }

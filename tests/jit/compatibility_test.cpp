@@ -74,6 +74,8 @@ TEST_CASE_METHOD(Machines, "stored code that the driver can't load is compiled a
   const Device old = open_unlike_machine<12040, 90>();
   const auto reason = contains("NVRTC 13.0 compiled it, and this driver supports CUDA 12.4");
   CHECK_THROWS_WITH(launch(old), reason);
+  CHECK_THROWS_WITH(warmer.check({Jit("increment", increment, Runtime({.cache_dir = folder.path()}))(), "sm_90a"}),
+                    contains("driver can't load the code of NVRTC 13.0"));
   CHECK(nvrtc.started == 1);
 
   nvrtc.version = {12, 8};
@@ -112,7 +114,7 @@ TEST_CASE_METHOD(Machines, "a GPU takes only the bundled code that fits its shar
   CHECK(driver.launches == 2);
   CHECK_THROWS_WITH(Bundle(bundle).preload(open_unlike_machine<13000, 87>()), contains("add sm_87"));
 
-  bundle_staged({{"sm_80", 4}});
+  bundle_staged({{"sm_80", 4}, {"sm_80", 2}});
   CHECK_THROWS_WITH(Bundle(bundle).preload(a10), reason);
   CHECK_THROWS_WITH(multiply(4), contains("is not in the bundle") && reason);
   const Jit forced("matmul", matmul, Runtime({.cache_dir = "", .target = "sm_80"}));

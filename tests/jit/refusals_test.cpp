@@ -75,11 +75,13 @@ TEST_CASE("the CPU devices report a captured variable that has changed") {
   const Function function = jit(1).on(device);
   CHECK(function.apply()[0].download<float>()[0] == 2);
   alpha = 3;
-  CHECK_THROWS_WITH(function.apply(), contains("scale(1) depends on something that has changed") &&
-                                          contains("then: Y[bx] = 2") && contains("now:  Y[bx] = 3"));
+  CHECK(function.apply()[0].download<float>()[0] == 2);  // Its captures need not even be alive.
+  CHECK_THROWS(jit(1));
+  CHECK_THROWS_WITH(jit(1), contains("scale(1) depends on something that has changed") && contains("then: Y[bx] = 2") &&
+                                contains("now:  Y[bx] = 3"));
   CHECK(jit(2).on(device).apply()[0].download<float>()[0] == 3);
   alpha = 2;
-  CHECK(function.apply()[0].download<float>()[0] == 2);
+  CHECK(jit(1).on(device).apply()[0].download<float>()[0] == 2);
 }
 
 TEST_CASE("a float parameter that overflows is refused") {

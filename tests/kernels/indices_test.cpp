@@ -92,6 +92,7 @@ TEST_CASE("starts that make no sense spoil their sequence") {
       {{0, 3, 9}, {0, 3, 8}, "query_starts", "111NNNNN"},
       {{0, 6, 2, 8}, {0, 6, 6, 8}, "query_starts", "111111NN"},
       {{0, 4, 0, 8}, {0, 4, 4, 8}, "query_starts", "1111NNNN"},
+      {{0, 3, -8}, {0, 3, 8}, "query_starts", "111-----"},
       {{5, 3}, {0, 8}, "query_starts", "--------"},
       {{smallest_int, largest_int}, {0, 8}, "query_starts", "NNNNNNNN"},
   }));

@@ -55,6 +55,61 @@ class InPlace {
   Device device = Device::open(GENERATE(from_range(devices())));
 };
 
+TEST_CASE_METHOD(InPlace, "a flat index may be taken apart by dynamic extents") {
+  using Split = std::function<std::array<T::Expr, 3>(const T::Expr& i, const T::Expr& M, const T::Expr& N)>;
+  const auto verdict_on = [&](const Split& split) {
+    const auto kernel = [&] {
+      const auto B = T::dynamic("B"), M = T::dynamic("M"), N = T::dynamic("N");
+      const T::Tensor X("X", {B, M, N}, T::f32), Y("Y", {B, M, N}, T::f32);
+      for (auto i : T::Kernel(B * M * N)) {
+        const auto [b, m, n] = split(i, M, N);
+        Y(b, m, n) = X(b, m, n) + 1;
+      }
+    };
+    return verdict(kernel, {8, 10, 20});
+  };
+  CHECK(verdict_on([](auto& i, auto& M, auto& N) { return std::array{i / (M * N), i / N % M, i % N}; }) == "right");
+  CHECK(verdict_on([](auto& i, auto& M, auto& N) {
+          return std::array{i / (N * M), i % (M * N) / N, i % N};
+        }) == "right");
+  // These reach some elements twice.
+  CHECK_THAT(verdict_on([](auto& i, auto& M, auto& N) {
+               return std::array{i / (M * N), i % M, i % N};
+             }),
+             contains("same view"));
+  CHECK_THAT(verdict_on([](auto& i, auto& M, auto& N) {
+               return std::array{i / (N * N), i / N % M, i % N};
+             }),
+             contains("same view"));
+  CHECK_THAT(verdict_on([](auto& i, auto& M, auto& N) {
+               return std::array{i / (M * N) % 2, i / N % M, i % N};
+             }),
+             contains("same view"));
+}
+
+TEST_CASE_METHOD(InPlace, "an index may be made of bits, or advance twice in a trip") {
+  CHECK(vector([](auto& X, auto& Y, auto& n) {
+          for (auto b : T::Kernel(T::ceildiv(n, 128))) {
+            for (auto i : T::Parallel(128)) Y(b << 7 | i) = X(b << 7 | i) + 1;
+          }
+        }) == "right");
+  const auto advancing = [&](int second_step) {
+    return vector([=](auto& X, auto& Y, auto& n) {
+      for (auto b : T::Kernel(T::ceildiv(n, 512))) {
+        auto offset = T::alloc_var(T::i32, b * 512);
+        for ([[maybe_unused]] auto trip : T::Serial(2)) {
+          for (const int step : {128, second_step}) {
+            for (auto i : T::Parallel(128)) Y(offset + i) = X(offset + i) + 1;
+            offset += step;
+          }
+        }
+      }
+    });
+  };
+  CHECK(advancing(128) == "right");
+  CHECK_THAT(advancing(64), contains("same view"));
+}
+
 TEST_CASE_METHOD(InPlace, "elementwise kernels work in place") {
   CHECK(vector([](auto& X, auto& Y, auto& n) {
           for (auto b : T::Persistent(T::ceildiv(n, 256))) {

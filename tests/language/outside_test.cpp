@@ -19,6 +19,25 @@ TEST_CASE("a table's outside value leads nowhere") {
   });
 }
 
+TEST_CASE("a write mask drops stores and atomics, and keeps the value") {
+  Rig rig;
+  rig.check_block(32, [&] {
+    const auto flat = rig.updated({6}, T::i32, 10, Values{10, 11, 12, 11, 12, 13}),
+               count = rig.updated({1}, T::i32, 0, 6);
+    const auto values = rig.output({2, 4}, T::i32, Values{0, 1, 2, 3, 1, 2, 3, 4});
+    for (auto [i, j] : T::Parallel(2, 4)) {
+      const T::Expr value = T::with_write_mask(j < 3, [&, i = i, j = j] {
+        flat(i * 3 + j) += i + j;
+        T::atomic_add(count(0), 1);
+        return i + j;
+      });
+      values(i, j) = value;
+    }
+  });
+  CHECK_THROWS_WITH(Jit("outside_parallel", [] { T::with_write_mask(true, [] { return T::Expr(0); }); })(),
+                    contains("must stand inside Parallel"));
+}
+
 TEST_CASE("the CPU devices report a broken expectation, and a GPU goes on") {
   const Rig rig;
   const Jit jit("expecting", [](bool in_parallel) {

@@ -101,9 +101,11 @@ TEST_CASE("the largest score has the weight 1 however its shift is spelled") {
   constexpr float scale = std::numbers::log2e_v<float> / 8;
   rig.check_block(32, [&] {
     const auto s = rig.input({32}, T::f32, score), top = rig.input({32}, T::f32, score);
-    const auto weights = rig.output({5, 32}, T::f32, 1);
+    const auto weights = rig.output({9, 32}, T::f32, 1);
     const auto shift = T::alloc_fragment({32}, T::f32), shifted = T::alloc_fragment({32}, T::f32);
     for (auto i : T::Parallel(32)) shift(i) = top(i) * -scale;
+    const auto added = T::alloc_fragment({32}, T::f32);
+    for (auto i : T::Parallel(32)) added(i) = s(i) * scale + shift(i);
     for (auto i : T::Parallel(32)) shifted(i) = s(i) * scale - top(i) * scale;
     for (auto i : T::Parallel(32)) {
       weights(0, i) = T::exp2(s(i) * scale - top(i) * scale);
@@ -111,6 +113,10 @@ TEST_CASE("the largest score has the weight 1 however its shift is spelled") {
       weights(2, i) = T::exp((shift(i) + scale * s(i)) * 0.5F);
       weights(3, i) = T::fast_exp(T::select(i < 32, s(i) * scale + shift(i), 0));
       weights(4, i) = T::exp2(shifted(i));
+      weights(5, i) = T::exp2(added(i));
+      weights(6, i) = T::exp2(T::max(s(i) * scale + shift(i), -126));
+      weights(7, i) = T::exp2(s(i) * scale + shift(i) + 1) / 2;
+      weights(8, i) = T::exp2(-(top(i) * scale + -s(i) * scale));
     }
   });
 }

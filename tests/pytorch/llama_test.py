@@ -14,6 +14,7 @@ import rig
 import huggingface_hub
 import torch
 from transformers import LlamaConfig
+from transformers.models.llama import modeling_llama
 
 import tilejit
 
@@ -155,6 +156,15 @@ class LlamaTest(rig.Test):
             with self.subTest(name), warnings.catch_warnings(action="ignore"):
                 self.check(logits_of)
 
+    def test_patches_to_transformers_are_not_bypassed(self):
+        for owner, name, patch in (
+            (modeling_llama.LlamaMLP, "forward", lambda _, x: -x),
+            (modeling_llama.LlamaRMSNorm, "forward", lambda _, x: 9 * x),
+            (modeling_llama, "apply_rotary_pos_emb", lambda q, k, *_: (9 * q, -9 * k)),
+        ):
+            with self.subTest(name), mock.patch.object(owner, name, patch), warnings.catch_warnings(action="ignore"):
+                self.check(lambda model: model(self.tokens[:1, :4]).logits)
+
     def test_a_global_hook_sees_every_projection(self):
         model, seen = move_to_tilejit(llama.load(TINY, rig.PLACE, torch.bfloat16)), []
         hook = torch.nn.modules.module.register_module_forward_hook(lambda module, *_: seen.append(module))
@@ -164,6 +174,7 @@ class LlamaTest(rig.Test):
 
     def test_q_k_and_v_are_one_gemm(self):
         model = move_to_tilejit(llama.load(TINY, rig.PLACE, torch.bfloat16))
+        model(self.tokens[:1, :2], output_hidden_states=True)
         with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
             model(self.tokens[:1, :2])
         gemms = [event for event in profile.events() if event.name == "tilejit::gemm"]

@@ -122,6 +122,16 @@ class InPlaceTest(rig.Test):
             softmax(x, x)
         self.assertEqual(x.unique().tolist(), [1 / 8])
 
+    def test_views_are_refused_unchanged_where_pytorch_refuses_them(self):
+        softmax = tilejit.Function("softmax", dtype="f32", N=8)
+        leaf = normal(2, 8, dtype=torch.float32, grad=True)
+        part, _ = (2 * leaf).chunk(2)
+        with self.assertRaisesRegex(RuntimeError, "view"):
+            softmax(part, part)
+        self.assertTrue(torch.equal(part.detach(), 2 * leaf[:1].detach()))
+        softmax(torch.zeros_like(leaf)[:1], leaf[:1])
+        self.assertEqual(leaf[0].unique().tolist(), [1 / 8])
+
     def test_an_overwritten_result_has_no_gradient(self):
         softmax = tilejit.Function("softmax", dtype="f32", N=8)
         x = normal(2, 8, dtype=torch.float32, grad=True)

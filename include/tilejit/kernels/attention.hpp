@@ -63,7 +63,9 @@ class Attention {
   Attention(const std::string& name, AttentionRules rules);
   // A template, because Clang 16 fails on trying a braced `{.score = ...}` as a std::function.
   template <std::convertible_to<MakeAttentionRules> Make>
-  Attention(const std::string& name, Make make_rules) : jit_(make_jit(name, std::move(make_rules))) {}
+  Attention(const std::string& name, Make make_rules) : jit_(make_jit(name, std::move(make_rules))) {
+    register_kernel(jit_);
+  }
 
   /// Checks the arguments, compiles on first use, and launches without waiting.
   void operator()(const AttentionArguments& arguments, const AttentionOptions& options = {}, Stream stream = {}) const;

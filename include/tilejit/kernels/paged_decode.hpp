@@ -45,7 +45,9 @@ class PagedDecode {
   PagedDecode(const std::string& name, AttentionRules rules);
   // A template, because Clang 16 fails on trying a braced `{.score = ...}` as a std::function.
   template <std::convertible_to<MakeAttentionRules> Make>
-  PagedDecode(const std::string& name, Make make_rules) : jit_(make_jit(name, std::move(make_rules))) {}
+  PagedDecode(const std::string& name, Make make_rules) : jit_(make_jit(name, std::move(make_rules))) {
+    register_kernel(jit_);
+  }
 
   /// Checks the arguments, compiles on first use, and launches without waiting.
   void operator()(const PagedDecodeArguments& arguments, const PagedDecodeOptions& options = {},

@@ -122,7 +122,7 @@ class Batch {
 bool check(const WarmSettings& settings, const Manifest& manifest) {
   const auto bundle = settings.bundle.empty() ? std::nullopt : std::optional(cache::Bundle::read(settings.bundle));
   Warmer warmer;
-  if (!bundle) warmer.cached_winners(cache_folder());
+  if (!bundle) warmer.cached_winners(cache_folder(), false);
   if (!environment("TILEJIT_NVRTC").empty() && !cuda::chosen_nvrtc()) {
     log(LogLevel::warning, "no NVRTC can be loaded from TILEJIT_NVRTC, so the code of any version passes.");
   }
@@ -147,7 +147,7 @@ std::optional<cache::Bundle> read_replaced_bundle(const WarmSettings& settings) 
 
 bool warm(const WarmSettings& settings, const Manifest& manifest) {
   Warmer warmer(read_replaced_bundle(settings));
-  warmer.cached_winners(cache_folder());
+  warmer.cached_winners(cache_folder(), !settings.bundle.empty());
   Batch batch(settings, manifest.entries());
   batch.serve_all([&](const Request& request) { return warmer.warm(request); });
   batch.confirm_kept(warmer);

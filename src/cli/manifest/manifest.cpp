@@ -31,7 +31,7 @@ std::vector<std::pair<std::size_t, Place>> given_parameters(const Place& kernel,
   const std::size_t count = params ? (*params)->items.size() : 0, needed = parameters.types().size();
   const bool by_position = params && (*params)->kind == Json::Kind::list;
   if (params && !by_position && (*params)->kind != Json::Kind::object) params->reject_kind("an object");
-  if (by_position ? count != needed : parameters.names().size() != needed) {
+  if (by_position ? !parameters.takes_list_of(count) : parameters.names().size() != needed) {
     params.value_or(kernel).reject(
         fmt::format("{} takes a list of {} values{}.", parameters.kernel(), needed,
                     parameters.names().empty() ? ", since its parameters have no names" : ", or an object"));

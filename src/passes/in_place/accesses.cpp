@@ -11,16 +11,21 @@ using namespace ir;
 /// What each iteration adds to a variable, if the loop changes it by `variable += step` alone. Otherwise null.
 Expr step_of(const Buffer& variable, const For& loop) {
   const auto sets = [&](const Stmt& stmt) { return stmt.as<Store>() && stmt.as<Store>()->buffer == variable; };
-  int stores = 0;
+  std::ptrdiff_t stores = 0;
   for_each_stmt(loop.body, [&](const Stmt& stmt) { stores += sets(stmt) ? 1 : 0; });
-  const auto store = std::ranges::find_if(loop.body, sets);
-  if (stores != 1 || store == loop.body.end() || !is_signed_integer(variable->dtype)) return nullptr;
-  const Expr& value = store->as<Store>()->value;
-  if ((value->op != Op::add && value->op != Op::subtract) || value->operands[0]->buffer != variable) return nullptr;
-  const Expr& step = value->operands[1];
-  const auto varies = [&](const Var& var) { return uses(step, var); };
-  if (has_load(step) || varies(loop.var) || std::ranges::any_of(vars_bound_in(loop.body), varies)) return nullptr;
-  return value->op == Op::add ? step : ir::apply(Op::negate, {step});
+  if (stores != std::ranges::count_if(loop.body, sets) || !is_signed_integer(variable->dtype)) return nullptr;
+  const std::vector<Var> bound = vars_bound_in(loop.body);
+  Expr total;
+  for (const Stmt& stmt : loop.body) {
+    if (!sets(stmt)) continue;
+    const Expr& value = stmt.as<Store>()->value;
+    if ((value->op != Op::add && value->op != Op::subtract) || value->operands[0]->buffer != variable) return nullptr;
+    const Expr step = value->op == Op::add ? value->operands[1] : ir::apply(Op::negate, {value->operands[1]});
+    const auto varies = [&](const Var& var) { return uses(step, var); };
+    if (has_load(step) || varies(loop.var) || std::ranges::any_of(bound, varies)) return nullptr;
+    total = total ? total + step : step;
+  }
+  return total;
 }
 
 class AccessFinder {
@@ -88,7 +93,7 @@ class AccessFinder {
       const Var position = make_index("position", axis.size);
       box.counters.push_back({position, integer(0), integer(axis.size)});
       if (axis.valid) box.condition = both(box.condition, less(ref(position), fixed(axis.valid)));
-      indices.push_back(axis.start + ref(position));
+      indices.push_back(axis.size == 1 ? axis.start : axis.start + ref(position));
     }
     within(std::move(box), [&] { add(region.buffer, indices, writes); });
   }

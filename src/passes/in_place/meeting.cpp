@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "ir/simplify.hpp"
+#include "passes/in_place/digits.hpp"
 
 namespace tilejit::passes::in_place {
 namespace {
@@ -34,6 +35,12 @@ Constraints is_within(const Linear& number, ir::Interval range) {
 
 bool is_power_of_two(std::int64_t number) { return number > 0 && std::has_single_bit(std::uint64_t(number)); }
 
+bool have_no_common_bit(const ir::Expr& high, const ir::Expr& low) {
+  const std::int64_t shift = high->op == Op::shift_left ? ir::as_integer(high->operands[1]).value_or(0) : 0;
+  return low->dtype == DType::i32 && shift > 0 && shift < 31 && ir::range_of(low).min >= 0 &&
+         ir::range_of(low).max < 1 << shift;
+}
+
 }  // namespace
 
 Meeting::Meeting(const Accesses& accesses, const Access& write, const Access& other,
@@ -45,6 +52,14 @@ Meeting::Meeting(const Accesses& accesses, const Access& write, const Access& ot
     const Linear other_extent = value(other.tensor->shape[dim], Side::write);
     known_ &=
         is_equal(written[dim], touched[dim]) & is_equal(extent, other_extent) & is_within(written[dim], 0, extent);
+  }
+  std::vector<ir::Expr> common;
+  for (std::size_t dim = 0; dim < written.size(); ++dim) {
+    if (ir::same(write.indices[dim], other.indices[dim])) common.push_back(write.indices[dim]);
+  }
+  for (const ir::Expr& number : spelled_numbers(common, [&](const ir::Expr& radix) { return is_shared(radix); })) {
+    const Linear own = value(number, Side::write);
+    known_ &= is_equal(own, value(number, Side::other));
   }
   for (std::size_t later = 0; later < calls_.size(); ++later) {
     for (std::size_t earlier = 0; earlier < later; ++earlier) relate(calls_[earlier], calls_[later]);
@@ -99,6 +114,10 @@ bool Meeting::is_shared(const ir::Var& var) const {
   return found == accesses_.definitions.end() || std::ranges::count(shared_, found->second.frame) > 0;
 }
 
+bool Meeting::is_shared(const ir::Expr& expr) const {
+  return !ir::any_node(expr, [&](const ir::Expr& node) { return node->var && !is_shared(node->var); });
+}
+
 Linear Meeting::value(const ir::Var& var, Side side) {
   const auto found = accesses_.definitions.find(var);
   const bool is_launch_time = found == accesses_.definitions.end();
@@ -111,7 +130,7 @@ Linear Meeting::value(const ir::Var& var, Side side) {
 
 Linear Meeting::value(const ir::Expr& expr, Side side) {
   if (!is_tracked(expr->dtype) || ++nodes_ > max_nodes) return fresh();
-  if (!ir::any_node(expr, [&](const ir::Expr& node) { return node->var && !is_shared(node->var); })) side = Side::write;
+  if (is_shared(expr)) side = Side::write;
   for (const Evaluation& earlier : evaluations_) {
     if (earlier.side == side && ir::same(earlier.expr, expr)) return earlier.result;
   }
@@ -153,6 +172,9 @@ Linear Meeting::exact_value(const ir::Expr& expr, Side side) {
       if (!of[1].is_constant()) break;
       if (is_power_of_two(constant + 1)) return of[0] - floor_quotient(of[0], constant + 1, side) * (constant + 1);
       if (is_power_of_two(-constant)) return floor_quotient(of[0], -constant, side) * -constant;
+      break;
+    case Op::bit_or:
+      if (have_no_common_bit(expr->operands[0], expr->operands[1])) return of[0] + of[1];
       break;
     case Op::min:
     case Op::max: {

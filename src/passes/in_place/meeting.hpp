@@ -41,6 +41,7 @@ class Meeting {
   Constraints compares(const ir::Expr& comparison, bool truth, Side side);
 
   bool is_shared(const ir::Var& var) const;
+  bool is_shared(const ir::Expr& expr) const;
   Linear value(const ir::Expr& expr, Side side);
   Linear exact_value(const ir::Expr& expr, Side side);
   Linear selection(const ir::Expr& condition, const Linear& if_true, const Linear& if_false, Side side);

@@ -1,21 +1,22 @@
 #include "sim/models/tensor_core.hpp"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
+#include <mutex>
 
 namespace tilejit::sim {
 namespace {
 
 template <DType dtype>
 std::span<const float> values_of() {
-  static const std::vector<float> table = [] {
-    std::vector<float> values;
-    for (Bits bits = 0; bits < Bits{1} << 8 * size_of(dtype); ++bits) {
-      values.push_back(static_cast<float>(to_double(load_bits(&bits, dtype), dtype)));
-    }
-    return values;
-  }();
+  static constinit std::array<float, std::size_t{1} << 8 * size_of(dtype)> table{};
+  static constinit std::once_flag filled;  // Unlike a static's guard, it starts over in a forked child.
+  std::call_once(filled, [] {
+    for (Bits bits = 0; bits < table.size(); ++bits)
+      table[bits] = static_cast<float>(to_double(load_bits(&bits, dtype), dtype));
+  });
   return table;
 }
 

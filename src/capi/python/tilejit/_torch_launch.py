@@ -40,6 +40,11 @@ class TorchLaunch:
         self._workspace_bytes = 0
 
     def run(self) -> None:
+        # First, so that a view which PyTorch won't have written in place is refused unchanged.
+        for name, output in self._outputs.items():
+            owner = output if output._base is None else output._base
+            if not owner.is_leaf and self._torch.is_grad_enabled():
+                _overwritten().apply(output, f"{self._kernel}: argument {name}")
         if self._device is None:
             status = c.library().tilejit_function_launch(*self._call)
         else:
@@ -47,9 +52,6 @@ class TorchLaunch:
                 self._workspace_bytes = c.workspace_bytes(self._call)
         c.check(status)
         self._torch.autograd.graph.increment_version(tuple(self._outputs.values()))
-        for name, output in self._outputs.items():
-            if output.grad_fn is not None and self._torch.is_grad_enabled():
-                _overwritten().apply(output, f"{self._kernel}: argument {name}")
 
     def _launch_in_borrowed_memory(self) -> int:
         """PyTorch's cache may hold all of the GPU's memory, and leave none for tilejit's pool."""
