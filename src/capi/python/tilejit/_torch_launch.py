@@ -33,31 +33,39 @@ class TorchLaunch:
     def __init__(
         self, kernel: str, call: c.Call, arguments: Sequence[object], outputs: Mapping[str, Any], lender: Any
     ) -> None:
-        self._kernel, self._call, self._outputs = kernel, call, outputs
+        self._kernel, self._call, self._names, self._outputs = kernel, call, tuple(outputs), tuple(outputs.values())
         self._arguments = arguments  # which must stay alive
         self._torch = sys.modules["torch"]
-        self._device: int | None = lender.get_device() if lender is not None and lender.is_cuda else None
+        self._increment_versions = self._torch.autograd.graph.increment_version
         self._workspace_bytes = 0
+        if lender is not None and lender.is_cuda:
+            self._device = lender.get_device()
+            self._launch = functools.partial(c.library().tilejit_function_launch_with_workspace, *call, None, 0)
+        else:
+            self._launch = functools.partial(c.library().tilejit_function_launch, *call)
 
     def run(self) -> None:
-        # First, so that a view which PyTorch won't have written in place is refused unchanged.
-        for name, output in self._outputs.items():
+        for output in self._outputs:
+            if output.requires_grad:
+                self._end_histories()
+                break
+        while status := self._launch_in_borrowed_memory() if self._workspace_bytes else self._launch():
+            if status != c.WORKSPACE_TOO_SMALL:
+                c.check(status)
+            self._workspace_bytes = c.workspace_bytes(self._call)
+        self._increment_versions(self._outputs)
+
+    def _end_histories(self) -> None:
+        """Comes before the launch, so that a view which PyTorch won't have written in place is refused unchanged."""
+        for name, output in zip(self._names, self._outputs, strict=True):
             owner = output if output._base is None else output._base
             if not owner.is_leaf and self._torch.is_grad_enabled():
                 _overwritten().apply(output, f"{self._kernel}: argument {name}")
-        if self._device is None:
-            status = c.library().tilejit_function_launch(*self._call)
-        else:
-            while (status := self._launch_in_borrowed_memory()) == c.WORKSPACE_TOO_SMALL:
-                self._workspace_bytes = c.workspace_bytes(self._call)
-        c.check(status)
-        self._torch.autograd.graph.increment_version(tuple(self._outputs.values()))
 
     def _launch_in_borrowed_memory(self) -> int:
         """PyTorch's cache may hold all of the GPU's memory, and leave none for tilejit's pool."""
         size, cuda = self._workspace_bytes, self._torch.cuda
-        memory = cuda.caching_allocator_alloc(size, self._device, self._call[-1]) if size else None
+        memory = cuda.caching_allocator_alloc(size, self._device, self._call[-1])
         status: int = c.library().tilejit_function_launch_with_workspace(*self._call, memory, size)
-        if size:
-            cuda.caching_allocator_delete(memory)
+        cuda.caching_allocator_delete(memory)
         return status

@@ -122,7 +122,7 @@ def stream_of(arguments: Sequence[Any]) -> int:
     """PyTorch's current stream, or the one that the arrays say their data is on. Else the null stream."""
     streams = set()
     if (tensor := next(filter(is_torch_tensor, arguments), None)) is not None and tensor.is_cuda:
-        streams.add(sys.modules["torch"].cuda.current_stream(tensor.device).cuda_stream)
+        streams.add(sys.modules["torch"]._C._cuda_getCurrentRawStream(tensor.get_device()))  # builds no Stream
     for array in arguments:
         if not is_torch_tensor(array) and (stream := getattr(array, "__cuda_array_interface__", {}).get("stream")):
             streams.add(0 if stream == _LEGACY_STREAM else stream)
