@@ -5,7 +5,7 @@
 
 #include "rows/coefficients.hpp"
 #include "rows/kernels.hpp"
-#include "rows/tiles.hpp"
+#include "rows/shrunk_rows.hpp"
 
 namespace tilejit::kernels {
 namespace {
@@ -109,20 +109,6 @@ T::Expr reciprocal(const T::Expr& value) {
   return estimate + estimate * (1 - value * estimate);
 }
 
-/// Times this, the longest row of the largest values has a finite sum of squares.
-constexpr float shrinking = 0x1p-82F;
-
-/// Where sum number `squares` of one of the block's rows has overflowed, runs `retry` with a power of two for each row
-/// that keeps the squares of its values finite. That is 1 for the other rows, so their results keep their bits.
-void retry_if_overflowed(const RowPlan& plan, const RowSums& sums, int squares,
-                         const std::function<void(const T::Tile& shrink)>& retry) {
-  if (plan.dtype == T::f16) return;
-  const auto shrink = alloc_per_row(plan, "shrink"), least = T::alloc_fragment({1}, T::f32, "least");
-  for (auto i : T::Parallel(plan.rows)) shrink(i) = T::select(sums(squares, i) < T::infinity(T::f32), 1.0F, shrinking);
-  T::reduce_min(shrink, least);
-  T::If(least(0) < 1, [&] { retry(shrink); });
-}
-
 /// Every block of a cluster has the same values, so the first one stores them.
 void store_per_row(const T::Tile& values, const std::optional<T::Tensor>& target, const T::Expr& rank,
                    const T::Expr& first_row) {
@@ -162,18 +148,17 @@ void trace_rms_norm(const RowPlan& plan, RmsNormFlags has) {
 
     const auto scale = alloc_per_row(plan, "scale");
     for (auto i : T::Parallel(plan.rows)) scale(i) = T::rsqrt(squares(0, i) * one_over(N) + eps);
-    retry_if_overflowed(plan, squares, 0, [&](const T::Tile& shrink) {
-      const RowSums small_squares(plan, 1);
-      for_each_piece(plan, rank, start, [&](const T::Expr& column) {
-        piece.reload(sum.value_or(x)(row, column));
-        small_squares.add([&](const T::Expr& i, const T::Expr& j) {
-          const auto small = values(i, j) * shrink(i);
-          return std::vector{small * small};
-        });
+    if (plan.dtype != T::f16) {
+      const ShrunkRows shrunk(plan, sum.value_or(x), row, rank, start);
+      shrunk.if_overflowed(squares, 0, [&] {
+        const RowSums small = shrunk.sum(1, [](const T::Expr& value, auto&&...) { return std::vector{value * value}; });
+        for (auto i : T::Parallel(plan.rows)) {
+          const T::Expr shrink = shrunk.shrink(i);
+          scale(i) =
+              T::select(shrink < 1, T::rsqrt(small(0, i) * one_over(N) + eps * shrink * shrink) * shrink, scale(i));
+        }
       });
-      for (auto i : T::Parallel(plan.rows))
-        scale(i) = T::rsqrt(small_squares(0, i) * one_over(N) + eps * shrink(i) * shrink(i)) * shrink(i);
-    });
+    }
     for_each_piece(plan, rank, start, [&](const T::Expr& column) {
       piece.finish(sum.value_or(x), out, row, column, coefficients,
                    [&](const T::Expr& value, const T::Expr& i, const Piece::Coefficient& coefficient) {
@@ -208,39 +193,44 @@ void trace_layer_norm(const RowPlan& plan, LayerNormFlags has) {
     T::reduce_sum(values, centre, {.cluster = plan.cluster > 1});
     for (auto i : T::Parallel(plan.rows)) centre(i) *= per_held_column;
 
-    // Makes `centre` the mean of `value_at`, and `scale` its variance.
-    const auto find_moments = [&, rank = rank](const auto& value_at) {
-      RowSums moments(plan, 2);
-      for_each_piece(plan, rank, start, [&](const T::Expr& column) {
-        piece.reload(x(row, column));
-        moments.add([&](const T::Expr& i, const T::Expr& j) {
-          const auto offset = within_row(plan, column + j, value_at(i, j) - centre(i), 0);
-          return std::vector{offset, offset * offset};
-        });
-      });
-      for (auto i : T::Parallel(plan.rows)) {
-        const auto error = moments(0, i) * per_column;
-        scale(i) = T::max(moments(1, i) * per_column - error * error, 0, {.propagate_nan = true});
-        centre(i) += error;
-      }
-      return moments;
+    const auto moments_around = [&](const T::Expr& value, const T::Expr& middle, const T::Expr& column) {
+      const auto offset = within_row(plan, column, value - middle, 0);
+      return std::vector{offset, offset * offset};
     };
-    const RowSums moments = find_moments(values);
-    for (auto i : T::Parallel(plan.rows)) scale(i) = T::rsqrt(scale(i) + eps);
-
-    retry_if_overflowed(plan, moments, 1, [&, rank = rank](const T::Tile& shrink) {
-      const auto small = [&](const T::Expr& i, const T::Expr& j) { return values(i, j) * shrink(i); };
-      const RowSums held(plan, 1);
-      piece.reload(x(row, start + rank * plan.width()));
-      held.add([&](const T::Expr& i, const T::Expr& j) { return std::vector{small(i, j)}; });
-      for (auto i : T::Parallel(plan.rows)) centre(i) = held(0, i) * per_held_column;
-      find_moments(small);
-      for (auto i : T::Parallel(plan.rows)) {
-        centre(i) *= T::select(shrink(i) < 1, 1 / shrinking, 1.0F);
-        scale(i) =
-            T::select(scale(i) == 0, T::rsqrt(eps), T::rsqrt(scale(i) + eps * shrink(i) * shrink(i)) * shrink(i));
-      }
+    const auto variance_of = [&](const RowSums& moments, const T::Expr& i) {
+      const auto error = moments(0, i) * per_column;
+      return T::max(T::fma(-error, error, moments(1, i) * per_column), 0, {.propagate_nan = true});
+    };
+    const RowSums moments(plan, 2);
+    for_each_piece(plan, rank, start, [&](const T::Expr& column) {
+      piece.reload(x(row, column));
+      moments.add(
+          [&](const T::Expr& i, const T::Expr& j) { return moments_around(values(i, j), centre(i), column + j); });
     });
+    for (auto i : T::Parallel(plan.rows)) {
+      scale(i) = T::rsqrt(variance_of(moments, i) + eps);
+      centre(i) += moments(0, i) * per_column;
+    }
+
+    if (plan.dtype != T::f16) {
+      const ShrunkRows shrunk(plan, x, row, rank, start);
+      shrunk.if_overflowed(moments, 1, [&] {
+        const RowSums total = shrunk.sum(1, [](const T::Expr& value, auto&&...) { return std::vector{value}; });
+        const auto middle = alloc_per_row(plan, "middle");
+        for (auto i : T::Parallel(plan.rows)) middle(i) = total(0, i) * per_column;
+        const RowSums small = shrunk.sum(2, [&](const T::Expr& value, const T::Expr& i, const T::Expr& column) {
+          return moments_around(value, middle(i), column);
+        });
+        for (auto i : T::Parallel(plan.rows)) {
+          T::If(shrunk.shrink(i) < 1, [&] {
+            const auto variance = variance_of(small, i);
+            centre(i) = (middle(i) + small(0, i) * per_column) * (1 / shrinking);
+            scale(i) =
+                T::select(variance == 0, T::rsqrt(eps), T::rsqrt(variance + eps * shrinking * shrinking) * shrinking);
+          });
+        }
+      });
+    }
 
     for_each_piece(plan, rank, start, [&](const T::Expr& column) {
       piece.finish(x, out, row, column, coefficients,
