@@ -185,7 +185,15 @@ class Pipeliner {
             async, AsyncCopy{.copy = into_slot(async->copy, slots, slot), .width = async->width, .runs_ahead = true});
       }
     }
-    for (const int use : uses) pieces[use] = redirect(pieces[use], fill.tile(), slots, {ref(slot)});
+    bool is_copied_over = false;
+    for (const int use : uses) {
+      pieces[use] = redirect(pieces[use], fill.tile(), slots, {ref(slot)});
+      is_copied_over |= any_stmt(pieces[use], [&](const Stmt& stmt) {
+        return stmt.as<AsyncCopy>() && stmt.as<AsyncCopy>()->copy.target.buffer == slots;
+      });
+    }
+    // Such a copy must have landed before the slot is filled again, even in a trip that doesn't read it.
+    if (is_copied_over) pieces[uses.back()].emplace_back(AsyncCopyWait{}, pieces[uses.back()].back().where());
   }
 
   static RingDraft& draft_for(int first_use, int last_use, int slots, std::vector<RingDraft>& drafts) {

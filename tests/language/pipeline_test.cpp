@@ -43,6 +43,24 @@ TEST_CASE("a pipeline may have fewer trips than stages") {
   }
 }
 
+TEST_CASE("a copy over a pipelined tile lands before the slot is filled again") {
+  Rig rig;
+  for (const int stages : {2, 3}) {
+    rig.check_block(128, [&] {
+      const auto x = rig.input({6, row_width}, T::f32, 1), other = rig.input({6, row_width}, T::f32, 100);
+      const RowSum rows(T::f32);
+      for (auto k : T::Pipelined(6, {.num_stages = stages})) {
+        rows.add(x(k, T::all));
+        T::copy(other(k, T::all), rows.row);
+        T::If(k == 4, [&] {
+          for (auto j : T::Parallel(row_width)) rows.sum(j) += rows.row(j);
+        });
+      }
+      T::copy(rows.sum, rig.output({row_width}, T::f32, 106));
+    });
+  }
+}
+
 TEST_CASE("a pipeline keeps its phase from one tile to the next") {
   Rig rig;
   for (const int stages : {2, 3, 4}) {
