@@ -34,7 +34,9 @@ def check(compiler: str, sources: list[Path], scratch: Path) -> str:
 
 
 def main() -> int:
-    names = subprocess.check_output(["git", "ls-files", "include", "kernels/*.cpp", "samples/*.cpp"], cwd=ROOT, text=True)
+    names = subprocess.check_output(
+        ["git", "ls-files", "include", "kernels/*.cpp", "samples/*.cpp"], cwd=ROOT, text=True
+    )
     paths = (ROOT / name for name in names.splitlines())
     sources = [path for path in paths if "<cuda_runtime_api.h>" not in path.read_text()]
     text = ""

@@ -40,7 +40,8 @@ def main() -> int:
         if "<cuda_runtime_api.h>" in code and not CUDA_HEADERS.is_dir():
             print(f"Skipping {source.relative_to(ROOT)}, which needs the CUDA toolkit's headers.")
         else:
-            units[source if "\nint main(" in code else source.parent].append(source)
+            stands_alone = "\nint main(" in code or "\nvoid tilejit_register_kernels(" in code
+            units[source if stands_alone else source.parent].append(source)
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         text = "".join(pool.map(findings, sorted(units.values(), key=len, reverse=True)))
     print(text, end="")

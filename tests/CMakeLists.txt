@@ -14,8 +14,7 @@ add_library(test_harness STATIC ${harness_sources})
 target_link_libraries(test_harness PUBLIC test_settings)
 target_precompile_headers(test_harness PRIVATE support/test.hpp <fmt/format.h> <filesystem> <functional> <map> <span>
   <thread> <unordered_map> <variant>)
-set_source_files_properties(support/main.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
-set_source_files_properties(support/main.cpp support/fake_nvrtc.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(support/main.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON SKIP_UNITY_BUILD_INCLUSION ON)
 
 set(nvrtc_cache TILEJIT_TEST_NVRTC_CACHE=${CMAKE_CURRENT_BINARY_DIR}/nvrtc_cache)
 

@@ -49,7 +49,7 @@ Vector rotated(Vector qkv, int position) {
   return qkv;
 }
 
-Vector swiglu(Vector gate, const Vector& up) {
+Vector silu_gated(Vector gate, const Vector& up) {
   for (int i = 0; i < mlp_width; ++i) gate[i] = gate[i] / (1 + std::exp(-gate[i])) * up[i];
   return gate;
 }
@@ -62,7 +62,7 @@ Vector ReferenceSequence::next(const Vector& x) {
   const Vector residual = stored(plus(times(weights_.output, stored(attend())), x));
 
   const Vector normed = stored(rms_norm(residual, weights_.mlp_norm));
-  const Vector hidden = stored(swiglu(times(weights_.gate, normed), times(weights_.up, normed)));
+  const Vector hidden = stored(silu_gated(times(weights_.gate, normed), times(weights_.up, normed)));
   return stored(plus(times(weights_.down, hidden), residual));
 }
 

@@ -3,6 +3,7 @@
 import functools
 import itertools
 import warnings
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -16,7 +17,7 @@ from transformers.utils import output_capturing
 import tilejit
 from tilejit.torch import attention, gemm, rms_norm
 
-_SILU = ACT2CLS["silu"]
+_SILU: Any = ACT2CLS["silu"]
 _function = functools.cache(tilejit.Function)
 
 
@@ -50,7 +51,7 @@ class Linear(nn.Linear):
         return gemm(x, self.weight.T, bias=self.bias, residual=residual)
 
 
-def _as_one(parts: list[Tensor]) -> Tensor | None:
+def _as_one(parts: Sequence[Tensor]) -> Tensor | None:
     """`torch.cat(parts)` as a view, if they lie one after the other in one storage."""
     first = parts[0]
     for before, part in itertools.pairwise(parts):
@@ -61,7 +62,7 @@ def _as_one(parts: list[Tensor]) -> Tensor | None:
     return first.as_strided(shape, first.stride()) if first.is_contiguous() else None
 
 
-def _project(x: Tensor, weights: list[Tensor], biases: list[Tensor | None]) -> Tensor:
+def _project(x: Tensor, weights: Sequence[Tensor], biases: Sequence[Tensor | None]) -> Tensor:
     """Linear layers side by side. They are one GEMM until a parameter is replaced, or the model is copied or moved."""
     given = [bias for bias in biases if bias is not None]
     weight, bias = _as_one(weights), _as_one(given) if len(given) == len(biases) else None

@@ -165,7 +165,8 @@ Region::Region(const Element& origin) : is_origin_(true) {
   region_ = std::make_shared<const ir::Region>(std::move(region));
 }
 
-// NOLINTBEGIN(misc-unconventional-assign-operator): assignment records a store, and leaves the handle as it is.
+// Assignment records a store, and leaves the handle as it is.
+// NOLINTBEGIN(misc-unconventional-assign-operator,bugprone-unhandled-self-assignment)
 void Element::operator=(const Element& value) && { assign(*this, value); }
 void Element::operator=(const Operand& value) && { assign(*this, value); }
 void Element::operator+=(const Operand& value) && { update(*this, operator+, value); }
@@ -176,7 +177,7 @@ void Element::operator/=(const Operand& value) && { update(*this, operator/, val
 // NOLINTNEXTLINE(bugprone-unhandled-self-assignment): it records a store, and changes no C++ object.
 Variable& Variable::operator=(const Variable& other) { return *this = Operand(other, buffer_of(*this)->where); }
 Variable& Variable::operator=(const Operand& value) { return assign(*this, value, term_of(value).where); }
-// NOLINTEND(misc-unconventional-assign-operator)
+// NOLINTEND(misc-unconventional-assign-operator,bugprone-unhandled-self-assignment)
 Variable& Variable::operator+=(const Operand& value) { return update(*this, operator+, value); }
 Variable& Variable::operator-=(const Operand& value) { return update(*this, operator-, value); }
 Variable& Variable::operator*=(const Operand& value) { return update(*this, operator*, value); }

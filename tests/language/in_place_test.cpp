@@ -179,7 +179,7 @@ TEST_CASE_METHOD(InPlace, "row-wise kernels work in place") {
               T::reduce_max(chunk, top, {.clear = false});
             }
             auto column = T::alloc_var(T::i32);
-            for (auto k : T::Serial(T::ceildiv(N, 16))) {
+            for ([[maybe_unused]] auto k : T::Serial(T::ceildiv(N, 16))) {
               for (auto [i, j] : T::Parallel(4, 16)) Y(4 * b + i, column + j) = X(4 * b + i, column + j) - top(i);
               column += 16;
             }

@@ -7,11 +7,13 @@
 namespace tilejit::test {
 namespace {
 
-FakeNvrtc* fake = nullptr;
+FakeNvrtc* fake_nvrtc = nullptr;
 
 const std::string& source_of(void* program) { return *static_cast<std::string*>(program); }
 
-const std::string& last_log() { return fake->logs.at(std::min<std::size_t>(fake->finished, fake->logs.size()) - 1); }
+const std::string& last_log() {
+  return fake_nvrtc->logs.at(std::min<std::size_t>(fake_nvrtc->finished, fake_nvrtc->logs.size()) - 1);
+}
 
 int give_size(std::string_view text, std::size_t* size) {
   *size = text.size();
@@ -24,8 +26,8 @@ int give_text(std::string_view text, char* out) {
 }
 
 int version(int* major, int* minor) {
-  *major = fake->version[0];
-  *minor = fake->version[1];
+  *major = fake_nvrtc->version[0];
+  *minor = fake_nvrtc->version[1];
   return 0;
 }
 
@@ -41,16 +43,16 @@ int destroy(void** program) {
 
 int compile(void*, int count, const char* const* options) {
   static std::mutex mutex;
-  ++fake->started;
-  std::this_thread::sleep_for(fake->delay);
+  ++fake_nvrtc->started;
+  std::this_thread::sleep_for(fake_nvrtc->delay);
   const std::scoped_lock lock(mutex);
-  fake->options.clear();
-  for (int i = 0; i < count; ++i) fake->options.append(options[i]).push_back(' ');
-  ++fake->finished;
-  return fake->failures > 0 ? fake->failures-- : 0;
+  fake_nvrtc->options.clear();
+  for (int i = 0; i < count; ++i) fake_nvrtc->options.append(options[i]).push_back(' ');
+  ++fake_nvrtc->finished;
+  return fake_nvrtc->failures > 0 ? fake_nvrtc->failures-- : 0;
 }
 
-constexpr cuda::Nvrtc table{
+constexpr cuda::Nvrtc fake_nvrtc_table{
     .version = version,
     .error_text = [](int) { return "NVRTC_ERROR_FAKE"; },
     .create = create,
@@ -67,13 +69,13 @@ constexpr cuda::Nvrtc table{
 }  // namespace
 
 FakeNvrtc::FakeNvrtc() {
-  fake = this;
-  cuda::replace_nvrtc(&table);
+  fake_nvrtc = this;
+  cuda::replace_nvrtc(&fake_nvrtc_table);
 }
 
 FakeNvrtc::~FakeNvrtc() {
   cuda::replace_nvrtc(cached_nvrtc());
-  fake = nullptr;
+  fake_nvrtc = nullptr;
 }
 
 }  // namespace tilejit::test

@@ -1,5 +1,8 @@
 #include "support/nvrtc_cache.hpp"
 
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
 #include "cache/archive.hpp"
 #include "cache/files.hpp"
 #include "cache/names.hpp"

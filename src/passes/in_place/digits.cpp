@@ -39,12 +39,11 @@ std::optional<Radices> without(Radices all, const Radices& some) {
 
 /// Only `/` and `%` count: they take a number apart exactly, whatever the signs.
 MixedDigit digit_of(const ir::Expr& index, const std::function<bool(const ir::Expr&)>& is_fixed) {
-  const MixedDigit whole{index};
-  if ((index->op != ir::Op::divide && index->op != ir::Op::remainder) || !is_fixed(index->operands[1])) return whole;
+  if ((index->op != ir::Op::divide && index->op != ir::Op::remainder) || !is_fixed(index->operands[1])) return {index};
   MixedDigit digit = digit_of(index->operands[0], is_fixed);
   const Radices divisor = radices_in(index->operands[1]);
   const std::optional<Radices> rest = digit.radix ? without(*digit.radix, divisor) : std::nullopt;
-  if (digit.radix && !rest) return whole;
+  if (digit.radix && !rest) return {index};
   if (index->op == ir::Op::remainder) return {digit.number, digit.below, divisor};
   return {digit.number, joined(digit.below, divisor), rest};
 }
