@@ -28,8 +28,7 @@ struct If {
   Expr condition;
   Block then_body;
   Block else_body;
-  /// Where the condition fails, `then_body` would change nothing. So the simulator always runs it, and the condition
-  /// may be undefined.
+  /// Where the condition fails, `then_body` would change nothing, so the condition may be undefined.
   bool only_saves_time = false;
 };
 

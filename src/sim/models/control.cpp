@@ -104,7 +104,6 @@ void assemble(const thread::For& loop, Assembler& assembler) {
 }
 
 void assemble(const thread::If& branch, Assembler& assembler) {
-  if (branch.only_saves_time) return assemble(branch.then_body, assembler);
   assembler.begin("branch");
   std::vector<Step>& steps = assembler.launch().steps;
   const ControlOperand condition = assembler.control(branch.condition, "a branch");
@@ -117,7 +116,8 @@ void assemble(const thread::If& branch, Assembler& assembler) {
     assemble(branch.else_body, assembler);
     steps[jump].run = [end = steps.size()](Thread& thread) { thread.next = end; };
   }
-  steps[head].run = [condition, otherwise](Thread& thread) {
+  steps[head].run = [condition, otherwise, may_be_undefined = branch.only_saves_time](Thread& thread) {
+    if (may_be_undefined && !condition.term(thread).defined()) return;
     if (condition(thread) == 0) thread.next = otherwise;
   };
 }
