@@ -3,6 +3,7 @@
 Each file is compiled alone, as a user's would be. The build's unity files hide a header that works only after another.
 """
 
+import itertools
 import os
 import subprocess
 import sys
@@ -13,8 +14,9 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 FLAGS = ["-std=c++20", "-Wall", "-Wextra", "-Wno-missing-field-initializers", "-Werror"]
 INCLUDES = [f"-I{ROOT / folder}" for folder in ("include", "kernels", "samples")]
-# Parsing these would be most of the time.
-STANDARD_HEADERS = "algorithm chrono cmath filesystem functional future map memory optional random span variant vector"
+# Parsing headers is most of the time, so each folder's files share precompiled ones.
+STANDARD_HEADERS = "algorithm chrono cmath filesystem functional map memory optional random span variant vector".split()
+PRECOMPILED = {"include": [], "kernels": ["tilejit/lang.hpp"], "samples": ["tilejit/tilejit.hpp"]}
 
 
 def findings(command: list[str]) -> str:
@@ -22,27 +24,27 @@ def findings(command: list[str]) -> str:
     return "" if result.returncode == 0 else f"{' '.join(command)}\n{result.stderr}"
 
 
-def check(compiler: str, sources: list[Path], scratch: Path) -> str:
-    standard, header = scratch / "standard.hpp", scratch / "header.cpp"
-    standard.write_text("".join(f"#include <{name}>\n" for name in STANDARD_HEADERS.split()))
-    subprocess.run([compiler, *FLAGS, standard, "-o", f"{standard}.gch"], check=True)
-    header.touch()
-    command = [compiler, *FLAGS, *INCLUDES, "-fsyntax-only", "-include", str(standard)]
-    inputs = [["-include", str(path), str(header)] if path.suffix != ".cpp" else [str(path)] for path in sources]
+def check(compiler: str, folder: str, scratch: Path) -> str:
+    common, empty = scratch / "common.hpp", scratch / "empty.cpp"
+    common.write_text("".join(f"#include <{name}>\n" for name in STANDARD_HEADERS + PRECOMPILED[folder]))
+    subprocess.run([compiler, *FLAGS, *INCLUDES, common, "-o", f"{common}.gch"], check=True)
+    empty.touch()
+    paths = sorted((ROOT / folder).rglob("*.h*" if folder == "include" else "*.cpp"))
+    inputs = [
+        [str(path)] if path.suffix == ".cpp" else ["-include", str(path), str(empty)]
+        for path in paths
+        if "<cuda_runtime_api.h>" not in path.read_text() and "build" not in path.relative_to(ROOT).parts
+    ]
+    command = [compiler, *FLAGS, *INCLUDES, "-fsyntax-only", "-include", str(common)]
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         return "".join(pool.map(findings, (command + files for files in inputs)))
 
 
 def main() -> int:
-    names = subprocess.check_output(
-        ["git", "ls-files", "include", "kernels/*.cpp", "samples/*.cpp"], cwd=ROOT, text=True
-    )
-    paths = (ROOT / name for name in names.splitlines())
-    sources = [path for path in paths if "<cuda_runtime_api.h>" not in path.read_text()]
     text = ""
-    for compiler in sys.argv[1:]:
+    for compiler, folder in itertools.product(sys.argv[1:], PRECOMPILED):
         with tempfile.TemporaryDirectory() as scratch:
-            text += check(compiler, sources, Path(scratch))
+            text += check(compiler, folder, Path(scratch))
     print(text, end="")
     return 1 if text else 0
 
