@@ -6,6 +6,7 @@
 #include "passes/gemm_choice.hpp"
 #include "passes/loops.hpp"
 #include "support/math.hpp"
+#include "support/overloaded.hpp"
 
 namespace tilejit::explain {
 namespace {
@@ -134,11 +135,11 @@ class OperationReader {
   void describe(const WaitEvent& wait) { say(Kind::barrier, "waits for {}, by bar.sync", wait.event->name); }
 
   void describe(Turn turn) {
-    if (turn == Turn::take)
-      say(Kind::barrier, "{} take turns here, at named barriers", role_.team ? "teams" : "warpgroups");
+    if (turn.takes) say(Kind::barrier, "{} take turns here, at named barriers", role_.team ? "teams" : "warpgroups");
   }
 
-  static void describe(const auto&) {}
+  static void describe(const OneOf<Let, Store, Atomic, Print, For, Copy, Gemm, Reduce, Scan, Role, AsyncCopyCommit,
+                                   Claim, RingRelease, RingSkip, Barrier> auto&) {}
 
   const passes::Schedule& role_;
   Findings& findings_;

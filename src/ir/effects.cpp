@@ -9,51 +9,19 @@ namespace tilejit::ir {
 namespace {
 
 void add_own_effects(const Stmt& stmt, Effects& effects) {
-  const auto read = [&](const Buffer& buffer) { effects.reads.insert(buffer), effects.touched.insert(buffer); };
-  const auto write = [&](const Buffer& buffer) { effects.writes.insert(buffer), effects.touched.insert(buffer); };
-  const auto move = [&](const auto& node) { read(node.source.buffer), write(node.target.buffer); };
-  const auto multiply = [&](const Gemm& gemm) {
-    read(gemm.a.buffer), read(gemm.b.buffer), write(gemm.c.buffer);
-    if (as_integer(gemm.clear) != 1) read(gemm.c.buffer);
+  const auto add = [&](const Buffer& buffer, Use use) {
+    if (reads(use)) effects.reads.insert(buffer);
+    if (writes(use)) effects.writes.insert(buffer);
+    effects.touched.insert(buffer);
   };
   for_each_expr(stmt, [&](const Expr& expr) {
     for_each_node(expr, [&](const Expr& node) {
-      if (node->op == Op::load) read(node->buffer);
+      if (node->op == Op::load) add(node->buffer, Use::read);
     });
   });
-  std::visit(Overloaded{
-                 [&](const Store& store) { write(store.buffer); },
-                 [&](const Atomic& atomic) { read(atomic.buffer), write(atomic.buffer); },
-                 [&](const Copy& copy) { move(copy); },
-                 [&](const Scan& scan) { move(scan); },
-                 [&](const Reduce& reduce) {
-                   move(reduce);
-                   if (!reduce.clear) read(reduce.target.buffer);
-                 },
-                 [&](const Gemm& gemm) { multiply(gemm); },
-                 [&](const TensorGemm& product) { multiply(product.gemm); },
-                 [&](const GemmWait& wait) { std::ranges::for_each(wait.retired, read); },
-                 [&](const FragmentReduce& reduce) {
-                   read(reduce.source), write(reduce.target);
-                   if (reduce.scratch) write(reduce.scratch);
-                 },
-                 [&](const ClusterReduce& reduce) {
-                   read(reduce.values), write(reduce.values), write(reduce.inbox), read(reduce.barriers),
-                       write(reduce.round);
-                 },
-                 [&](const AsyncCopy& async) { move(async.copy); },
-                 [&](const MatrixStore& store) { move(store.copy); },
-                 [&](const BulkStore& store) {
-                   move(store.copy);
-                   if (store.scratch) write(store.scratch);
-                 },
-                 [&](const SplitSum& sum) { read(sum.total), write(sum.total); },
-                 [&](const Claim& claim) { write(claim.tile); },
-                 [&](const RingLoad& load) { std::ranges::for_each(load.copies, move); },
-                 [&](const RingRelease& release) { std::ranges::for_each(release.ring->tiles, read); },
-                 [](const auto&) {},
-             },
-             stmt.node());
+  for_each_operand(
+      stmt, Overloaded{add, [&](const Region& region, Use use) { add(region.buffer, use); },
+                       [&](const Buffer& buffer, const std::vector<Expr>& /*indices*/, Use use) { add(buffer, use); }});
 }
 
 bool loop_overwrites(const Parallel& loop, const Buffer& tile) {
@@ -92,17 +60,15 @@ Ordering hand_overs_in(const Block& block) {
 }
 
 bool overwrites(const Stmt& stmt, const Buffer& tile) {
-  const auto fills = [&](const Copy& copy) { return copy.target.buffer == tile && is_whole(copy.target); };
-  const bool writes_all = std::visit(Overloaded{
-                                         [&](const Parallel& loop) { return loop_overwrites(loop, tile); },
-                                         [&](const AsyncCopy& async) { return fills(async.copy); },
-                                         [&](const MatrixStore& store) { return fills(store.copy); },
-                                         [&](const BulkStore& store) { return store.scratch == tile; },
-                                         [&](const FragmentReduce& reduce) { return reduce.scratch == tile; },
-                                         [&](const Claim& claim) { return claim.discards && claim.tile == tile; },
-                                         [](const auto&) { return false; },
-                                     },
-                                     stmt.node());
+  const auto fills = [&](const auto* node) {
+    return node && node->copy.target.buffer == tile && is_whole(node->copy.target);
+  };
+  const auto is_scratch_of = [&](const auto* node) { return node && node->scratch == tile; };
+  const auto* loop = stmt.as<Parallel>();
+  const auto* claim = stmt.as<Claim>();
+  const bool writes_all = (loop && loop_overwrites(*loop, tile)) || fills(stmt.as<AsyncCopy>()) ||
+                          fills(stmt.as<MatrixStore>()) || is_scratch_of(stmt.as<BulkStore>()) ||
+                          is_scratch_of(stmt.as<FragmentReduce>()) || (claim && claim->discards && claim->tile == tile);
   return writes_all && !effects_of(stmt).reads.contains(tile);
 }
 
@@ -114,8 +80,9 @@ std::vector<ElementAccess> element_accesses(const Block& block) {
         if (node->op == Op::load) accesses.push_back({node->buffer, node->operands});
       });
     });
-    if (const auto* store = stmt.as<Store>()) accesses.push_back({store->buffer, store->indices, true});
-    if (const auto* atomic = stmt.as<Atomic>()) accesses.push_back({atomic->buffer, atomic->indices, true, atomic});
+    for_each_operand(stmt, [&](const Buffer& buffer, const std::vector<Expr>& indices, Use use) {
+      accesses.push_back({buffer, indices, writes(use), stmt.as<Atomic>()});
+    });
   });
   return accesses;
 }

@@ -41,7 +41,7 @@ void add_effects(const Stmt& stmt, Effects& effects);
 /// All the ways in which the block's atomics hand work to or from other blocks.
 Ordering hand_overs_in(const Block& block);
 
-/// Whether the statement replaces every element of a tile without reading any.
+/// Whether the statement is known to replace every element of a tile without reading any.
 bool overwrites(const Stmt& stmt, const Buffer& tile);
 
 /// A load, a store or an atomic.

@@ -198,7 +198,7 @@ class Printer : public ExprPrinter {
   void print(const AsyncCopyCommit& /*commit*/) { put("async_commit"); }
   void print(const AsyncCopyWait& wait) { put("async_wait ", wait.pending); }
   void print(const SplitSum& sum) { put(sum.join ? "join_sum " : "split_sum ", sum.total); }
-  void print(Turn turn) { put(turn == Turn::take ? "take_turn" : "pass_turn"); }
+  void print(Turn turn) { put(turn.takes ? "take_turn" : "pass_turn"); }
   void print(const Claim& claim) { put("claim ", claim.tile); }
   void print(const RingWait& wait) { put("let ", wait.slot, " = ring_wait ", wait.ring->name); }
   void print(const RingRelease& release) { put("ring_release ", release.ring->name); }

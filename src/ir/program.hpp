@@ -8,6 +8,7 @@
 #include "ir/scheduled.hpp"
 #include "ir/statements.hpp"
 #include "layout/shared_layout.hpp"
+#include "support/overloaded.hpp"
 
 namespace tilejit::ir {
 
@@ -15,6 +16,12 @@ using StmtNode =
     std::variant<Let, Store, Atomic, Print, For, If, Parallel, Copy, Gemm, Reduce, Scan, Role, SetEvent, WaitEvent,  //
                  TensorGemm, GemmWait, FragmentReduce, AsyncCopy, AsyncCopyCommit, AsyncCopyWait, Claim, MatrixStore,
                  BulkStore, RingLoad, RingWait, RingRelease, RingSkip, ClusterReduce, SplitSum, Turn, Barrier>;
+
+/// The statements of ir/scheduled.hpp, which only passes create.
+template <class Node>
+concept ScheduledNode =
+    OneOf<Node, TensorGemm, GemmWait, FragmentReduce, AsyncCopy, AsyncCopyCommit, AsyncCopyWait, Claim, MatrixStore,
+          BulkStore, RingLoad, RingWait, RingRelease, RingSkip, ClusterReduce, SplitSum, Turn, Barrier>;
 
 /// An immutable statement; copies share the node.
 class Stmt {
@@ -33,6 +40,12 @@ class Stmt {
   std::shared_ptr<const StmtNode> node_;
   Location where_;
 };
+
+/// Calls `visit` for the statement's own operands of the kinds that it takes; see ir/operands.hpp.
+template <class Visit>
+void for_each_operand(const Stmt& stmt, const Visit& visit) {
+  std::visit([&](const auto& node) { visit_operands(node, visit); }, stmt.node());
+}
 
 /// The statement as a product that runs asynchronously, or null.
 const TensorGemm* as_wgmma(const Stmt& stmt);

@@ -14,12 +14,18 @@ struct TensorGemm {
   Gemm gemm;
   layout::WarpGrid warps;
   int wgmma_width = 0;  ///< N of each wgmma, which runs until a `GemmWait` retires it. 0: mma.sync.
+
+  static void operands(auto& self, const auto& visit) { Gemm::operands(self.gemm, visit); }
 };
 
 /// Waits until at most `pending` products are in flight. `retired` are the buffers that this frees.
 struct GemmWait {
   int pending = 0;
   std::vector<Buffer> retired;
+
+  static void operands(auto& self, const auto& visit) {
+    for (auto& buffer : self.retired) visit(buffer, Use::read);
+  }
 };
 
 /// Folds `dim` of a fragment into one whose layout is the projection of the source's.
@@ -31,6 +37,12 @@ struct FragmentReduce {
   bool absolute = false;
   Buffer scratch;  ///< Set where shuffles can't reach all the partial results; a barrier then stands inside.
   bool within_thread = false;  ///< Leaves each thread its own part, for a running sum that `SplitSum` has split.
+
+  static void operands(auto& self, const auto& visit) {
+    visit(self.source, Use::read);
+    visit(self.target, Use::write);
+    visit(self.scratch, Use::write);
+  }
 };
 
 /// Folds each element of a fragment over the blocks of the cluster, in place and in the blocks' order.
@@ -41,6 +53,13 @@ struct ClusterReduce {
   Buffer inbox;     ///< [halves x elements x blocks], flat. Other blocks write it at any time.
   Buffer barriers;  ///< u64 [halves].
   Buffer round;     ///< A local that starts at 0.
+
+  static void operands(auto& self, const auto& visit) {
+    visit(self.values, Use::update);
+    visit(self.inbox, Use::write);
+    visit(self.barriers, Use::read);
+    visit(self.round, Use::write);
+  }
 };
 
 /// Splits a running sum into one part for each thread that holds a piece of `source` along `dim`, or joins the parts.
@@ -49,6 +68,8 @@ struct SplitSum {
   Buffer source;  ///< Only its layout matters.
   int dim = 0;
   bool join = false;
+
+  static void operands(auto& self, const auto& visit) { visit(self.total, Use::update); }
 };
 
 /// Global to shared with cp.async, `width` elements at a time.
@@ -56,13 +77,22 @@ struct AsyncCopy {
   Copy copy;
   int width = 1;
   bool runs_ahead = false;  ///< Its pipeline orders it, so barrier insertion leaves it alone.
+
+  static void operands(auto& self, const auto& visit) {
+    Copy::regions(self.copy, visit);
+    visit(self.copy.read_once);
+  }
 };
 
-struct AsyncCopyCommit {};
+struct AsyncCopyCommit {
+  static void operands(auto& /*self*/, const auto& /*visit*/) {}
+};
 
 /// Waits until at most `pending` committed groups are in flight, or for every copy if that is negative.
 struct AsyncCopyWait {
   int pending = -1;
+
+  static void operands(auto& /*self*/, const auto& /*visit*/) {}
 };
 
 /// Counts as a write of the whole tile, so that its space is free before it is filled in parts or by copies that run
@@ -70,11 +100,15 @@ struct AsyncCopyWait {
 struct Claim {
   Buffer tile;
   bool discards = false;  ///< Nothing that the tile held before is read again.
+
+  static void operands(auto& self, const auto& visit) { visit(self.tile, Use::write); }
 };
 
 /// An accumulator-shaped fragment to a 16-bit shared tile, with stmatrix.
 struct MatrixStore {
   Copy copy;
+
+  static void operands(auto& self, const auto& visit) { Copy::regions(self.copy, visit); }
 };
 
 /// A tile to a global, with TMA. A fragment passes through `scratch`, of which each warp has its own panels.
@@ -86,6 +120,11 @@ struct BulkStore {
   /// A warp has only 16 neighbours in a row of a transposed accumulator. So `scratch` holds strips of whole rows, which
   /// the warps fill together, and barriers stand inside.
   bool in_strips = false;
+
+  static void operands(auto& self, const auto& visit) {
+    Copy::regions(self.copy, visit);
+    visit(self.scratch, Use::write);
+  }
 };
 
 /// Slots that the producer fills with TMA and the consumers hand back, in order. Each tile's first dimension is the
@@ -107,31 +146,51 @@ struct RingLoad {
   Ring ring;
   Var slot;
   std::vector<Copy> copies;
+
+  static void operands(auto& self, const auto& visit) {
+    for (auto& copy : self.copies) Copy::regions(copy, visit);
+    for (auto& copy : self.copies) visit(copy.read_once);
+    visit(self.slot);
+  }
 };
 
 /// Consumers wait for the next full slot and bind `slot` for the rest of the block.
 struct RingWait {
   Ring ring;
   Var slot;
+
+  static void operands(auto& self, const auto& visit) { visit(self.slot); }
 };
 
 /// Consumers hand back the oldest slot that they hold.
 struct RingRelease {
   Ring ring;
+
+  static void operands(auto& self, const auto& visit) {
+    for (const Buffer& tile : self.ring->tiles) visit(tile, Use::read);
+  }
 };
 
 /// A team passes over a slot that is another's.
 struct RingSkip {
   Ring ring;
+
+  static void operands(auto& /*self*/, const auto& /*visit*/) {}
 };
 
 /// Warpgroups, or teams, issue their products in turn, so that one's other work runs beside the next one's products.
-enum class Turn : std::uint8_t { take, pass };
+struct Turn {
+  bool takes = true;  ///< Otherwise it passes the turn on.
+
+  static void operands(auto& /*self*/, const auto& /*visit*/) {}
+};
 
 /// Joins the threads of the enclosing role.
 struct Barrier {
   bool proxy_fence = false;  ///< First makes each thread's shared writes visible to wgmma and TMA.
   Buffer guards;             ///< What the next statement would race on without it, if barrier insertion put it there.
+
+  static void operands(auto& /*self*/, const auto& /*visit*/) {}
 };
 
 }  // namespace tilejit::ir

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "ir/expr.hpp"
+#include "ir/operands.hpp"
 #include "ir/ordering.hpp"
 #include "layout/fragment_layout.hpp"
 
@@ -31,6 +32,11 @@ struct Region {
 struct Let {
   Var var;
   Expr value;
+
+  static void operands(auto& self, const auto& visit) {
+    visit(self.value);
+    visit(self.var);
+  }
 };
 
 /// `value` has the buffer's dtype. A store outside a global is dropped.
@@ -38,6 +44,11 @@ struct Store {
   Buffer buffer;
   std::vector<Expr> indices;
   Expr value;
+
+  static void operands(auto& self, const auto& visit) {
+    visit(self.buffer, self.indices, Use::write);
+    visit(self.value);
+  }
 };
 
 /// `op` is add, min or max, on a global or shared buffer. `previous`, if set, is bound as by a `Let`; outside a global
@@ -50,6 +61,12 @@ struct Atomic {
   Var previous;
   Ordering order;      ///< For the whole block or role. The tracer puts only relaxed atomics inside `Parallel`.
   bool waits = false;  ///< Leaves it to other blocks to raise the element to `value`, and waits for that.
+
+  static void operands(auto& self, const auto& visit) {
+    visit(self.buffer, self.indices, Use::update);
+    visit(self.value);
+    visit(self.previous);
+  }
 };
 
 /// Prints one line: the label and the values, separated by spaces.
@@ -57,6 +74,11 @@ struct Print {
   std::string label;
   std::vector<Expr> values;
   Expr expected;  ///< If set, nothing is printed. Where it is false, the line is the CPU devices' error.
+
+  static void operands(auto& self, const auto& visit) {
+    visit(self.expected);
+    for (auto& value : self.values) visit(value);
+  }
 };
 
 /// Runs over [start, stop), which are evaluated once. Two or more `stages` let copies run ahead.
@@ -66,12 +88,25 @@ struct For {
   Expr stop;
   int stages = 0;
   Block body;
+
+  static void operands(auto& self, const auto& visit) {
+    visit(self.start);
+    visit(self.stop);
+    visit(self.var);
+    visit(self.body);
+  }
 };
 
 struct If {
   Expr condition;
   Block then_body;
   Block else_body;
+
+  static void operands(auto& self, const auto& visit) {
+    visit(self.condition);
+    visit(self.then_body);
+    visit(self.else_body);
+  }
 };
 
 /// The regions have the same shape. The whole source is read before any of the target is written.
@@ -82,6 +117,16 @@ struct Copy {
   bool allow_tma = true;
   Expr read_once;  ///< A boolean, or null for false.
   Location where;  ///< Its own, which a statement that joins several copies can't give.
+
+  static void regions(auto& self, const auto& visit) {
+    visit(self.source, Use::read);
+    visit(self.target, Use::write);
+  }
+  static void operands(auto& self, const auto& visit) {
+    regions(self, visit);
+    visit(self.pad);
+    visit(self.read_once);
+  }
 };
 
 /// Independent iterations. The body holds only `Let`, `Store`, `Atomic`, `Print`, `For` and `If`.
@@ -92,6 +137,11 @@ struct Parallel {
   std::string label;                             ///< The tile operation that this loop spells out, if any.
   std::optional<Copy> origin;                    ///< Set by the passes where that operation is a copy.
   std::optional<layout::FragmentLayout> layout;  ///< Set by the passes.
+
+  static void operands(auto& self, const auto& visit) {
+    for (auto& var : self.vars) visit(var);
+    visit(self.body);
+  }
 };
 
 /// Along which side warps prefer to split a product.
@@ -110,6 +160,13 @@ struct Gemm {
   WarpPolicy policy = WarpPolicy::automatic;
   /// Tensor cores that keep too few bits of a sum may hold only `promotion_depth` products of it at a time.
   bool promotes = false;
+
+  static void operands(auto& self, const auto& visit) {
+    visit(self.a, Use::read);
+    visit(self.b, Use::read);
+    visit(self.c, as_integer(self.clear) == 1 ? Use::write : Use::update);
+    visit(self.clear);
+  }
 };
 
 inline constexpr int promotion_depth = 128;
@@ -124,6 +181,11 @@ struct Reduce {
   bool absolute = false;  ///< Folds the source's absolute values.
   bool clear = true;      ///< Otherwise the target's old value is folded in once.
   bool cluster = false;   ///< Folds the sources of all the cluster's blocks, in order. Each must run this statement.
+
+  static void operands(auto& self, const auto& visit) {
+    visit(self.source, Use::read);
+    visit(self.target, self.clear ? Use::write : Use::update);
+  }
 };
 
 /// An inclusive running sum between tiles of one shape, in `arithmetic_type` of the target's dtype; may be in place.
@@ -133,6 +195,11 @@ struct Scan {
   Region target;
   int dim = 0;
   bool reverse = false;
+
+  static void operands(auto& self, const auto& visit) {
+    visit(self.source, Use::read);
+    visit(self.target, Use::write);
+  }
 };
 
 /// A part of a kernel that runs beside the others, on threads of its own. A kernel with roles has a body of `Let`s and
@@ -141,6 +208,8 @@ struct Role {
   std::string name;
   int threads = 0;
   Block body;
+
+  static void operands(auto& self, const auto& visit) { visit(self.body); }
 };
 
 /// A signal from one role to one other. The n-th wait takes the n-th set, and the next set must be ordered after it.
@@ -154,10 +223,14 @@ using Event = std::shared_ptr<const EventNode>;
 struct SetEvent {
   Event event;
   bool proxy_fence = false;  ///< Set by the passes: first makes each thread's shared writes visible to wgmma and TMA.
+
+  static void operands(auto& /*self*/, const auto& /*visit*/) {}
 };
 
 struct WaitEvent {
   Event event;
+
+  static void operands(auto& /*self*/, const auto& /*visit*/) {}
 };
 
 Region whole(const Buffer& buffer);

@@ -119,7 +119,6 @@ class Verifier {
   }
 
   void check(const Expr& expr) const {
-    require(expr != nullptr, "an expression is missing");
     for_each_node(expr, [&](const Expr& node) {
       require(!node->var || visible_.contains(node->var), "a variable is used outside its scope");
       require(node->op != Op::warp_uniform, "warp_uniform belongs to the thread IR");
@@ -153,12 +152,12 @@ class Verifier {
 
   void check_node(const Let& let) {
     bind(let.var);
-    require(let.var->dtype == let.value->dtype, "a variable's value has another type");
+    require(has_type(let.value, let.var->dtype), "a variable's value has another type");
   }
 
   void check_node(const Store& store) const {
     check_element(store.buffer, store.indices);
-    require(store.value->dtype == store.buffer->dtype, "a stored value has another type than its buffer");
+    require(has_type(store.value, store.buffer->dtype), "a stored value has another type than its buffer");
   }
 
   void check_node(const Atomic& atomic) {
@@ -199,7 +198,7 @@ class Verifier {
     check_region(copy.source);
     check_region(copy.target);
     require(shape_of(copy.source) == shape_of(copy.target), "a copy's shapes differ");
-    require(copy.pad->dtype == copy.target.buffer->dtype, "a copy's pad has another type than its target");
+    require(has_type(copy.pad, copy.target.buffer->dtype), "a copy's pad has another type than its target");
   }
 
   void check_node(const Gemm& gemm) const {
@@ -214,7 +213,7 @@ class Verifier {
     if (gemm.transpose_b) std::ranges::reverse(b);
     require(a[1] == b[0] && shape_of(gemm.c) == std::vector{a[0], b[1]}, "a gemm's shapes disagree");
     require(gemm.c.buffer != gemm.a.buffer && gemm.c.buffer != gemm.b.buffer, "a gemm's result is an operand");
-    require(gemm.clear->dtype == DType::boolean, "a condition isn't a boolean");
+    require(has_type(gemm.clear, DType::boolean), "a condition isn't a boolean");
   }
 
   /// The source's shape, once the regions and the dimension have passed.
@@ -253,8 +252,7 @@ class Verifier {
   void check_node(const SetEvent& set) const { check_event(set.event); }
   void check_node(const WaitEvent& wait) const { check_event(wait.event); }
 
-  template <class Scheduled>
-  void check_node(const Scheduled& /*node*/) const {
+  void check_node(const ScheduledNode auto& /*node*/) const {
     require(false, "a traced program holds a scheduled statement");
   }
 

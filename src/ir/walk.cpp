@@ -3,73 +3,45 @@
 #include <algorithm>
 #include <type_traits>
 
+#include "support/overloaded.hpp"
+
 namespace tilejit::ir {
 namespace {
 
-template <class Node, class... Kinds>
-constexpr bool is_one_of = (std::is_same_v<std::remove_const_t<Node>, Kinds> || ...);
-
-// These three take nodes of either constness, so that reading and rebuilding can't disagree about a node's parts.
-
-template <class Node, class Visit>
-void visit_blocks(Node& node, const Visit& visit) {
-  if constexpr (is_one_of<Node, For, Parallel, Role>) visit(node.body);
-  if constexpr (is_one_of<Node, If>) visit(node.then_body), visit(node.else_body);
+/// A visitor of operands that passes on every expression among them. `Part` makes a type const, or leaves it.
+template <template <class> class Part, class Visit>
+auto each_expr(const Visit& visit) {
+  return Overloaded{[&](Part<Expr>& expr) { visit(expr); },
+                    [&](Part<Buffer>& /*buffer*/, Part<std::vector<Expr>>& indices, Use /*use*/) {
+                      for (auto& index : indices) visit(index);
+                    },
+                    [&](Part<Region>& region, Use /*use*/) {
+                      for (auto& axis : region.axes) {
+                        visit(axis.start);
+                        if (axis.valid) visit(axis.valid);
+                      }
+                    }};
 }
 
-template <class Node, class Visit>
-void visit_regions(Node& node, const Visit& visit) {
-  if constexpr (is_one_of<Node, Copy, Reduce, Scan>) visit(node.source), visit(node.target);
-  if constexpr (is_one_of<Node, Gemm>) visit(node.a), visit(node.b), visit(node.c);
-  if constexpr (is_one_of<Node, TensorGemm>) visit_regions(node.gemm, visit);
-  if constexpr (is_one_of<Node, AsyncCopy, MatrixStore, BulkStore>) visit_regions(node.copy, visit);
-  if constexpr (is_one_of<Node, RingLoad>) {
-    for (auto& copy : node.copies) visit_regions(copy, visit);
-  }
-}
-
-template <class Node, class Visit>
-void visit_exprs(Node& node, const Visit& visit) {
-  visit_regions(node, [&](auto& region) {
-    for (auto& axis : region.axes) {
-      visit(axis.start);
-      if (axis.valid) visit(axis.valid);
-    }
-  });
-  if constexpr (is_one_of<Node, Store, Atomic>) std::ranges::for_each(node.indices, visit);
-  if constexpr (is_one_of<Node, Let, Store, Atomic>) visit(node.value);
-  if constexpr (is_one_of<Node, Print>) {
-    if (node.expected) visit(node.expected);
-    std::ranges::for_each(node.values, visit);
-  }
-  if constexpr (is_one_of<Node, For>) visit(node.start), visit(node.stop);
-  if constexpr (is_one_of<Node, If>) visit(node.condition);
-  if constexpr (is_one_of<Node, Copy>) visit(node.pad);
-  const auto visit_hint = [&](auto& copy) {
-    if (copy.read_once) visit(copy.read_once);
-  };
-  if constexpr (is_one_of<Node, Copy>) visit_hint(node);
-  if constexpr (is_one_of<Node, AsyncCopy>) visit_hint(node.copy);
-  if constexpr (is_one_of<Node, RingLoad>) std::ranges::for_each(node.copies, visit_hint);
-  if constexpr (is_one_of<Node, Gemm>) visit(node.clear);
-  if constexpr (is_one_of<Node, TensorGemm>) visit(node.gemm.clear);
-}
-
+/// A copy of the statement in which `edit` has changed the operands that it takes.
 template <class Edit>
 Stmt edited(const Stmt& stmt, const Edit& edit) {
-  StmtNode node = stmt.node();
-  std::visit(edit, node);
-  return {std::move(node), stmt.where()};
+  StmtNode copy = stmt.node();
+  std::visit([&](auto& node) { visit_operands(node, edit); }, copy);
+  return {std::move(copy), stmt.where()};
 }
 
 /// Applies `transform` to every statement, nested ones too. A loop that changes no longer spells out its origin.
 Block map_stmts(const Block& block, const std::function<Stmt(const Stmt&)>& transform) {
   Block out;
   for (const Stmt& stmt : block) {
-    out.push_back(edited(transform(stmt), [&]<class Node>(Node& node) {
-      visit_blocks(node, [&](Block& nested) { nested = map_stmts(nested, transform); });
-      if constexpr (is_one_of<Node, Parallel>) node.origin.reset();
-    }));
+    Stmt mapped = map_blocks(transform(stmt), [&](const Block& nested) { return map_stmts(nested, transform); });
+    if (const auto* loop = mapped.as<Parallel>(); loop != nullptr && loop->origin) {
+      Parallel plain = *loop;
+      plain.origin.reset();
+      mapped = {std::move(plain), mapped.where()};
+    }
+    out.push_back(std::move(mapped));
   }
   return out;
 }
@@ -79,9 +51,7 @@ Block map_stmts(const Block& block, const std::function<Stmt(const Stmt&)>& tran
 void for_each_stmt(const Block& block, const std::function<void(const Stmt&)>& visit) {
   for (const Stmt& stmt : block) {
     visit(stmt);
-    std::visit(
-        [&](const auto& node) { visit_blocks(node, [&](const Block& nested) { for_each_stmt(nested, visit); }); },
-        stmt.node());
+    for_each_operand(stmt, [&](const Block& nested) { for_each_stmt(nested, visit); });
   }
 }
 
@@ -105,16 +75,17 @@ void for_each_operation(const Block& block, const std::function<void(const Stmt&
 }
 
 void for_each_expr(const Stmt& stmt, const std::function<void(const Expr&)>& visit) {
-  std::visit([&](const auto& node) { visit_exprs(node, std::cref(visit)); }, stmt.node());
+  for_each_operand(stmt, each_expr<std::add_const_t>(visit));
 }
 
 Stmt map_blocks(const Stmt& stmt, const std::function<Block(const Block&)>& transform) {
-  if (!stmt.as<For>() && !stmt.as<If>() && !stmt.as<Parallel>() && !stmt.as<Role>()) return stmt;
-  return edited(stmt, [&](auto& node) { visit_blocks(node, [&](Block& block) { block = transform(block); }); });
+  bool nests = false;
+  for_each_operand(stmt, [&](const Block& /*nested*/) { nests = true; });
+  return nests ? edited(stmt, [&](Block& nested) { nested = transform(nested); }) : stmt;
 }
 
 Stmt map_exprs(const Stmt& stmt, const std::function<Expr(const Expr&)>& transform) {
-  return edited(stmt, [&](auto& node) { visit_exprs(node, [&](Expr& expr) { expr = transform(expr); }); });
+  return edited(stmt, each_expr<std::type_identity_t>([&](Expr& expr) { expr = transform(expr); }));
 }
 
 Block expand_stmts(const Block& block, const std::function<void(const Stmt&, Block& out)>& expand) {
@@ -137,17 +108,9 @@ bool uses(const Block& block, const Var& var) {
 }
 
 std::vector<Var> vars_bound_by(const Stmt& stmt) {
-  return std::visit(
-      []<class Node>(const Node& node) -> std::vector<Var> {
-        if constexpr (is_one_of<Node, Let, For>) return {node.var};
-        if constexpr (is_one_of<Node, RingLoad, RingWait>) return {node.slot};
-        if constexpr (is_one_of<Node, Parallel>) return node.vars;
-        if constexpr (is_one_of<Node, Atomic>) {
-          if (node.previous) return {node.previous};
-        }
-        return {};
-      },
-      stmt.node());
+  std::vector<Var> vars;
+  for_each_operand(stmt, [&](const Var& var) { vars.push_back(var); });
+  return vars;
 }
 
 std::vector<Var> vars_bound_in(const Block& block) {
@@ -168,21 +131,17 @@ Block redirect(const Block& block, const Buffer& from, const Buffer& to, const s
   const auto redirect_load = [&](const Expr& node) {
     return node->buffer == from ? load(to, prefixed(node->operands)) : node;
   };
-  const auto redirect_region = [&](Region& region) {
-    if (region.buffer != from) return;
-    region.buffer = to;
-    for (auto index = leading.rbegin(); index != leading.rend(); ++index) {
-      region.axes.insert(region.axes.begin(), {.start = *index, .kept = false});
-    }
-  };
+  const Overloaded redirect_access{[&](Region& region, Use /*use*/) {
+                                     if (region.buffer != from) return;
+                                     region.buffer = to;
+                                     for (auto index = leading.rbegin(); index != leading.rend(); ++index)
+                                       region.axes.insert(region.axes.begin(), {.start = *index, .kept = false});
+                                   },
+                                   [&](Buffer& buffer, std::vector<Expr>& indices, Use /*use*/) {
+                                     if (buffer == from) buffer = to, indices = prefixed(indices);
+                                   }};
   return map_stmts(block, [&](const Stmt& stmt) {
-    return edited(stmt, [&]<class Node>(Node& node) {
-      visit_exprs(node, [&](Expr& expr) { expr = rewrite(expr, redirect_load); });
-      visit_regions(node, redirect_region);
-      if constexpr (is_one_of<Node, Store, Atomic>) {
-        if (node.buffer == from) node.buffer = to, node.indices = prefixed(node.indices);
-      }
-    });
+    return edited(map_exprs(stmt, [&](const Expr& expr) { return rewrite(expr, redirect_load); }), redirect_access);
   });
 }
 

@@ -138,14 +138,11 @@ void check_tile_region(const ir::Region& region, const Scope& scope, Location wh
 void check_tile_accesses(const ir::Stmt& stmt, const Scope& scope) {
   BoundsChecker checker(scope, stmt.where());
   ir::for_each_expr(stmt, [&](const ir::Expr& expr) { checker.check_loads(expr); });
-  const auto check = [&](const auto&... regions) { (checker.check_region(regions), ...); };
-  std::visit(Overloaded{[&](const ir::Store& store) { checker.check_element(store.buffer, store.indices); },
-                        [&](const ir::Atomic& atomic) { checker.check_element(atomic.buffer, atomic.indices); },
-                        [&](const ir::Copy& copy) { check(copy.source, copy.target); },
-                        [&](const ir::Gemm& gemm) { check(gemm.a, gemm.b, gemm.c); },
-                        [&](const ir::Reduce& reduce) { check(reduce.source, reduce.target); },
-                        [&](const ir::Scan& scan) { check(scan.source, scan.target); }, [](const auto&) {}},
-             stmt.node());
+  ir::for_each_operand(stmt,
+                       Overloaded{[&](const ir::Region& region, ir::Use /*use*/) { checker.check_region(region); },
+                                  [&](const ir::Buffer& buffer, const std::vector<ir::Expr>& indices, ir::Use /*use*/) {
+                                    checker.check_element(buffer, indices);
+                                  }});
 }
 
 }  // namespace tilejit::lang

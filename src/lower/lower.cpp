@@ -85,12 +85,14 @@ thread::Module lower_program(const Program& traced, const Variant& variant, cons
   return lower_with_schedules(traced, variant, target).module;
 }
 
-Lowering lower_with_schedules(const Program& traced, const Variant& variant, const Target& target) {
+Lowering lower_with_schedules(const Program& traced, const Variant& variant, const Target& target,
+                              const passes::AfterPass& observer) {
   const Program program = with_named_extents(traced);
   Lowering lowering{.module = {.name = program.name, .target = target}};
   thread::Module& module = lowering.module;
   for (const Kernel& kernel : program.kernels) {
-    const auto& roles = lowering.roles.emplace_back(passes::run_passes(unscheduled(kernel, program, variant, target)));
+    const auto& roles =
+        lowering.roles.emplace_back(passes::run_passes(unscheduled(kernel, program, variant, target), observer));
     module.kernels.push_back(lower_kernel(roles, program));
     module.kernels.back().plan.symbol = symbol_for(program.name, count_of(module.kernels) - 1);
     for (const passes::Schedule& role : roles) {

@@ -2,7 +2,7 @@
 #include "artifact/target.hpp"
 #include "artifact/variant.hpp"
 #include "ir/program.hpp"
-#include "passes/schedule.hpp"
+#include "passes/passes.hpp"
 #include "thread/module.hpp"
 
 namespace tilejit::lower {
@@ -16,6 +16,7 @@ struct Lowering {
   std::vector<std::vector<passes::Schedule>> roles;  ///< Of each kernel.
 };
 
-Lowering lower_with_schedules(const ir::Program& traced, const Variant& variant, const Target& target);
+Lowering lower_with_schedules(const ir::Program& traced, const Variant& variant, const Target& target,
+                              const passes::AfterPass& observer = {});
 
 }  // namespace tilejit::lower

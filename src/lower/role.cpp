@@ -7,6 +7,7 @@
 #include "lower/operations.hpp"
 #include "lower/rings.hpp"
 #include "lower/scalar.hpp"
+#include "support/overloaded.hpp"
 
 namespace tilejit::lower {
 namespace {
@@ -22,8 +23,8 @@ void lower_turn(Context& context, Turn turn) {
   const int first_barrier = 1 + schedule.kernel.teams;
   const int threads = schedule.team ? schedule.kernel.threads : layout::warpgroup_size;
   const Expr own = schedule.team ? ref(schedule.team) : context.uniform_warp() / 4;
-  const Expr place = turn == Turn::take ? own : (own + 1) % (schedule.crew.threads / threads);
-  context.emit(thread::Pace{simplify(place + first_barrier), 2 * threads, turn == Turn::take});
+  const Expr place = turn.takes ? own : (own + 1) % (schedule.crew.threads / threads);
+  context.emit(thread::Pace{simplify(place + first_barrier), 2 * threads, turn.takes});
 }
 
 /// Barrier 0 joins the block, the next ones a role each, and the rest are the events'.
@@ -47,12 +48,16 @@ class RoleLowering {
       context_.set_location(stmt.where());
       const Ordering order = stmt.as<For>() || stmt.as<If>() ? Ordering{} : hand_overs_in({stmt});
       if (order.releases) meet_before_release();
-      if (stmt.as<Let>() || stmt.as<Store>() || stmt.as<Atomic>() || stmt.as<Print>()) {
-        context_.when(runs_in_one_thread(stmt) ? is_zero(context_.thread()) : boolean(true),
-                      [&] { scalar_.lower(stmt); });
-      } else {
-        std::visit([&](const auto& node) { lower_node(node); }, stmt.node());
-      }
+      std::visit(
+          [&]<class Node>(const Node& node) {
+            if constexpr (OneOf<Node, Let, Store, Atomic, Print>) {
+              context_.when(runs_in_one_thread(stmt) ? is_zero(context_.thread()) : boolean(true),
+                            [&] { scalar_.lower(stmt); });
+            } else {
+              lower_node(node);
+            }
+          },
+          stmt.node());
       if (order.acquires) meet_after_acquire();
     }
   }
@@ -125,7 +130,9 @@ class RoleLowering {
   void lower_node(const RingSkip& skip) { rings_.skip(skip); }
   void lower_node(const ClusterReduce& reduce) { lower_cluster_reduce(context_, reduce); }
   static void lower_node(const Claim&) {}
-  static void lower_node(const auto&) { internal_error("a pass left a tile operation undecided"); }
+  static void lower_node(const OneOf<Copy, Gemm, Reduce, Scan, Role> auto&) {
+    internal_error("a pass left a tile operation undecided");
+  }
 
   Context& context_;
   RingCursors rings_;
@@ -155,7 +162,7 @@ void lower_role(Context& context, const Block& body, bool awaits_cluster) {
     if (takes_turns)
       context.when(equal(context.uniform_warp() / 4, integer(warpgroup)), [&] { lower_turn(context, turn); });
   };
-  turn_of(warpgroup_count(context) - 1, Turn::pass);
+  turn_of(warpgroup_count(context) - 1, Turn{.takes = false});
   RoleLowering lowering(context, body);
   // The block's first loads needn't wait for the others to start.
   const auto meeting =
@@ -165,7 +172,7 @@ void lower_role(Context& context, const Block& body, bool awaits_cluster) {
   if (awaits_cluster) context.emit(thread::Signal::cluster_wait);
   lowering.lower({meeting, body.end()});
   lowering.finish();
-  turn_of(0, Turn::take);
+  turn_of(0, Turn{.takes = true});
   if (any_stmt(body, [](const Stmt& stmt) { return stmt.as<BulkStore>() && stmt.as<BulkStore>()->lingers; })) {
     context.emit(Wait{Wait::Kind::bulk_read, 0});
   }

@@ -6,6 +6,7 @@
 #include "ir/effects.hpp"
 #include "ir/print.hpp"
 #include "ir/walk.hpp"
+#include "passes/verify.hpp"
 #include "support/log.hpp"
 #include "support/text.hpp"
 
@@ -14,26 +15,51 @@ namespace {
 
 using Roles = std::vector<Schedule>;
 
-template <class Pass, class... Options>
-void run(Roles& roles, std::string_view name, Pass pass, Options... options) {
-  for (Schedule& schedule : roles) {
-    const auto start = std::chrono::steady_clock::now();
-    schedule = pass(std::move(schedule), options...);
-    if (!logs(LogLevel::debug)) continue;
-    const std::chrono::duration<double, std::milli> time = std::chrono::steady_clock::now() - start;
-    log(LogLevel::debug,
-        fmt::format("after {} ({:.2f} ms):\n{}", name, time.count(), ir::to_string(schedule.kernel.body)));
-  }
-}
+/// Applies passes, and shows each result to the log, the verifier and the observer.
+class Runner {
+ public:
+  Runner(const Schedule& kernel, const AfterPass& observer)
+      : observer_(observer), verifier_(verifies_every_pass() ? std::make_unique<Verifier>(kernel) : nullptr) {}
 
-Roles spend(Roles roles, Allowance allowance) {
-  run(roles, "select_copies", select_copies, allowance);
-  run(roles, "map_blocks", map_blocks);
-  run(roles, "pipeline_loops", pipeline_loops, allowance);
-  run(roles, "split_teams", split_teams);
-  run(roles, "rotate_loops", rotate_loops);
-  run(roles, "sink_gemm_waits", sink_gemm_waits);
-  allocate_shared(roles);
+  /// For a pass that takes one role at a time.
+  template <class Pass, class... Options>
+  void each(Roles& roles, std::string_view name, Stage reached, Pass pass, Options... options) const {
+    all(roles, name, reached, [&](Roles& every) {
+      for (Schedule& schedule : every) schedule = pass(std::move(schedule), options...);
+    });
+  }
+
+  template <class Pass>
+  void all(Roles& roles, std::string_view name, Stage reached, const Pass& pass) const {
+    const auto start = std::chrono::steady_clock::now();
+    pass(roles);
+    show(roles, name, reached, std::chrono::steady_clock::now() - start);
+  }
+
+ private:
+  void show(const Roles& roles, std::string_view name, Stage reached,
+            std::chrono::duration<double, std::milli> time) const {
+    for (const Schedule& schedule : roles) {
+      if (logs(LogLevel::debug))
+        log(LogLevel::debug,
+            fmt::format("after {} ({:.2f} ms):\n{}", name, time.count(), ir::to_string(schedule.kernel.body)));
+      if (verifier_) verifier_->check(schedule, reached, name);
+      if (observer_) observer_(name, schedule);
+    }
+  }
+
+  const AfterPass& observer_;
+  std::unique_ptr<Verifier> verifier_;
+};
+
+Roles spend(const Runner& run, Roles roles, Allowance allowance) {
+  run.each(roles, "select_copies", Stage::shared_laid_out, select_copies, allowance);
+  run.each(roles, "map_blocks", Stage::blocks_mapped, map_blocks);
+  run.each(roles, "pipeline_loops", Stage::pipelined, pipeline_loops, allowance);
+  run.each(roles, "split_teams", Stage::pipelined, split_teams);
+  run.each(roles, "rotate_loops", Stage::overlapped, rotate_loops);
+  run.each(roles, "sink_gemm_waits", Stage::overlapped, sink_gemm_waits);
+  run.all(roles, "allocate_shared", Stage::allocated, allocate_shared);
   return roles;
 }
 
@@ -67,10 +93,10 @@ int most_stages(const Roles& roles) {
 }
 
 /// The first schedule that fits, giving up the stores' scratch space before each stage.
-Roles fit_shared_memory(const Roles& roles) {
+Roles fit_shared_memory(const Runner& run, const Roles& roles) {
   constexpr int most_panels = 4;
   for (Allowance allowance{most_stages(roles), most_panels};;) {
-    Roles candidate = spend(roles, allowance);
+    Roles candidate = spend(run, roles, allowance);
     if (candidate.back().shared_bytes <= roles.back().target.shared_bytes) return candidate;
     if (allowance.store_panels > 0) {
       allowance.store_panels /= 2;
@@ -84,21 +110,23 @@ Roles fit_shared_memory(const Roles& roles) {
 
 }  // namespace
 
-std::vector<Schedule> run_passes(const Schedule& kernel) {
-  Roles roles = split_roles(kernel);
-  run(roles, "unroll_gathers", unroll_gathers);
-  run(roles, "hoist_invariants", hoist_invariants);
-  run(roles, "bind_operands", bind_operands);
-  run(roles, "select_gemms", select_gemms);
-  run(roles, "expand_reductions", expand_reductions);
-  run(roles, "expand_copies", expand_copies);
-  run(roles, "infer_layouts", infer_layouts);
-  run(roles, "stage_conflicts", stage_conflicts);
-  run(roles, "split_sums", split_sums);
-  lay_out_shared(roles);
-  roles = fit_shared_memory(roles);
-  run(roles, "insert_barriers", insert_barriers);
-  run(roles, "take_turns", take_turns);
+std::vector<Schedule> run_passes(const Schedule& kernel, const AfterPass& observer) {
+  const Runner run(kernel, observer);
+  Roles roles;
+  run.all(roles, "split_roles", Stage::split, [&](Roles& none) { none = split_roles(kernel); });
+  run.each(roles, "unroll_gathers", Stage::split, unroll_gathers);
+  run.each(roles, "hoist_invariants", Stage::split, hoist_invariants);
+  run.each(roles, "bind_operands", Stage::split, bind_operands);
+  run.each(roles, "select_gemms", Stage::gemms_selected, select_gemms);
+  run.each(roles, "expand_reductions", Stage::reductions_expanded, expand_reductions);
+  run.each(roles, "expand_copies", Stage::copies_expanded, expand_copies);
+  run.each(roles, "infer_layouts", Stage::fragments_laid_out, infer_layouts);
+  run.each(roles, "stage_conflicts", Stage::fragments_laid_out, stage_conflicts);
+  run.each(roles, "split_sums", Stage::fragments_laid_out, split_sums);
+  run.all(roles, "lay_out_shared", Stage::shared_laid_out, lay_out_shared);
+  roles = fit_shared_memory(run, roles);
+  run.each(roles, "insert_barriers", Stage::allocated, insert_barriers);
+  run.each(roles, "take_turns", Stage::allocated, take_turns);
   return roles;
 }
 

@@ -4,8 +4,11 @@
 
 namespace tilejit::passes {
 
+/// Is shown each role after each pass. Where shared memory is short, the passes that spend it run more than once.
+using AfterPass = std::function<void(std::string_view pass, const Schedule&)>;
+
 /// Takes each role of a traced kernel to the point where lowering has nothing left to decide. Throws if they don't fit.
-std::vector<Schedule> run_passes(const Schedule& kernel);
+std::vector<Schedule> run_passes(const Schedule& kernel, const AfterPass& observer);
 
 /// Makes each role a kernel of its own, which the other passes take one at a time.
 ///

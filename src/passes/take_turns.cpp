@@ -29,8 +29,8 @@ Block with_turns(Block body) {
 
   const Location where = first->where();
   const auto take_at = first - body.begin();
-  body.emplace(end, Turn::pass, where);
-  body.emplace(body.begin() + take_at, Turn::take, where);
+  body.emplace(end, Turn{.takes = false}, where);
+  body.emplace(body.begin() + take_at, Turn{.takes = true}, where);
   return body;
 }
 
@@ -46,8 +46,8 @@ Stmt with_team_turns(const Stmt& stmt, const For& rounds) {
     return Stmt(If{condition, {{turn, stmt.where()}}, {}}, stmt.where());
   };
   tile.insert(std::find_if(tile.rbegin(), tile.rend(), waits).base(),
-              turn_if(less(ref(rounds.var) + 1, rounds.stop), Turn::pass));
-  tile.insert(std::ranges::find_if(tile, waits), turn_if(less(integer(0), ref(rounds.var)), Turn::take));
+              turn_if(less(ref(rounds.var) + 1, rounds.stop), Turn{.takes = false}));
+  tile.insert(std::ranges::find_if(tile, waits), turn_if(less(integer(0), ref(rounds.var)), Turn{.takes = true}));
   return {std::move(branch), stmt.where()};
 }
 

@@ -1,4 +1,5 @@
 #pragma once
+#include <concepts>
 
 namespace tilejit {
 
@@ -9,5 +10,9 @@ struct Overloaded : Lambdas... {
 };
 template <class... Lambdas>
 Overloaded(Lambdas...) -> Overloaded<Lambdas...>;
+
+/// Lets one overload stand for several alternatives. Unlike `auto`, it doesn't take one that was forgotten.
+template <class Type, class... Alternatives>
+concept OneOf = (std::same_as<Type, Alternatives> || ...);
 
 }  // namespace tilejit

@@ -14,6 +14,7 @@
 #include "lang/trace.hpp"
 #include "lower/lower.hpp"
 #include "passes/in_place/in_place.hpp"
+#include "passes/verify.hpp"
 
 namespace tilejit::fuzz {
 namespace {
@@ -50,7 +51,9 @@ class Trial {
   Trial(std::uint64_t seed, const Settings& settings)
       : settings_(settings),
         target_(target_of(settings)),
-        runtime_({.cache_dir = "", .target = target_.name, .simulator_seed = seed}) {}
+        runtime_({.cache_dir = "", .target = target_.name, .simulator_seed = seed}) {
+    passes::verify_every_pass();
+  }
 
   /// Replaces the record with the answers that were used. A discarded program passes.
   Outcome run(Record& record) const {

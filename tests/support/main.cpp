@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "passes/verify.hpp"
 #include "support/nvrtc_cache.hpp"
 #include "support/temporary_folder.hpp"
 #include "support/test.hpp"
@@ -13,6 +14,7 @@ int main(int argc, char** argv) {
   const test::TemporaryFolder cache;
   setenv("TILEJIT_CACHE_DIR", cache.path().c_str(), 1);
   tilejit::cuda::replace_nvrtc(test::cached_nvrtc());
+  tilejit::passes::verify_every_pass();
   const bool wants_gpu = std::ranges::any_of(test::devices(), [](auto& name) { return name.starts_with("cuda"); });
   if (wants_gpu && !test::has_gpu()) {
     test::record_skip("this machine has no GPU");

@@ -1,0 +1,104 @@
+// Each pass on a small kernel: its IR before and after must be that in printed/. To accept a change, run the test with
+// TILEJIT_UPDATE_PRINTED=1, and read the diff.
+#include "cache/files.hpp"
+#include "ir/print.hpp"
+#include "lang/trace.hpp"
+#include "lower/lower.hpp"
+#include "passes/lowered.hpp"
+#include "support/environment.hpp"
+
+namespace tilejit::test {
+namespace {
+
+std::string printed_schedule(const passes::Schedule& schedule) {
+  const std::string body = ir::to_string(schedule.kernel.body);
+  return schedule.producer.empty() ? body : body + "-- producer\n" + ir::to_string(schedule.producer);
+}
+
+/// `name` is the pass's, with an optional suffix after a dot.
+void check_printed(const std::string& name, std::string_view target, const std::function<void()>& function) {
+  const std::string pass = name.substr(0, name.find('.'));
+  const ir::Program program = lang::trace("test", function);
+  std::string before, after;
+  lower::lower_with_schedules(program, Variant(ir::arguments_of(program).size(), {.alignment = 16}),
+                              parse_target(target), [&](std::string_view finished, const passes::Schedule& schedule) {
+                                if (after.empty()) (finished == pass ? after : before) = printed_schedule(schedule);
+                              });
+  REQUIRE_FALSE(after.empty());
+  CHECK(before != after);
+  const std::string path = TILEJIT_PRINTED_PASSES + name + ".txt", text = "== before\n" + before + "== after\n" + after;
+  if (!environment("TILEJIT_UPDATE_PRINTED").empty()) cache::replace_file(path, text);
+  CHECK(text == cache::read_file(path).value_or(""));
+}
+
+void gather_pages() {
+  const T::Tensor Pages("Pages", {4, 2}, T::i32), K("K", {9, 16, 64}, T::f16), Y("Y", {4, 32, 64}, T::f16);
+  for (auto block : T::Kernel(4)) {
+    const auto keys = T::alloc_shared({32, 64}, T::f16, "keys");
+    for (auto page : T::Serial(2))
+      T::copy(K(Pages(block, page), T::all, T::all), keys(T::slice(16 * page, 16), T::all));
+    T::copy(keys, Y(block, 0, 0));
+  }
+}
+
+void sum_up_to_length() {
+  const T::Tensor Lengths("Lengths", {4}, T::i32), X("X", {4, 1024}, T::f32), Y("Y", {4}, T::f32);
+  for (auto row : T::Kernel(4)) {
+    const auto x = T::alloc_fragment({128}, T::f32, "x"), total = T::alloc_fragment({1}, T::f32, "total");
+    T::clear(total);
+    for (auto k : T::Serial(8)) {
+      for (auto i : T::Parallel(128)) x(i) = T::select(128 * k + i < Lengths(row), X(row, 128 * k + i), 0);
+      T::reduce_sum(x, total, {.clear = false});
+    }
+    T::copy(total, Y(row));
+  }
+}
+
+void copy_from_counter() {
+  const T::Tensor Next("Next", {1}, T::i32), X("X", {512}, T::f32), Y("Y", {512}, T::f32);
+  for (auto block : T::Kernel(4)) {
+    const auto x = T::alloc_fragment({128}, T::f32, "x");
+    T::copy(X(T::atomic_add(Next(0), 128)), x);
+    T::copy(x, Y(128 * block));
+  }
+}
+
+void transpose_in_registers() {
+  const T::Tensor X("X", {32, 32}, T::f32), Y("Y", {32, 32}, T::f32);
+  for ([[maybe_unused]] auto block : T::Kernel(1)) {
+    const auto x = T::alloc_fragment({32, 32}, T::f32, "x"), y = T::alloc_fragment({32, 32}, T::f32, "y");
+    T::copy(X, x);
+    for (auto [i, j] : T::Parallel(32, 32)) y(i, j) = x(i, j) + x(j, i);
+    T::copy(y, Y);
+  }
+}
+
+TEST_CASE("the passes that tidy a traced kernel print as recorded") {
+  check_printed("unroll_gathers", "sm_90a", gather_pages);
+  check_printed("hoist_invariants", "sm_90a", sum_up_to_length);
+  check_printed("bind_operands", "sm_90a", copy_from_counter);
+  check_printed("expand_reductions", "sm_90a", sum_up_to_length);
+  check_printed("expand_copies", "sm_90a", transpose_in_registers);
+}
+
+TEST_CASE("the passes that select instructions and layouts print as recorded") {
+  check_printed("select_gemms", "sm_90a", [] { gemm({}); });
+  check_printed("infer_layouts", "sm_90a", transpose_in_registers);
+  check_printed("stage_conflicts", "sm_90a", transpose_in_registers);
+  check_printed("split_sums", "sm_90a", [] { attention(); });
+  check_printed("select_copies", "sm_90a", [] { gemm({}); });
+}
+
+TEST_CASE("the passes that schedule and synchronize print as recorded") {
+  check_printed("map_blocks", "sm_90a", [] { gemm({.n = 128, .threads = 128, .teams = 2}); });
+  check_printed("pipeline_loops.tma", "sm_90a", [] { gemm({}); });
+  check_printed("pipeline_loops.cp_async", "sm_80", [] { gemm({.stages = 3}); });
+  check_printed("split_teams", "sm_90a", [] { gemm({.n = 128, .threads = 128, .teams = 2}); });
+  check_printed("rotate_loops", "sm_90a", [] { attention(); });
+  check_printed("sink_gemm_waits", "sm_90a", [] { gemm({}); });
+  check_printed("insert_barriers", "sm_80", gather_pages);
+  check_printed("take_turns", "sm_90a", [] { gemm({.n = 128, .threads = 128, .teams = 2}); });
+}
+
+}  // namespace
+}  // namespace tilejit::test
