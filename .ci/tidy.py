@@ -16,7 +16,10 @@ ROOT = Path(__file__).resolve().parents[1]
 CLANG_TIDY = shutil.which("clang-tidy-22") or "clang-tidy-16"
 FLAGS = ["-std=c++20", "-Wall", "-Wextra", "-Wno-missing-field-initializers"]
 # What the build defines for single files.
-DEFINES = [f'-DTILEJIT_{name}=""' for name in ("RELEASE", "KEPT_FILES", "KEPT_MANIFEST", "NVRTC_HINT", "PRINTED_PASSES", "VERSION")]
+DEFINES = [
+    f'-DTILEJIT_{name}=""'
+    for name in ("RELEASE", "KEPT_FILES", "KEPT_MANIFEST", "NVRTC_HINT", "PRINTED_PASSES", "VERSION")
+]
 INCLUDES = [f"-I{ROOT / folder}" for folder in ("include", "src", "tests", "kernels", "samples")]
 CUDA_HEADERS = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda")) / "include"
 

@@ -134,8 +134,9 @@ Runner compile_roles(std::span<const ir::Stmt> statements, Context& context) {
   };
 }
 
-template <class Scheduled>
-Runner compile(const Scheduled& /*statement*/, Context& /*context*/) {
+template <class Node>
+  requires ir::ScheduledNode<Node> || std::same_as<Node, ir::Role>
+Runner compile(const Node& /*statement*/, Context& /*context*/) {
   internal_error("the interpreter was given a statement that only the passes create");
 }
 
