@@ -15,7 +15,7 @@ ROOT = Path(__file__).resolve().parents[1]
 FLAGS = ["-std=c++20", "-Wall", "-Wextra", "-Wno-missing-field-initializers", "-Werror"]
 INCLUDES = [f"-I{ROOT / folder}" for folder in ("include", "kernels", "samples")]
 # Parsing headers is most of the time, so each folder's files share precompiled ones.
-STANDARD_HEADERS = "algorithm chrono cmath filesystem functional map memory optional random span variant vector".split()
+STANDARD_HEADERS = "algorithm chrono cmath filesystem functional map memory optional random span variant vector"
 PRECOMPILED = {"include": [], "kernels": ["tilejit/lang.hpp"], "samples": ["tilejit/tilejit.hpp"]}
 
 
@@ -26,7 +26,7 @@ def findings(command: list[str]) -> str:
 
 def check(compiler: str, folder: str, scratch: Path) -> str:
     common, empty = scratch / "common.hpp", scratch / "empty.cpp"
-    common.write_text("".join(f"#include <{name}>\n" for name in STANDARD_HEADERS + PRECOMPILED[folder]))
+    common.write_text("".join(f"#include <{name}>\n" for name in STANDARD_HEADERS.split() + PRECOMPILED[folder]))
     subprocess.run([compiler, *FLAGS, *INCLUDES, common, "-o", f"{common}.gch"], check=True)
     empty.touch()
     paths = sorted((ROOT / folder).rglob("*.h*" if folder == "include" else "*.cpp"))
