@@ -4,6 +4,7 @@
 #include "ir/effects.hpp"
 #include "ir/signature.hpp"
 #include "ir/simplify.hpp"
+#include "ir/walk.hpp"
 #include "lower/cluster.hpp"
 #include "lower/operations.hpp"
 #include "lower/rings.hpp"
