@@ -21,6 +21,8 @@ foreach(part support artifact layout ir thread lang passes lower codegen sim cac
   endif()
 endforeach()
 target_link_libraries(tilejit PRIVATE fmt::fmt spdlog::spdlog Threads::Threads ${CMAKE_DL_LIBS})
+# GCC 14 sees a fault in fmt 9's float printing, which spdlog instantiates here.
+target_compile_options(tilejit_support PRIVATE "$<$<CXX_COMPILER_ID:GNU>:-Wno-array-bounds;-Wno-stringop-overflow>")
 target_compile_definitions(tilejit_cuda PRIVATE TILEJIT_NVRTC_HINT="${TILEJIT_NVRTC_HINT}")
 target_compile_definitions(tilejit_cache PRIVATE TILEJIT_RELEASE="${PROJECT_VERSION}")
 
