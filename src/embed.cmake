@@ -1,6 +1,7 @@
 # Compiles a text file into a target, as tilejit::<its folder>::<its name, with _ for the dot>.
 function(embed_text target file)
   cmake_path(GET file PARENT_PATH folder)
+  cmake_path(GET folder FILENAME folder)
   cmake_path(GET file FILENAME name)
   string(MAKE_C_IDENTIFIER ${name} name)
   file(READ ${file} text)

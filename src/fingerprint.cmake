@@ -2,14 +2,14 @@
 # Included, this file defines add_fingerprint(TARGET); the build then runs it as a script.
 
 set(root ${CMAKE_CURRENT_LIST_DIR})
-set(template ${root}/cache/fingerprint.cpp.in)
+set(template ${root}/runtime/cache/fingerprint.cpp.in)
 
-# The tracer isn't here, because what it records is hashed at run time.
-set(patterns support artifact layout ir thread passes lower codegen cache cuda)
+set(patterns base target runtime compiler)
 list(TRANSFORM patterns REPLACE ".+" "${root}/\\0/*")
 
 if(CMAKE_SCRIPT_MODE_FILE)
   file(GLOB_RECURSE inputs RELATIVE ${root} ${patterns})
+  list(FILTER inputs EXCLUDE REGEX "^compiler/lang/")  # what the tracer records is hashed at run time
   set(hashes "")
   foreach(input IN LISTS inputs)
     file(SHA256 ${root}/${input} hash)

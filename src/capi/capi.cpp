@@ -4,12 +4,12 @@
 #include <new>
 #include <tilejit/bundle.hpp>
 
-#include "artifact/geometry.hpp"
-#include "artifact/gpu_models.hpp"
 #include "capi/portable_function.hpp"
 #include "capi/values.hpp"
 #include "jit/backend.hpp"
 #include "jit/specialization.hpp"
+#include "runtime/artifact/geometry.hpp"
+#include "target/gpu_models.hpp"
 
 struct tilejit_function : tilejit::capi::PortableFunction {
   using PortableFunction::PortableFunction;

@@ -2,8 +2,8 @@
 
 #include <span>
 
-#include "cuda/driver.hpp"
-#include "support/dtype.hpp"
+#include "base/dtype.hpp"
+#include "runtime/driver/driver.hpp"
 
 namespace tilejit::capi {
 namespace {

@@ -5,7 +5,7 @@
 #include <tilejit/jit.hpp>
 #include <vector>
 
-#include "support/error.hpp"
+#include "base/error.hpp"
 
 namespace tilejit::capi {
 

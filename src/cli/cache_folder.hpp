@@ -2,8 +2,8 @@
 #include <string>
 #include <tilejit/runtime.hpp>
 
-#include "cache/disk_cache.hpp"
-#include "support/error.hpp"
+#include "base/error.hpp"
+#include "runtime/cache/disk_cache.hpp"
 
 namespace tilejit::cli {
 

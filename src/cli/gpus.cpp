@@ -6,8 +6,8 @@
 #include <sstream>
 #include <vector>
 
+#include "base/error.hpp"
 #include "cli/spelling.hpp"
-#include "support/error.hpp"
 
 namespace tilejit::cli {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 #include <string_view>
 
-#include "artifact/gpu_models.hpp"
+#include "target/gpu_models.hpp"
 
 namespace tilejit::cli {
 

@@ -1,9 +1,9 @@
 #include "cli/kernel_call.hpp"
 
+#include "base/error.hpp"
 #include "cli/gpus.hpp"
 #include "cli/spelling.hpp"
 #include "cli/values.hpp"
-#include "support/error.hpp"
 
 namespace tilejit::cli {
 namespace {

@@ -5,9 +5,9 @@
 #include <filesystem>
 #include <fstream>
 
-#include "cache/files.hpp"
+#include "base/error.hpp"
 #include "cli/spelling.hpp"
-#include "support/error.hpp"
+#include "runtime/cache/files.hpp"
 
 namespace tilejit::cli {
 

@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "support/unicode.hpp"
+#include "base/unicode.hpp"
 
 namespace tilejit::cli {
 

@@ -5,12 +5,12 @@
 #include <tilejit/command.hpp>
 #include <tilejit/runtime.hpp>
 
+#include "base/error.hpp"
+#include "base/unicode.hpp"
 #include "cli/command.hpp"
 #include "cli/sizes.hpp"
 #include "cli/spelling.hpp"
 #include "register.hpp"
-#include "support/error.hpp"
-#include "support/unicode.hpp"
 
 namespace tilejit::cli {
 namespace {

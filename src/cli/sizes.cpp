@@ -3,8 +3,8 @@
 #include <charconv>
 #include <cmath>
 
+#include "base/error.hpp"
 #include "cli/spelling.hpp"
-#include "support/error.hpp"
 
 namespace tilejit::cli {
 namespace {

@@ -6,8 +6,8 @@
 #include <numeric>
 #include <vector>
 
-#include "support/error.hpp"
-#include "support/unicode.hpp"
+#include "base/error.hpp"
+#include "base/unicode.hpp"
 
 namespace tilejit::cli {
 namespace {

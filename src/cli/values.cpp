@@ -6,9 +6,9 @@
 #include <optional>
 #include <utility>
 
-#include "artifact/numbers.hpp"
+#include "base/error.hpp"
 #include "cli/spelling.hpp"
-#include "support/error.hpp"
+#include "runtime/artifact/numbers.hpp"
 
 namespace tilejit::cli {
 namespace {

@@ -4,8 +4,8 @@
 #include <string_view>
 #include <tilejit/jit.hpp>
 
-#include "artifact/target.hpp"
 #include "jit/parameter_list.hpp"
+#include "target/target.hpp"
 
 namespace tilejit::cli {
 

@@ -1,9 +1,9 @@
 #include <tilejit/array.hpp>
 
-#include "artifact/geometry.hpp"
+#include "base/dtype.hpp"
+#include "base/error.hpp"
 #include "jit/backend.hpp"
-#include "support/dtype.hpp"
-#include "support/error.hpp"
+#include "runtime/artifact/geometry.hpp"
 
 namespace tilejit {
 namespace {

@@ -4,8 +4,8 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "artifact/geometry.hpp"
-#include "support/error.hpp"
+#include "base/error.hpp"
+#include "runtime/artifact/geometry.hpp"
 
 namespace tilejit::detail {
 namespace {

@@ -4,8 +4,8 @@
 #include <string>
 #include <tilejit/function.hpp>
 
-#include "artifact/target.hpp"
-#include "cuda/gpu.hpp"
+#include "runtime/driver/gpu.hpp"
+#include "target/target.hpp"
 
 namespace tilejit::detail {
 

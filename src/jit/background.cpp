@@ -11,8 +11,8 @@
 #include <mutex>
 #include <tilejit/compilation.hpp>
 
-#include "cuda/compile_scope.hpp"
-#include "support/error.hpp"
+#include "base/error.hpp"
+#include "runtime/driver/compile_scope.hpp"
 
 namespace tilejit {
 namespace detail {

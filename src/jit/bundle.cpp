@@ -4,12 +4,12 @@
 #include <set>
 #include <tilejit/bundle.hpp>
 
-#include "artifact/requirements.hpp"
-#include "artifact/variant_text.hpp"
+#include "base/error.hpp"
 #include "jit/backend.hpp"
 #include "jit/bundle_lookup.hpp"
 #include "jit/jit_access.hpp"
-#include "support/error.hpp"
+#include "runtime/artifact/requirements.hpp"
+#include "runtime/artifact/variant_text.hpp"
 
 namespace tilejit {
 namespace detail {

@@ -6,8 +6,8 @@
 #include <cmath>
 #include <set>
 
-#include "artifact/requirements.hpp"
-#include "artifact/variant_text.hpp"
+#include "runtime/artifact/requirements.hpp"
+#include "runtime/artifact/variant_text.hpp"
 
 namespace tilejit::detail {
 namespace {

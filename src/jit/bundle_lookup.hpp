@@ -3,8 +3,8 @@
 #include <span>
 #include <string>
 
-#include "cache/bundle.hpp"
 #include "jit/specialization.hpp"
+#include "runtime/cache/bundle.hpp"
 
 namespace tilejit::detail {
 

@@ -2,9 +2,9 @@
 #include <algorithm>
 #include <array>
 
-#include "cache/bundle.hpp"
+#include "base/dtype.hpp"
 #include "jit/call.hpp"
-#include "support/dtype.hpp"
+#include "runtime/cache/bundle.hpp"
 
 namespace tilejit::detail {
 namespace {

@@ -2,8 +2,8 @@
 #include <memory>
 #include <string>
 
-#include "cache/winner.hpp"
 #include "jit/parameter_list.hpp"
+#include "runtime/cache/winner.hpp"
 
 namespace tilejit::detail {
 

@@ -6,7 +6,7 @@
 #include <tilejit/parameter.hpp>
 #include <vector>
 
-#include "cache/hash.hpp"
+#include "runtime/cache/hash.hpp"
 
 namespace tilejit::detail {
 

@@ -3,11 +3,11 @@
 #include <tilejit/compilation.hpp>
 #include <tilejit/function.hpp>
 
-#include "artifact/classify.hpp"
+#include "base/log.hpp"
 #include "jit/backend.hpp"
 #include "jit/background.hpp"
 #include "jit/specialization.hpp"
-#include "support/log.hpp"
+#include "runtime/artifact/classify.hpp"
 
 namespace tilejit {
 

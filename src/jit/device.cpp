@@ -3,11 +3,11 @@
 #include <tilejit/array.hpp>
 #include <tilejit/device.hpp>
 
-#include "artifact/geometry.hpp"
+#include "base/error.hpp"
+#include "base/log.hpp"
 #include "jit/backend.hpp"
 #include "jit/variant_table.hpp"
-#include "support/error.hpp"
-#include "support/log.hpp"
+#include "runtime/artifact/geometry.hpp"
 
 namespace tilejit {
 namespace {

@@ -6,10 +6,10 @@
 #include <mutex>
 #include <tilejit/runtime.hpp>
 
-#include "artifact/target.hpp"
-#include "cuda/gpu.hpp"
 #include "jit/loaded_code.hpp"
 #include "jit/sources.hpp"
+#include "runtime/driver/gpu.hpp"
+#include "target/target.hpp"
 
 namespace tilejit::detail {
 

@@ -1,5 +1,5 @@
 #pragma once
-#include "explain/report.hpp"
+#include "inspect/explain/report.hpp"
 #include "jit/specialization.hpp"
 
 namespace tilejit::detail {

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
-#include "artifact/binding.hpp"
+#include "base/error.hpp"
+#include "base/log.hpp"
 #include "jit/background.hpp"
 #include "jit/idle_launch.hpp"
-#include "support/error.hpp"
-#include "support/log.hpp"
+#include "runtime/artifact/binding.hpp"
 
 namespace tilejit::detail {
 namespace {

@@ -1,18 +1,18 @@
 #include <tilejit/function.hpp>
 
-#include "artifact/binding.hpp"
-#include "artifact/classify.hpp"
-#include "artifact/geometry.hpp"
-#include "codegen/cuda_printer.hpp"
+#include "base/error.hpp"
+#include "compiler/codegen/cuda_printer.hpp"
+#include "inspect/sim/interpreter.hpp"
+#include "inspect/sim/simulator.hpp"
 #include "jit/backend.hpp"
 #include "jit/explain.hpp"
 #include "jit/fallback.hpp"
 #include "jit/idle_launch.hpp"
 #include "jit/specialization.hpp"
 #include "jit/stand_in.hpp"
-#include "sim/interpreter.hpp"
-#include "sim/simulator.hpp"
-#include "support/error.hpp"
+#include "runtime/artifact/binding.hpp"
+#include "runtime/artifact/classify.hpp"
+#include "runtime/artifact/geometry.hpp"
 
 namespace tilejit {
 namespace {

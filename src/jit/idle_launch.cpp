@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "artifact/geometry.hpp"
-#include "ir/signature.hpp"
+#include "compiler/ir/signature.hpp"
+#include "runtime/artifact/geometry.hpp"
 
 namespace tilejit::detail {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
-#include "artifact/binding.hpp"
 #include "jit/specialization.hpp"
+#include "runtime/artifact/binding.hpp"
 
 namespace tilejit::detail {
 

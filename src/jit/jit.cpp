@@ -4,10 +4,10 @@
 #include <tilejit/jit.hpp>
 #include <variant>
 
+#include "compiler/lang/trace.hpp"
 #include "jit/call_index.hpp"
 #include "jit/fallback.hpp"
 #include "jit/jit_access.hpp"
-#include "lang/trace.hpp"
 
 namespace tilejit {
 namespace detail {

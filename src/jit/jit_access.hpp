@@ -2,8 +2,8 @@
 #include <memory>
 #include <tilejit/jit.hpp>
 
-#include "cache/bundle.hpp"
 #include "jit/parameter_list.hpp"
+#include "runtime/cache/bundle.hpp"
 
 namespace tilejit::detail {
 

@@ -1,6 +1,6 @@
 #include "jit/launch_site.hpp"
 
-#include "artifact/geometry.hpp"
+#include "runtime/artifact/geometry.hpp"
 
 namespace tilejit::detail {
 

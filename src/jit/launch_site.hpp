@@ -2,9 +2,9 @@
 #include <optional>
 #include <span>
 
-#include "artifact/signature.hpp"
+#include "base/error.hpp"
 #include "jit/backend.hpp"
-#include "support/error.hpp"
+#include "runtime/artifact/signature.hpp"
 
 namespace tilejit::detail {
 

@@ -1,9 +1,9 @@
 #include "jit/loaded_code.hpp"
 
-#include "artifact/requirements.hpp"
-#include "cache/entry.hpp"
-#include "cuda/versions.hpp"
-#include "support/error.hpp"
+#include "base/error.hpp"
+#include "compiler/nvrtc/versions.hpp"
+#include "runtime/artifact/requirements.hpp"
+#include "runtime/cache/entry.hpp"
 
 namespace tilejit::detail {
 namespace {

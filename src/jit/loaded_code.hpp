@@ -5,9 +5,9 @@
 #include <mutex>
 #include <utility>
 
-#include "cache/hash.hpp"
-#include "cuda/executable.hpp"
 #include "jit/once.hpp"
+#include "runtime/cache/hash.hpp"
+#include "runtime/driver/executable.hpp"
 
 namespace tilejit::detail {
 

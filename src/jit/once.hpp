@@ -3,7 +3,7 @@
 #include <mutex>
 #include <optional>
 
-#include "cuda/compile_scope.hpp"
+#include "runtime/driver/compile_scope.hpp"
 
 namespace tilejit::detail {
 

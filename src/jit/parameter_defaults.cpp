@@ -3,9 +3,9 @@
 
 #include <algorithm>
 
+#include "base/dtype.hpp"
+#include "base/error.hpp"
 #include "jit/parameter_list.hpp"
-#include "support/dtype.hpp"
-#include "support/error.hpp"
 
 namespace tilejit::detail {
 

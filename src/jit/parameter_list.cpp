@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "artifact/numbers.hpp"
-#include "support/error.hpp"
+#include "base/error.hpp"
+#include "runtime/artifact/numbers.hpp"
 
 namespace tilejit::detail {
 namespace {

@@ -7,14 +7,14 @@
 #include <filesystem>
 #include <utility>
 
-#include "artifact/numbers.hpp"
-#include "artifact/variant_text.hpp"
-#include "cache/files.hpp"
-#include "cache/manifest_text.hpp"
-#include "cuda/compile_scope.hpp"
-#include "support/error.hpp"
-#include "support/log.hpp"
-#include "support/unicode.hpp"
+#include "base/error.hpp"
+#include "base/log.hpp"
+#include "base/unicode.hpp"
+#include "runtime/artifact/numbers.hpp"
+#include "runtime/artifact/variant_text.hpp"
+#include "runtime/cache/files.hpp"
+#include "runtime/cache/manifest_text.hpp"
+#include "runtime/driver/compile_scope.hpp"
 
 namespace tilejit::detail {
 namespace {

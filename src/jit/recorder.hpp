@@ -5,8 +5,8 @@
 #include <string>
 #include <string_view>
 
-#include "artifact/variant.hpp"
 #include "jit/call.hpp"
+#include "runtime/artifact/variant.hpp"
 
 namespace tilejit::detail {
 

@@ -3,9 +3,9 @@
 #include <tilejit/bundle.hpp>
 #include <tilejit/jit.hpp>
 
-#include "cuda/compile_scope.hpp"
+#include "base/error.hpp"
 #include "jit/bundle_lookup.hpp"
-#include "support/error.hpp"
+#include "runtime/driver/compile_scope.hpp"
 
 namespace tilejit {
 namespace {

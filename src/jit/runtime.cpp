@@ -1,10 +1,10 @@
 #include <tilejit/compilation.hpp>
 #include <tilejit/runtime.hpp>
 
-#include "cuda/compile_scope.hpp"
+#include "base/environment.hpp"
+#include "base/error.hpp"
 #include "jit/engine.hpp"
-#include "support/environment.hpp"
-#include "support/error.hpp"
+#include "runtime/driver/compile_scope.hpp"
 
 namespace tilejit {
 namespace detail {

@@ -1,8 +1,8 @@
 #include "jit/sources.hpp"
 
-#include "cuda/versions.hpp"
-#include "support/environment.hpp"
-#include "support/error.hpp"
+#include "base/environment.hpp"
+#include "base/error.hpp"
+#include "compiler/nvrtc/versions.hpp"
 
 namespace tilejit::detail {
 namespace {

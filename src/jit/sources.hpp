@@ -3,9 +3,9 @@
 #include <optional>
 #include <tilejit/runtime.hpp>
 
-#include "cache/bundle.hpp"
-#include "cache/disk_cache.hpp"
 #include "jit/recorder.hpp"
+#include "runtime/cache/bundle.hpp"
+#include "runtime/cache/disk_cache.hpp"
 
 namespace tilejit::detail {
 

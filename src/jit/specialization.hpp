@@ -9,14 +9,14 @@
 #include <utility>
 #include <variant>
 
-#include "artifact/artifact.hpp"
-#include "cuda/executable.hpp"
-#include "ir/program.hpp"
+#include "compiler/ir/program.hpp"
+#include "compiler/thread/module.hpp"
 #include "jit/call.hpp"
 #include "jit/engine.hpp"
 #include "jit/variant_table.hpp"
 #include "jit/winners.hpp"
-#include "thread/module.hpp"
+#include "runtime/artifact/artifact.hpp"
+#include "runtime/driver/executable.hpp"
 
 namespace tilejit::detail {
 

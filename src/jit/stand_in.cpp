@@ -1,6 +1,6 @@
 #include "jit/stand_in.hpp"
 
-#include "support/log.hpp"
+#include "base/log.hpp"
 
 namespace tilejit::detail {
 namespace {

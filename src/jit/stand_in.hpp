@@ -2,9 +2,9 @@
 #include <memory>
 #include <optional>
 
-#include "artifact/binding.hpp"
 #include "jit/launch_site.hpp"
 #include "jit/specialization.hpp"
+#include "runtime/artifact/binding.hpp"
 
 namespace tilejit::detail {
 

@@ -1,8 +1,8 @@
 #include <tilejit/tensor_view.hpp>
 
-#include "artifact/geometry.hpp"
+#include "base/error.hpp"
 #include "jit/backend.hpp"
-#include "support/error.hpp"
+#include "runtime/artifact/geometry.hpp"
 
 namespace tilejit {
 namespace {

@@ -6,8 +6,8 @@
 #include <span>
 #include <utility>
 
-#include "artifact/variant.hpp"
 #include "jit/once.hpp"
+#include "runtime/artifact/variant.hpp"
 
 namespace tilejit::detail {
 

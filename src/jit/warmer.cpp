@@ -2,13 +2,13 @@
 
 #include <algorithm>
 
-#include "artifact/classify.hpp"
-#include "artifact/requirements.hpp"
-#include "artifact/variant_text.hpp"
-#include "cuda/versions.hpp"
+#include "base/error.hpp"
+#include "base/log.hpp"
+#include "compiler/nvrtc/versions.hpp"
 #include "jit/bundle_lookup.hpp"
-#include "support/error.hpp"
-#include "support/log.hpp"
+#include "runtime/artifact/classify.hpp"
+#include "runtime/artifact/requirements.hpp"
+#include "runtime/artifact/variant_text.hpp"
 
 namespace tilejit::detail {
 namespace {

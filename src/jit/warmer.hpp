@@ -6,9 +6,9 @@
 #include <tilejit/function.hpp>
 #include <vector>
 
-#include "cache/bundle.hpp"
-#include "cache/inventory.hpp"
 #include "jit/once.hpp"
+#include "runtime/cache/bundle.hpp"
+#include "runtime/cache/inventory.hpp"
 
 namespace tilejit::detail {
 

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "base/error.hpp"
+#include "base/log.hpp"
 #include "jit/specialization.hpp"
-#include "support/error.hpp"
-#include "support/log.hpp"
 
 namespace tilejit::detail {
 namespace {

@@ -5,10 +5,10 @@
 #include <string>
 #include <string_view>
 
-#include "artifact/binding.hpp"
-#include "cache/winner.hpp"
-#include "cuda/gpu.hpp"
 #include "jit/once.hpp"
+#include "runtime/artifact/binding.hpp"
+#include "runtime/cache/winner.hpp"
+#include "runtime/driver/gpu.hpp"
 
 namespace tilejit::detail {
 

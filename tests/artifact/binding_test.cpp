@@ -1,6 +1,6 @@
-#include "artifact/binding.hpp"
+#include "runtime/artifact/binding.hpp"
 
-#include "artifact/classify.hpp"
+#include "runtime/artifact/classify.hpp"
 #include "support/formulas.hpp"
 #include "support/test.hpp"
 

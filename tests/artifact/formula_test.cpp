@@ -1,4 +1,4 @@
-#include "artifact/geometry.hpp"
+#include "runtime/artifact/geometry.hpp"
 #include "support/formulas.hpp"
 #include "support/test.hpp"
 

@@ -1,9 +1,9 @@
-#include "artifact/overlap.hpp"
+#include "runtime/artifact/overlap.hpp"
 
 #include <random>
 #include <set>
 
-#include "artifact/classify.hpp"
+#include "runtime/artifact/classify.hpp"
 #include "support/strided_bytes.hpp"
 #include "support/test.hpp"
 

@@ -1,4 +1,4 @@
-#include "artifact/target.hpp"
+#include "target/target.hpp"
 
 #include "support/test.hpp"
 

@@ -1,7 +1,7 @@
 #include "bench/host.hpp"
-#include "cuda/gpu.hpp"
-#include "cuda/shared_library.hpp"
 #include "jit/allocation_count.hpp"
+#include "runtime/driver/gpu.hpp"
+#include "runtime/driver/shared_library.hpp"
 
 namespace tilejit::bench {
 namespace {

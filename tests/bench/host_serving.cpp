@@ -3,10 +3,10 @@
 #include <tilejit/kernels/gemm.hpp>
 #include <tilejit/kernels/rows.hpp>
 
-#include "artifact/classify.hpp"
 #include "bench/host.hpp"
 #include "jit/specialization.hpp"
 #include "jit/warmer.hpp"
+#include "runtime/artifact/classify.hpp"
 #include "support/temporary_folder.hpp"
 
 namespace tilejit::bench {

@@ -1,4 +1,4 @@
-#include "cache/disk_cache.hpp"
+#include "runtime/cache/disk_cache.hpp"
 
 #include <fmt/format.h>
 #include <sys/inotify.h>
@@ -12,11 +12,11 @@
 #include <set>
 #include <thread>
 
-#include "cache/archive.hpp"
-#include "cache/entry.hpp"
-#include "cache/inventory.hpp"
-#include "cache/names.hpp"
 #include "cache/sample_artifact.hpp"
+#include "runtime/cache/archive.hpp"
+#include "runtime/cache/entry.hpp"
+#include "runtime/cache/inventory.hpp"
+#include "runtime/cache/names.hpp"
 #include "support/other_user.hpp"
 #include "support/process.hpp"
 #include "support/temporary_folder.hpp"

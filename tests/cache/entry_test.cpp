@@ -1,10 +1,10 @@
-#include "cache/entry.hpp"
+#include "runtime/cache/entry.hpp"
 
 #include <set>
 
-#include "cache/fields.hpp"
 #include "cache/sample_artifact.hpp"
-#include "cache/winner.hpp"
+#include "runtime/cache/fields.hpp"
+#include "runtime/cache/winner.hpp"
 #include "support/test.hpp"
 
 namespace tilejit::test {

@@ -1,5 +1,5 @@
 #pragma once
-#include "artifact/artifact.hpp"
+#include "runtime/artifact/artifact.hpp"
 #include "support/formulas.hpp"
 
 namespace tilejit::test {

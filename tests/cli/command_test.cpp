@@ -1,7 +1,7 @@
 #include <fmt/format.h>
 
-#include "cache/inventory.hpp"
 #include "cli/shell.hpp"
+#include "runtime/cache/inventory.hpp"
 
 namespace tilejit::test {
 namespace {

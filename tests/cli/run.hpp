@@ -8,7 +8,7 @@
 #include <tilejit/command.hpp>
 #include <vector>
 
-#include "cache/files.hpp"
+#include "runtime/cache/files.hpp"
 #include "support/process.hpp"
 #include "support/temporary_folder.hpp"
 

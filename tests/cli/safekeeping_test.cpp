@@ -1,9 +1,9 @@
 // The command loses no file and no tuning result, and ships just what it was asked for.
 #include <sys/stat.h>
 
-#include "cache/bundle.hpp"
-#include "cache/inventory.hpp"
 #include "cli/shell.hpp"
+#include "runtime/cache/bundle.hpp"
+#include "runtime/cache/inventory.hpp"
 #include "support/other_user.hpp"
 
 namespace tilejit::test {

@@ -1,8 +1,8 @@
 #include "codegen/kernel_builder.hpp"
 
-#include "codegen/cuda_printer.hpp"
-#include "cuda/nvrtc.hpp"
-#include "support/math.hpp"
+#include "base/math.hpp"
+#include "compiler/codegen/cuda_printer.hpp"
+#include "compiler/nvrtc/nvrtc.hpp"
 
 namespace tilejit::test {
 namespace {

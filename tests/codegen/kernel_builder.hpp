@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "ir/arithmetic.hpp"
-#include "thread/module.hpp"
+#include "compiler/ir/arithmetic.hpp"
+#include "compiler/thread/module.hpp"
 
 namespace tilejit::test {
 

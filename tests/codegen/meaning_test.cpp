@@ -4,9 +4,9 @@
 #include <cstring>
 #include <tilejit/tilejit.hpp>
 
+#include "base/math.hpp"
 #include "codegen/kernel_builder.hpp"
-#include "ir/scalar_ops.hpp"
-#include "support/math.hpp"
+#include "compiler/ir/scalar_ops.hpp"
 #include "support/test.hpp"
 
 namespace tilejit::test {

@@ -2,8 +2,8 @@
 #include <bit>
 #include <map>
 
-#include "cuda/driver.hpp"
-#include "cuda/nvrtc.hpp"
+#include "compiler/nvrtc/nvrtc.hpp"
+#include "runtime/driver/driver.hpp"
 #include "support/test.hpp"
 
 #if __has_include(<cuda.h>) && __has_include(<nvrtc.h>)

@@ -1,4 +1,4 @@
-#include "cuda/executable.hpp"
+#include "runtime/driver/executable.hpp"
 
 #include "support/fake_cuda.hpp"
 #include "support/formulas.hpp"

@@ -1,9 +1,9 @@
-#include "cuda/nvrtc.hpp"
+#include "compiler/nvrtc/nvrtc.hpp"
 
 #include <thread>
 #include <tilejit/error.hpp>
 
-#include "support/environment.hpp"
+#include "base/environment.hpp"
 #include "support/fake_cuda.hpp"
 #include "support/process.hpp"
 #include "support/test.hpp"

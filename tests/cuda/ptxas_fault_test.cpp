@@ -1,8 +1,8 @@
-#include "cuda/ptxas_fault.hpp"
+#include "compiler/nvrtc/ptxas_fault.hpp"
 
 #include <tilejit/tilejit.hpp>
 
-#include "cuda/nvrtc.hpp"
+#include "compiler/nvrtc/nvrtc.hpp"
 #include "support/fake_cuda.hpp"
 #include "support/process.hpp"
 #include "support/test.hpp"

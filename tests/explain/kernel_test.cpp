@@ -1,9 +1,9 @@
 // What an explanation says about a whole kernel, and where it gets that from.
 #include <fmt/format.h>
 
-#include "cuda/ptxas_log.hpp"
-#include "explain/resources.hpp"
+#include "compiler/nvrtc/ptxas_log.hpp"
 #include "explained.hpp"
+#include "inspect/explain/resources.hpp"
 #include "jit/warmer.hpp"
 #include "support/temporary_folder.hpp"
 

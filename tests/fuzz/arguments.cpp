@@ -6,9 +6,9 @@
 #include <functional>
 #include <random>
 
+#include "base/dtype.hpp"
+#include "base/math.hpp"
 #include "jit/backend.hpp"
-#include "support/dtype.hpp"
-#include "support/math.hpp"
 
 namespace tilejit::fuzz {
 namespace {

@@ -4,7 +4,7 @@
 #include <chrono>
 #include <numeric>
 
-#include "support/math.hpp"
+#include "base/math.hpp"
 
 namespace tilejit::fuzz {
 namespace {

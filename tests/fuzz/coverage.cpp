@@ -5,8 +5,8 @@
 #include <array>
 #include <map>
 
-#include "support/dtype.hpp"
-#include "support/overloaded.hpp"
+#include "base/dtype.hpp"
+#include "base/overloaded.hpp"
 
 namespace tilejit::fuzz {
 namespace {

@@ -4,8 +4,8 @@
 #include <span>
 #include <string>
 
-#include "artifact/variant.hpp"
-#include "thread/module.hpp"
+#include "compiler/thread/module.hpp"
+#include "runtime/artifact/variant.hpp"
 
 namespace tilejit::fuzz {
 

@@ -2,19 +2,19 @@
 
 #include <fmt/format.h>
 
-#include "artifact/binding.hpp"
-#include "codegen/cuda_printer.hpp"
-#include "cuda/nvrtc.hpp"
+#include "compiler/codegen/cuda_printer.hpp"
+#include "compiler/in_place/in_place.hpp"
+#include "compiler/ir/print.hpp"
+#include "compiler/ir/signature.hpp"
+#include "compiler/lang/trace.hpp"
+#include "compiler/lower/lower.hpp"
+#include "compiler/nvrtc/nvrtc.hpp"
+#include "compiler/passes/verify.hpp"
 #include "fuzz/coverage.hpp"
 #include "fuzz/generator/generator.hpp"
-#include "ir/print.hpp"
-#include "ir/signature.hpp"
 #include "jit/backend.hpp"
 #include "jit/engine.hpp"
-#include "lang/trace.hpp"
-#include "lower/lower.hpp"
-#include "passes/in_place/in_place.hpp"
-#include "passes/verify.hpp"
+#include "runtime/artifact/binding.hpp"
 
 namespace tilejit::fuzz {
 namespace {

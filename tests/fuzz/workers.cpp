@@ -13,7 +13,7 @@
 #include <list>
 #include <utility>
 
-#include "support/error.hpp"
+#include "base/error.hpp"
 
 namespace tilejit::fuzz {
 namespace {

@@ -1,11 +1,11 @@
-#include "ir/print.hpp"
+#include "compiler/ir/print.hpp"
 
 #include <bit>
 #include <map>
 #include <set>
 #include <tilejit/lang.hpp>
 
-#include "lang/trace.hpp"
+#include "compiler/lang/trace.hpp"
 #include "support/test.hpp"
 
 namespace T = tilejit::lang;

@@ -1,8 +1,8 @@
-#include "ir/signature.hpp"
+#include "compiler/ir/signature.hpp"
 
 #include <tilejit/lang.hpp>
 
-#include "lang/trace.hpp"
+#include "compiler/lang/trace.hpp"
 #include "support/test.hpp"
 
 namespace T = tilejit::lang;

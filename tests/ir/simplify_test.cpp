@@ -1,11 +1,11 @@
 // Whatever the simplifier says about a random expression must hold at every value of its variables.
-#include "ir/simplify.hpp"
+#include "compiler/ir/simplify.hpp"
 
 #include <random>
 
-#include "ir/arithmetic.hpp"
-#include "ir/print.hpp"
-#include "ir/scalar_ops.hpp"
+#include "compiler/ir/arithmetic.hpp"
+#include "compiler/ir/print.hpp"
+#include "compiler/ir/scalar_ops.hpp"
 #include "support/test.hpp"
 
 namespace tilejit::ir {

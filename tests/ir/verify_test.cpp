@@ -1,4 +1,4 @@
-#include "ir/verify.hpp"
+#include "compiler/ir/verify.hpp"
 
 #include "support/test.hpp"
 

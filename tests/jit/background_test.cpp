@@ -2,11 +2,11 @@
 #include <semaphore>
 #include <thread>
 
-#include "cache/files.hpp"
-#include "cuda/profiler_range.hpp"
+#include "base/environment.hpp"
 #include "jit/allocation_count.hpp"
 #include "jit/kernels.hpp"
-#include "support/environment.hpp"
+#include "runtime/cache/files.hpp"
+#include "runtime/driver/profiler_range.hpp"
 #include "support/fake_cuda.hpp"
 #include "support/process.hpp"
 #include "support/temporary_folder.hpp"

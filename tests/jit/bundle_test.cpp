@@ -2,10 +2,10 @@
 #include <fstream>
 #include <limits>
 
-#include "cache/files.hpp"
 #include "jit/allocation_count.hpp"
 #include "jit/kernels.hpp"
 #include "jit/warmer.hpp"
+#include "runtime/cache/files.hpp"
 #include "support/fake_cuda.hpp"
 #include "support/other_user.hpp"
 #include "support/process.hpp"

@@ -1,7 +1,7 @@
 #include <thread>
 
+#include "base/environment.hpp"
 #include "jit/kernels.hpp"
-#include "support/environment.hpp"
 #include "support/fake_cuda.hpp"
 #include "support/process.hpp"
 #include "support/temporary_folder.hpp"

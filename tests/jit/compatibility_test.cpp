@@ -1,5 +1,5 @@
 // Stored code on a machine unlike the one that made it: another driver, another NVRTC, less shared memory.
-#include "cuda/nvrtc.hpp"
+#include "compiler/nvrtc/nvrtc.hpp"
 #include "jit/kernels.hpp"
 #include "jit/warmer.hpp"
 #include "support/fake_cuda.hpp"

@@ -1,7 +1,7 @@
 #include <thread>
 
+#include "base/log.hpp"
 #include "jit/kernels.hpp"
-#include "support/log.hpp"
 #include "support/process.hpp"
 #include "support/test.hpp"
 

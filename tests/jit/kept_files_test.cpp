@@ -1,11 +1,11 @@
 // Files that an earlier release wrote must go on working. Never rewrite those in kept/: add others beside them.
 #include <random>
 
-#include "cache/archive.hpp"
-#include "cache/disk_cache.hpp"
-#include "cache/files.hpp"
 #include "jit/kernels.hpp"
 #include "jit/warmer.hpp"
+#include "runtime/cache/archive.hpp"
+#include "runtime/cache/disk_cache.hpp"
+#include "runtime/cache/files.hpp"
 #include "support/fake_cuda.hpp"
 #include "support/process.hpp"
 #include "support/temporary_folder.hpp"

@@ -8,7 +8,7 @@
 #include <tilejit/kernels/rows.hpp>
 #include <tilejit/tilejit.hpp>
 
-#include "support/environment.hpp"
+#include "base/environment.hpp"
 #include "support/graph.hpp"
 #include "support/process.hpp"
 #include "support/temporary_folder.hpp"

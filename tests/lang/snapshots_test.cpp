@@ -1,7 +1,7 @@
 #include <optional>
 
-#include "ir/walk.hpp"
-#include "lang/trace.hpp"
+#include "compiler/ir/walk.hpp"
+#include "compiler/lang/trace.hpp"
 #include "lang/tracing.hpp"
 
 namespace tilejit::test {

@@ -1,7 +1,7 @@
 // What tile operations record, and what they refuse.
 #include <set>
 
-#include "lang/trace.hpp"
+#include "compiler/lang/trace.hpp"
 #include "lang/tracing.hpp"
 
 namespace tilejit::test {

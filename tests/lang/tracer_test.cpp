@@ -2,9 +2,9 @@
 #include <future>
 #include <optional>
 
-#include "ir/print.hpp"
-#include "lang/limits.hpp"
-#include "lang/trace.hpp"
+#include "compiler/ir/print.hpp"
+#include "compiler/lang/limits.hpp"
+#include "compiler/lang/trace.hpp"
 #include "lang/tracing.hpp"
 
 namespace tilejit::test {

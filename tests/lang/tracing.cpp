@@ -1,7 +1,7 @@
 #include "lang/tracing.hpp"
 
-#include "ir/print.hpp"
-#include "lang/trace.hpp"
+#include "compiler/ir/print.hpp"
+#include "compiler/lang/trace.hpp"
 
 namespace tilejit::test {
 

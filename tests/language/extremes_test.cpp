@@ -1,6 +1,6 @@
 // Integers at the ends of their range, and programs near the limits.
+#include "base/math.hpp"
 #include "language/rig.hpp"
-#include "support/math.hpp"
 
 namespace tilejit::test {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <cmath>
 
-#include "support/dtype.hpp"
-#include "support/math.hpp"
+#include "base/dtype.hpp"
+#include "base/math.hpp"
 
 namespace tilejit::test {
 namespace {

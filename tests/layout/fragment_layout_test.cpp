@@ -1,5 +1,5 @@
 // Properties of register layouts, checked by enumerating every thread and register.
-#include "layout/fragment_layout.hpp"
+#include "compiler/layout/fragment_layout.hpp"
 
 #include <algorithm>
 #include <map>
@@ -7,10 +7,10 @@
 #include <ranges>
 #include <set>
 
-#include "layout/coalesced.hpp"
-#include "layout/reduction.hpp"
-#include "layout/warp_grid.hpp"
-#include "support/math.hpp"
+#include "base/math.hpp"
+#include "compiler/layout/coalesced.hpp"
+#include "compiler/layout/reduction.hpp"
+#include "compiler/layout/warp_grid.hpp"
 #include "support/test.hpp"
 
 namespace tilejit::layout {

@@ -2,20 +2,20 @@
 #include <algorithm>
 #include <tilejit/tilejit.hpp>
 
-#include "artifact/binding.hpp"
 #include "atoms.hpp"
-#include "codegen/cuda_printer.hpp"
-#include "cuda/executable.hpp"
-#include "cuda/nvrtc.hpp"
-#include "ir/arithmetic.hpp"
-#include "ir/signature.hpp"
+#include "base/environment.hpp"
+#include "compiler/codegen/cuda_printer.hpp"
+#include "compiler/ir/arithmetic.hpp"
+#include "compiler/ir/signature.hpp"
+#include "compiler/lang/trace.hpp"
+#include "compiler/layout/api/access.hpp"
+#include "compiler/lower/lower.hpp"
+#include "compiler/nvrtc/nvrtc.hpp"
+#include "inspect/picture/panel.hpp"
+#include "inspect/sim/simulator.hpp"
 #include "jit/backend.hpp"
-#include "lang/trace.hpp"
-#include "layout/api/access.hpp"
-#include "lower/lower.hpp"
-#include "picture/panel.hpp"
-#include "sim/simulator.hpp"
-#include "support/environment.hpp"
+#include "runtime/artifact/binding.hpp"
+#include "runtime/driver/executable.hpp"
 #include "support/test.hpp"
 
 namespace tilejit::test {

@@ -1,8 +1,8 @@
 #include <tilejit/lang/escape.hpp>
 #include <tilejit/layout.hpp>
 
-#include "layout/api/access.hpp"
-#include "layout/shared_layout.hpp"
+#include "compiler/layout/api/access.hpp"
+#include "compiler/layout/shared_layout.hpp"
 #include "support/test.hpp"
 
 namespace tilejit::test {

@@ -1,6 +1,6 @@
-#include "layout/shared_layout.hpp"
+#include "compiler/layout/shared_layout.hpp"
 
-#include "support/math.hpp"
+#include "base/math.hpp"
 #include "support/test.hpp"
 
 namespace tilejit::layout {

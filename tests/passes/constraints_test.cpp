@@ -1,4 +1,4 @@
-#include "passes/in_place/constraints.hpp"
+#include "compiler/in_place/constraints.hpp"
 
 #include <algorithm>
 #include <array>

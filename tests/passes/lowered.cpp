@@ -1,8 +1,8 @@
 #include "lowered.hpp"
 
-#include "lang/trace.hpp"
-#include "lower/lower.hpp"
-#include "support/overloaded.hpp"
+#include "base/overloaded.hpp"
+#include "compiler/lang/trace.hpp"
+#include "compiler/lower/lower.hpp"
 
 namespace tilejit::test {
 namespace {

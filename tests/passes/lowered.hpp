@@ -4,8 +4,8 @@
 #include <string>
 #include <tilejit/tilejit.hpp>
 
+#include "compiler/thread/module.hpp"
 #include "support/test.hpp"
-#include "thread/module.hpp"
 
 namespace T = tilejit::lang;
 

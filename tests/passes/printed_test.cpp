@@ -1,11 +1,11 @@
 // Each pass on a small kernel: its IR before and after must be that in printed/. To accept a change, run the test with
 // TILEJIT_UPDATE_PRINTED=1, and read the diff.
-#include "cache/files.hpp"
-#include "ir/print.hpp"
-#include "lang/trace.hpp"
-#include "lower/lower.hpp"
+#include "base/environment.hpp"
+#include "compiler/ir/print.hpp"
+#include "compiler/lang/trace.hpp"
+#include "compiler/lower/lower.hpp"
 #include "passes/lowered.hpp"
-#include "support/environment.hpp"
+#include "runtime/cache/files.hpp"
 
 namespace tilejit::test {
 namespace {

@@ -1,9 +1,9 @@
 // The verifier catches a pass that damages a real schedule.
-#include "passes/verify.hpp"
+#include "compiler/passes/verify.hpp"
 
-#include "ir/walk.hpp"
-#include "lang/trace.hpp"
-#include "lower/lower.hpp"
+#include "compiler/ir/walk.hpp"
+#include "compiler/lang/trace.hpp"
+#include "compiler/lower/lower.hpp"
 #include "passes/lowered.hpp"
 
 namespace tilejit::test {

@@ -1,6 +1,6 @@
 #include <tilejit/picture.hpp>
 
-#include "picture/markup.hpp"
+#include "inspect/picture/markup.hpp"
 #include "support/test.hpp"
 
 namespace tilejit::test {

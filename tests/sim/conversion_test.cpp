@@ -2,8 +2,8 @@
 #include <cmath>
 #include <limits>
 
-#include "ir/scalar_ops.hpp"
-#include "support/dtype.hpp"
+#include "base/dtype.hpp"
+#include "compiler/ir/scalar_ops.hpp"
 #include "support/test.hpp"
 
 namespace tilejit {

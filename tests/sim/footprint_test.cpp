@@ -1,4 +1,4 @@
-#include "sim/footprint.hpp"
+#include "inspect/sim/footprint.hpp"
 
 #include <array>
 #include <random>

@@ -3,8 +3,8 @@
 #include <numeric>
 #include <random>
 
-#include "sim/simulator.hpp"
-#include "support/math.hpp"
+#include "base/math.hpp"
+#include "inspect/sim/simulator.hpp"
 
 namespace tilejit::test {
 namespace {

@@ -5,10 +5,10 @@
 #include <string>
 #include <vector>
 
-#include "artifact/signature.hpp"
-#include "ir/arithmetic.hpp"
+#include "compiler/ir/arithmetic.hpp"
+#include "compiler/thread/module.hpp"
+#include "runtime/artifact/signature.hpp"
 #include "support/test.hpp"
-#include "thread/module.hpp"
 
 namespace tilejit::test {
 

@@ -1,12 +1,12 @@
 // A loaded index outside a tile: the CPU devices report it, and a GPU reads 0 or drops the write.
 #include <tilejit/tilejit.hpp>
 
-#include "artifact/binding.hpp"
-#include "ir/signature.hpp"
-#include "lang/trace.hpp"
-#include "lower/lower.hpp"
+#include "compiler/ir/signature.hpp"
+#include "compiler/lang/trace.hpp"
+#include "compiler/lower/lower.hpp"
+#include "inspect/sim/simulator.hpp"
+#include "runtime/artifact/binding.hpp"
 #include "sim/rig.hpp"
-#include "sim/simulator.hpp"
 
 namespace tilejit::test {
 namespace {

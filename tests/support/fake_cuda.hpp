@@ -6,7 +6,7 @@
 #include <functional>
 #include <string>
 
-#include "cuda/driver.hpp"
+#include "runtime/driver/driver.hpp"
 #include "support/process.hpp"
 
 namespace tilejit::test {

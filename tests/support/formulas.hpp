@@ -1,6 +1,6 @@
 // Formulas for signatures and launch plans that are written by hand.
 #pragma once
-#include "artifact/formula.hpp"
+#include "runtime/artifact/formula.hpp"
 
 namespace tilejit::test {
 

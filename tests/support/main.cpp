@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "passes/verify.hpp"
+#include "compiler/passes/verify.hpp"
 #include "support/nvrtc_cache.hpp"
 #include "support/temporary_folder.hpp"
 #include "support/test.hpp"

@@ -3,10 +3,10 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "cache/archive.hpp"
-#include "cache/files.hpp"
-#include "cache/names.hpp"
-#include "support/environment.hpp"
+#include "base/environment.hpp"
+#include "runtime/cache/archive.hpp"
+#include "runtime/cache/files.hpp"
+#include "runtime/cache/names.hpp"
 
 namespace tilejit::test {
 namespace {

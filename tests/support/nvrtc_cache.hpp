@@ -1,5 +1,5 @@
 #pragma once
-#include "cuda/nvrtc.hpp"
+#include "compiler/nvrtc/nvrtc.hpp"
 
 namespace tilejit::test {
 

@@ -5,12 +5,12 @@
 #include <map>
 #include <memory>
 
-#include "cache/inventory.hpp"
 #include "cli/cache_folder.hpp"
 #include "cli/command.hpp"
 #include "cli/outputs.hpp"
 #include "cli/sizes.hpp"
 #include "cli/spelling.hpp"
+#include "runtime/cache/inventory.hpp"
 
 namespace tilejit::cli {
 namespace {

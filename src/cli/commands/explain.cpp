@@ -2,9 +2,9 @@
 
 #include <memory>
 
-#include "artifact/variant_text.hpp"
 #include "cli/kernel_call.hpp"
 #include "cli/outputs.hpp"
+#include "runtime/artifact/variant_text.hpp"
 
 namespace tilejit::cli {
 

@@ -3,14 +3,14 @@
 #include <memory>
 #include <tilejit/picture.hpp>
 
+#include "base/dtype.hpp"
+#include "base/error.hpp"
 #include "cli/command.hpp"
 #include "cli/layout/tables.hpp"
 #include "cli/layout/words.hpp"
 #include "cli/outputs.hpp"
 #include "cli/spelling.hpp"
 #include "cli/values.hpp"
-#include "support/dtype.hpp"
-#include "support/error.hpp"
 
 namespace tilejit::cli {
 namespace {

@@ -5,12 +5,12 @@
 #include <set>
 #include <tilejit/bundle.hpp>
 
-#include "artifact/requirements.hpp"
+#include "base/dtype.hpp"
 #include "cli/command.hpp"
 #include "cli/outputs.hpp"
 #include "cli/spelling.hpp"
 #include "cli/values.hpp"
-#include "support/dtype.hpp"
+#include "runtime/artifact/requirements.hpp"
 
 namespace tilejit::cli {
 namespace {

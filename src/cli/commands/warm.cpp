@@ -2,20 +2,20 @@
 #include <filesystem>
 #include <memory>
 
-#include "artifact/requirements.hpp"
-#include "artifact/variant_text.hpp"
+#include "base/environment.hpp"
+#include "base/log.hpp"
 #include "cli/cache_folder.hpp"
 #include "cli/command.hpp"
 #include "cli/outputs.hpp"
 #include "cli/sizes.hpp"
 #include "cli/warm/dense_variants.hpp"
 #include "cli/warm/progress.hpp"
-#include "cuda/nvrtc.hpp"
-#include "cuda/versions.hpp"
+#include "compiler/nvrtc/nvrtc.hpp"
+#include "compiler/nvrtc/versions.hpp"
 #include "jit/specialization.hpp"
 #include "jit/warmer.hpp"
-#include "support/environment.hpp"
-#include "support/log.hpp"
+#include "runtime/artifact/requirements.hpp"
+#include "runtime/artifact/variant_text.hpp"
 
 namespace tilejit::cli {
 namespace {

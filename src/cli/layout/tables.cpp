@@ -2,10 +2,10 @@
 
 #include <nlohmann/json.hpp>
 
-#include "layout/banks.hpp"
-#include "layout/strided_layout.hpp"
-#include "support/error.hpp"
-#include "support/math.hpp"
+#include "base/error.hpp"
+#include "base/math.hpp"
+#include "compiler/layout/banks.hpp"
+#include "compiler/layout/strided_layout.hpp"
 
 namespace tilejit::cli {
 namespace {

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <charconv>
 
+#include "base/error.hpp"
 #include "cli/spelling.hpp"
-#include "layout/shared_layout.hpp"
-#include "support/error.hpp"
+#include "compiler/layout/shared_layout.hpp"
 
 namespace tilejit::cli {
 namespace {

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <limits>
 
+#include "base/error.hpp"
 #include "cli/gpus.hpp"
 #include "cli/values.hpp"
-#include "support/error.hpp"
 
 namespace tilejit::cli {
 namespace {

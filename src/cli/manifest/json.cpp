@@ -4,9 +4,9 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "cache/manifest_text.hpp"
+#include "base/error.hpp"
 #include "cli/spelling.hpp"
-#include "support/error.hpp"
+#include "runtime/cache/manifest_text.hpp"
 
 namespace tilejit::cli {
 namespace {

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <limits>
 
-#include "cache/manifest_text.hpp"
+#include "base/error.hpp"
 #include "cli/manifest/text_file.hpp"
 #include "cli/spelling.hpp"
 #include "cli/values.hpp"
-#include "support/error.hpp"
+#include "runtime/cache/manifest_text.hpp"
 
 namespace tilejit::cli {
 

@@ -7,8 +7,8 @@
 #include <tilejit/jit.hpp>
 #include <vector>
 
-#include "cache/hash.hpp"
 #include "cli/manifest/choices.hpp"
+#include "runtime/cache/hash.hpp"
 
 namespace tilejit::cli {
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <charconv>
 
+#include "base/error.hpp"
 #include "cli/spelling.hpp"
-#include "support/error.hpp"
 
 namespace tilejit::cli {
 

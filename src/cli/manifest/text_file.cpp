@@ -6,8 +6,8 @@
 #include <cstring>
 #include <memory>
 
-#include "support/error.hpp"
-#include "support/unicode.hpp"
+#include "base/error.hpp"
+#include "base/unicode.hpp"
 
 namespace tilejit::cli {
 namespace {

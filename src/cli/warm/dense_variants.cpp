@@ -5,10 +5,10 @@
 #include <optional>
 #include <random>
 
-#include "artifact/binding.hpp"
-#include "artifact/classify.hpp"
-#include "artifact/geometry.hpp"
-#include "support/error.hpp"
+#include "base/error.hpp"
+#include "runtime/artifact/binding.hpp"
+#include "runtime/artifact/classify.hpp"
+#include "runtime/artifact/geometry.hpp"
 
 namespace tilejit::cli {
 namespace {

@@ -1,8 +1,8 @@
 #pragma once
 #include <vector>
 
-#include "artifact/signature.hpp"
-#include "artifact/variant.hpp"
+#include "runtime/artifact/signature.hpp"
+#include "runtime/artifact/variant.hpp"
 
 namespace tilejit::cli {
 

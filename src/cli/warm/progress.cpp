@@ -3,8 +3,8 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
-#include "support/environment.hpp"
-#include "support/unicode.hpp"
+#include "base/environment.hpp"
+#include "base/unicode.hpp"
 
 namespace tilejit::cli {
 namespace {

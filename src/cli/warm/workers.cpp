@@ -18,7 +18,7 @@
 #include <list>
 #include <vector>
 
-#include "support/error.hpp"
+#include "base/error.hpp"
 
 namespace tilejit::cli {
 namespace {

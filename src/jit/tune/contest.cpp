@@ -5,12 +5,12 @@
 #include <future>
 #include <thread>
 
-#include "artifact/binding.hpp"
-#include "cuda/stopwatch.hpp"
+#include "base/error.hpp"
 #include "jit/parameter_list.hpp"
 #include "jit/specialization.hpp"
 #include "jit/tune/expected.hpp"
-#include "support/error.hpp"
+#include "runtime/artifact/binding.hpp"
+#include "runtime/driver/stopwatch.hpp"
 
 namespace tilejit::detail {
 namespace {

@@ -4,8 +4,8 @@
 #include <tilejit/tune.hpp>
 #include <vector>
 
-#include "artifact/variant.hpp"
 #include "jit/tune/scratch.hpp"
+#include "runtime/artifact/variant.hpp"
 
 namespace tilejit::detail {
 

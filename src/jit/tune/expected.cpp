@@ -3,10 +3,10 @@
 #include <cmath>
 #include <cstring>
 
-#include "artifact/geometry.hpp"
-#include "artifact/numbers.hpp"
+#include "base/error.hpp"
 #include "jit/backend.hpp"
-#include "support/error.hpp"
+#include "runtime/artifact/geometry.hpp"
+#include "runtime/artifact/numbers.hpp"
 
 namespace tilejit::detail {
 namespace {

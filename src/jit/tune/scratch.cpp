@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "artifact/geometry.hpp"
+#include "runtime/artifact/geometry.hpp"
 
 namespace tilejit::detail {
 

@@ -4,12 +4,12 @@
 #include <cstdio>
 #include <tilejit/tune.hpp>
 
+#include "base/error.hpp"
+#include "base/log.hpp"
+#include "base/unicode.hpp"
 #include "jit/jit_access.hpp"
 #include "jit/specialization.hpp"
 #include "jit/tune/contest.hpp"
-#include "support/error.hpp"
-#include "support/log.hpp"
-#include "support/unicode.hpp"
 
 namespace tilejit {
 namespace {

@@ -8,10 +8,10 @@
 // No expression here draws twice where C++ leaves the order open: a seed means the same under every compiler.
 #pragma once
 
+#include "base/dtype.hpp"
+#include "base/math.hpp"
 #include "fuzz/choices.hpp"
 #include "fuzz/generator/window.hpp"
-#include "support/dtype.hpp"
-#include "support/math.hpp"
 
 namespace tilejit::fuzz {
 

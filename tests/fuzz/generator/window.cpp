@@ -2,8 +2,8 @@
 
 #include <cmath>
 
-#include "support/dtype.hpp"
-#include "support/error.hpp"
+#include "base/dtype.hpp"
+#include "base/error.hpp"
 
 namespace tilejit::fuzz {
 namespace {

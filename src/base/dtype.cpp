@@ -1,0 +1,161 @@
+#include "base/dtype.hpp"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+#include <cstring>
+#include <limits>
+
+namespace tilejit {
+namespace {
+
+constexpr std::array<std::string_view, 15> names = {"f16", "bf16", "f32", "f64", "e4m3", "e5m2", "i8",     "u8",
+                                                    "i16", "u16",  "i32", "u32", "i64",  "u64",  "boolean"};
+
+/// A float of 8 or 16 bits. Magnitudes are bit patterns without the sign, so they order as their values do.
+struct NarrowFloat {
+  int fraction_bits;
+  int bias;
+  Bits sign;
+  Bits largest;   ///< The greatest finite magnitude.
+  Bits infinity;  ///< 0 if the format has none.
+  Bits overflow;  ///< What too great a magnitude becomes.
+};
+
+constexpr NarrowFloat format_of(DType dtype) {
+  if (dtype == DType::f16) return {10, 15, 0x8000, 0x7bff, 0x7c00, 0x7c00};
+  if (dtype == DType::bf16) return {7, 127, 0x8000, 0x7f7f, 0x7f80, 0x7f80};
+  if (dtype == DType::e4m3) return {3, 7, 0x80, 0x7e, 0, 0x7e};
+  return {2, 15, 0x80, 0x7b, 0x7c, 0x7b};
+}
+
+constexpr int double_fraction_bits = 52;
+constexpr int double_bias = 1023;
+
+double power_of_two(int exponent) {
+  return std::bit_cast<double>(static_cast<Bits>(exponent + double_bias) << double_fraction_bits);
+}
+
+double widen(Bits value, const NarrowFloat& format) {
+  const Bits magnitude = value & (format.sign - 1);
+  double result = std::numeric_limits<double>::quiet_NaN();
+  if (magnitude <= format.largest) {
+    const int exponent = std::max(static_cast<int>(magnitude >> format.fraction_bits), 1);
+    const Bits significand = magnitude - (static_cast<Bits>(exponent - 1) << format.fraction_bits);
+    result = static_cast<int>(significand) * power_of_two(exponent - format.bias - format.fraction_bits);
+  } else if (magnitude == format.infinity) {
+    result = std::numeric_limits<double>::infinity();
+  }
+  return (value & format.sign) != 0 ? -result : result;
+}
+
+Bits narrow(double value, const NarrowFloat& format) {
+  if (std::isnan(value)) return format.sign - 1;
+  const Bits sign = std::signbit(value) ? format.sign : 0;
+  const Bits pattern = std::bit_cast<Bits>(std::abs(value));
+  const int exponent = static_cast<int>(pattern >> double_fraction_bits) - double_bias + format.bias;
+  const int dropped = double_fraction_bits - format.fraction_bits + std::max(1 - exponent, 0);
+  if (dropped > double_fraction_bits + 1) return sign;
+
+  constexpr Bits leading_one = Bits{1} << double_fraction_bits;
+  const Bits significand = (pattern & (leading_one - 1)) | leading_one;
+  const Bits odd = (significand >> dropped) & 1;
+  const Bits rounded = (significand + (Bits{1} << (dropped - 1)) - 1 + odd) >> dropped;
+  // The leading one, and any carry out of the significand, add into the exponent field.
+  const Bits magnitude = (static_cast<Bits>(std::max(exponent - 1, 0)) << format.fraction_bits) + rounded;
+  return sign | (magnitude > format.largest ? format.overflow : magnitude);
+}
+
+Bits wrap(Bits value, DType dtype) {
+  const int unused = 64 - 8 * size_of(dtype);
+  if (is_signed_integer(dtype)) return static_cast<Bits>(static_cast<std::int64_t>(value << unused) >> unused);
+  return value << unused >> unused;
+}
+
+Bits truncate_and_saturate(double value, DType dtype) {
+  if (std::isnan(value)) return 0;
+  const bool is_signed = is_signed_integer(dtype);
+  const int magnitude_bits = 8 * size_of(dtype) - static_cast<int>(is_signed);
+  const Bits largest = ~Bits{0} >> (64 - magnitude_bits);
+  const double limit = power_of_two(magnitude_bits);
+  if (value >= limit) return largest;
+  if (!is_signed) return value <= 0 ? 0 : static_cast<Bits>(value);
+  return value <= -limit ? ~largest : static_cast<Bits>(static_cast<std::int64_t>(value));
+}
+
+/// Rounds to odd where the integer has more digits than a double, so that rounding the result again is exact.
+double round_to_odd(Bits value, DType dtype) {
+  const bool negative = is_signed_integer(dtype) && static_cast<std::int64_t>(value) < 0;
+  Bits magnitude = negative ? -value : value;
+  constexpr Bits spare = (Bits{1} << (63 - double_fraction_bits)) - 1;
+  if (magnitude >> (double_fraction_bits + 1) != 0) magnitude = (magnitude | ((magnitude & spare) + spare)) & ~spare;
+  return negative ? -static_cast<double>(magnitude) : static_cast<double>(magnitude);
+}
+
+template <class Word>
+Bits load_word(const void* address) {
+  Word word = 0;
+  std::memcpy(&word, address, sizeof word);
+  return word;
+}
+
+template <class Word>
+void store_word(void* address, Bits value) {
+  const auto word = static_cast<Word>(value);
+  std::memcpy(address, &word, sizeof word);
+}
+
+}  // namespace
+
+std::string_view name_of(DType dtype) {
+  const auto index = static_cast<std::size_t>(dtype);
+  return index < names.size() ? names[index] : "unknown";
+}
+
+std::optional<DType> parse_dtype(std::string_view name) {
+  const auto* const found = std::ranges::find(names, name);
+  if (found == names.end()) return std::nullopt;
+  return static_cast<DType>(found - names.begin());
+}
+
+Bits convert(Bits value, DType from, DType to) {
+  if (from == to) return value;
+  if (is_float(from) || to == DType::f64) return from_double(to_double(value, from), to);
+  if (is_float(to)) return from_double(round_to_odd(value, from), to);
+  return to == DType::boolean ? static_cast<Bits>(value != 0) : wrap(value, to);
+}
+
+Bits from_double(double value, DType dtype) {
+  if (dtype == DType::f32) return std::bit_cast<std::uint32_t>(static_cast<float>(value));
+  if (dtype == DType::f64) return std::bit_cast<Bits>(value);
+  if (is_float(dtype)) return narrow(value, format_of(dtype));
+  return dtype == DType::boolean ? static_cast<Bits>(value != 0) : truncate_and_saturate(value, dtype);
+}
+
+double to_double(Bits value, DType dtype) {
+  if (dtype == DType::f32) return std::bit_cast<float>(static_cast<std::uint32_t>(value));
+  if (dtype == DType::f64) return std::bit_cast<double>(value);
+  if (is_float(dtype)) return widen(value, format_of(dtype));
+  return is_signed_integer(dtype) ? static_cast<double>(static_cast<std::int64_t>(value)) : static_cast<double>(value);
+}
+
+Bits load_bits(const void* address, DType dtype) {
+  const int size = size_of(dtype);
+  const Bits value = size == 4   ? load_word<std::uint32_t>(address)
+                     : size == 2 ? load_word<std::uint16_t>(address)
+                     : size == 1 ? load_word<std::uint8_t>(address)
+                                 : load_word<std::uint64_t>(address);
+  return dtype == DType::boolean ? static_cast<Bits>(value != 0) : wrap(value, dtype);
+}
+
+void store_bits(void* address, DType dtype, Bits value) {
+  switch (size_of(dtype)) {
+    case 1: return store_word<std::uint8_t>(address, value);
+    case 2: return store_word<std::uint16_t>(address, value);
+    case 4: return store_word<std::uint32_t>(address, value);
+    default: return store_word<std::uint64_t>(address, value);
+  }
+}
+
+}  // namespace tilejit

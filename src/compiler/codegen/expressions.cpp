@@ -1,0 +1,303 @@
+#include "compiler/codegen/expressions.hpp"
+
+#include <algorithm>
+#include <vector>
+
+#include "compiler/ir/sum.hpp"
+
+namespace tilejit::codegen {
+namespace {
+
+using ir::Expr;
+using ir::Op;
+
+struct Infix {
+  std::string_view symbol;
+  Precedence precedence;
+};
+
+Infix infix_of(Op op) {
+  switch (op) {
+    case Op::add: return {"+", Precedence::sum};
+    case Op::subtract: return {"-", Precedence::sum};
+    case Op::multiply: return {"*", Precedence::product};
+    case Op::divide:
+    case Op::floor_div: return {"/", Precedence::product};
+    case Op::remainder:
+    case Op::floor_mod: return {"%", Precedence::product};
+    case Op::bit_and: return {"&", Precedence::bit_and};
+    case Op::bit_or: return {"|", Precedence::bit_or};
+    case Op::bit_xor: return {"^", Precedence::bit_xor};
+    case Op::shift_left: return {"<<", Precedence::shift};
+    case Op::shift_right: return {">>", Precedence::shift};
+    case Op::equal: return {"==", Precedence::comparison};
+    case Op::not_equal: return {"!=", Precedence::comparison};
+    case Op::less: return {"<", Precedence::comparison};
+    case Op::less_equal: return {"<=", Precedence::comparison};
+    case Op::logical_and: return {"&&", Precedence::logical_and};
+    case Op::logical_or: return {"||", Precedence::logical_or};
+    default: internal_error("this operation has no operator for its type");
+  }
+}
+
+/// Few readers know how bit operators rank, or `&&` beside `||`, so those get parentheses that C++ doesn't need.
+Precedence needed_on_the_right(Precedence own) {
+  if (own == Precedence::product || own == Precedence::shift) return Precedence::unary;
+  if (own >= Precedence::bit_or && own <= Precedence::bit_and) return Precedence::unary;
+  if (own == Precedence::sum) return Precedence::product;
+  return own == Precedence::comparison ? Precedence::sum : Precedence::comparison;
+}
+
+Code infix(Op op, const Code& left, const Code& right) {
+  const auto [symbol, own] = infix_of(op);
+  const Precedence needed = needed_on_the_right(own);
+  return {fmt::format("{} {} {}", left.precedence == own ? left.text : left.at(needed), symbol, right.at(needed)), own};
+}
+
+Code prefix(char symbol, const Code& operand) { return {symbol + operand.at(Precedence::primary), Precedence::unary}; }
+
+Code call(std::string_view function, const std::vector<Code>& operands) {
+  std::string text = std::string(function) + '(';
+  for (const Code& operand : operands) text += (&operand == operands.data() ? "" : ", ") + operand.text;
+  return {text + ')'};
+}
+
+/// The helper that gives an integer operation its meaning for all operands.
+std::string_view integer_helper(Op op, bool is_signed) {
+  switch (op) {
+    case Op::add: return "add";
+    case Op::subtract: return "subtract";
+    case Op::multiply: return "multiply";
+    case Op::negate: return "negate";
+    case Op::divide: return "divide";
+    case Op::remainder: return "remainder";
+    case Op::floor_div: return is_signed ? "floor_div" : "divide";
+    case Op::floor_mod: return is_signed ? "floor_mod" : "remainder";
+    case Op::shift_left: return "shift_left";
+    case Op::shift_right: return "shift_right";
+    case Op::abs: return "abs";
+    default: return op == Op::min ? "min" : "max";
+  }
+}
+
+/// The range that an integer would have if nothing wrapped.
+ir::Interval bounds_of(const Expr& expr) {
+  if (const auto value = ir::as_integer(expr)) return {*value, *value};
+  return expr->dtype == DType::i32 ? ir::range_of(ir::to_sum(expr)) : ir::Interval{};
+}
+
+/// A range that reaches an end of i32 may have been cut off there.
+bool is_bounded(const Expr& expr) {
+  const ir::Interval range = bounds_of(expr);
+  return range.min > ir::Interval{}.min && range.max < ir::Interval{}.max;
+}
+
+/// The range of the values that an integer really takes; all of i32 stands for "unknown".
+ir::Interval values_of(const Expr& expr) {
+  return expr->op == Op::variable || is_bounded(expr) ? bounds_of(expr) : ir::Interval{};
+}
+
+bool never_wraps(const Expr& expr) {
+  const auto is_exact = [](const Expr& operand) { return operand->operands.empty() || is_bounded(operand); };
+  return is_bounded(expr) && std::ranges::all_of(expr->operands, is_exact);
+}
+
+/// Whether C++'s operator is defined, and means the same, for every value that the operands can take.
+bool operator_suffices(const Expr& expr) {
+  const bool is_signed = is_signed_integer(expr->dtype);
+  switch (expr->op) {
+    case Op::add:
+    case Op::subtract:
+    case Op::multiply:
+    case Op::negate: return !is_signed || never_wraps(expr);
+    case Op::divide:
+    case Op::remainder: return values_of(expr->operands[1]).min > 0;
+    case Op::floor_div:
+    case Op::floor_mod:
+      return values_of(expr->operands[1]).min > 0 && (!is_signed || values_of(expr->operands[0]).min >= 0);
+    case Op::shift_left:
+    case Op::shift_right: {
+      const ir::Interval count = values_of(expr->operands[1]);
+      return count.min >= 0 && count.max < std::int64_t{8} * size_of(expr->dtype);
+    }
+    case Op::abs:
+    case Op::min:
+    case Op::max: return false;
+    default: return true;
+  }
+}
+
+Code integer_operation(Prelude& prelude, const Expr& expr, const std::vector<Code>& operands) {
+  const bool is_signed = is_signed_integer(expr->dtype);
+  if (expr->op == Op::abs && !is_signed) return operands[0];
+  if (!operator_suffices(expr)) return call(prelude.helper(integer_helper(expr->op, is_signed)), operands);
+  if (operands.size() == 1) return prefix(expr->op == Op::negate ? '-' : '~', operands[0]);
+  return infix(expr->op, operands[0], operands[1]);
+}
+
+Code float_instruction(Prelude& prelude, const std::string& opcode, DType dtype, const std::vector<Code>& operands) {
+  Instruction instruction =
+      mnemonic(fmt::format("{}.{}", opcode, dtype), operands.size() == 1 ? "$result, $x" : "$result, $x, $y",
+               {result("result", dtype), input("x", dtype, operands[0].text)});
+  if (operands.size() == 2) instruction.operands.push_back(input("y", dtype, operands[1].text));
+  instruction.pure = true;
+  return {prelude.call(instruction)};
+}
+
+Code float_operation(Prelude& prelude, Op op, DType dtype, const std::vector<Code>& operands) {
+  const bool single = dtype == DType::f32;
+  const auto library = [&](std::string_view name) {
+    return call(fmt::format("::{}{}", name, single ? "f" : ""), operands);
+  };
+  const auto helper = [&](std::string_view name) { return call(prelude.helper(name), operands); };
+  const auto instruction = [&](const std::string& opcode) {
+    return float_instruction(prelude, opcode, dtype, operands);
+  };
+  switch (op) {
+    case Op::negate: return prefix('-', operands[0]);
+    case Op::fma: return library("fma");
+    // The CUDA compiler would fuse a plain `*` with whatever addition it can reach.
+    case Op::multiply: return call(single ? "::__fmul_rn" : "::__dmul_rn", operands);
+    case Op::abs: return library("fabs");
+    // The compiler's own fmin and fmax may fold a pair of zeros to either one.
+    case Op::min: return instruction("min");
+    case Op::max: return instruction("max");
+    case Op::min_nan: return single ? instruction("min.NaN") : helper("min_f64_nan");
+    case Op::max_nan: return single ? instruction("max.NaN") : helper("max_f64_nan");
+    case Op::exp: return library("exp");
+    case Op::exp2: return single ? helper("exp2") : library("exp2");
+    case Op::fast_exp: return single ? helper("fast_exp") : library("exp");
+    case Op::log: return library("log");
+    case Op::log2: return library("log2");
+    case Op::sqrt: return library("sqrt");
+    case Op::rsqrt: return single ? instruction("rsqrt.approx") : library("rsqrt");
+    case Op::tanh: return library("tanh");
+    case Op::fast_tanh: return single ? instruction("tanh.approx") : library("tanh");
+    case Op::erf: return library("erf");
+    case Op::sin: return library("sin");
+    case Op::cos: return library("cos");
+    case Op::floor: return library("floor");
+    case Op::round: return library("rint");
+    default: return infix(op, operands[0], operands[1]);
+  }
+}
+
+Code element(Context& context, const ir::Buffer& array, const Code& index) {
+  ensure(array->space == ir::Space::local, "an expression of the thread IR loads from memory");
+  const std::string& name = context.names.of(array.get());
+  if (size_of(array->dtype) >= 4) return {fmt::format("{}[{}]", name, index.text)};
+  return {fmt::format("{}<{}>({}, {})", context.prelude.helper("get"), type_name(array->dtype), name, index.text)};
+}
+
+/// An offset as `varying + step`, where the step is a constant, never negative, once loops are unrolled.
+struct SplitOffset {
+  Expr varying;
+  Expr step;
+};
+
+void add_terms(const Context& context, const Expr& expr, SplitOffset& split) {
+  if (expr->op == Op::add) {
+    for (const Expr& operand : expr->operands) add_terms(context, operand, split);
+    return;
+  }
+  Expr& part = context.becomes_constant(expr) && values_of(expr).min >= 0 ? split.step : split.varying;
+  part = part ? ir::apply(Op::add, {part, expr}) : expr;
+}
+
+/// A condition on the unrolled loops alone that implies this comparison, or null.
+///
+///   tid + j * 128 < 4095, with tid in [0, 128)   ->   j * 128 <= 3967
+///
+/// The CUDA compiler doesn't know our ranges. It would keep a predicate for every step, run out of them, and then wait
+/// for each load before it issues the next.
+Expr sure_steps(const Context& context, const Expr& comparison) {
+  if (comparison->op != Op::less && comparison->op != Op::less_equal) return nullptr;
+  const Expr &left = comparison->operands[0], &right = comparison->operands[1];
+  if (left->dtype != DType::i32 || !is_bounded(left) || !is_bounded(right)) return nullptr;
+  const ir::Sum excess = ir::add_scaled(ir::to_sum(left), ir::to_sum(right), -1);
+  ir::Sum step, varying{.constant = excess.constant + (comparison->op == Op::less ? 1 : 0)};
+  for (const ir::Term& term : excess.terms)
+    (context.becomes_constant(term.atom) ? step : varying).terms.push_back(term);
+  if (step.terms.empty() || varying.terms.empty()) return nullptr;
+
+  const std::int64_t limit = -ir::range_of(varying).max;
+  const auto [least, most] = ir::range_of(step);
+  if (limit < least || limit >= most || !is_bounded(ir::to_expr(step))) return nullptr;
+  return ir::apply(Op::less_equal, {ir::to_expr(step), ir::integer(limit)});
+}
+
+std::string advanced(const std::string& base, const Code& offset) {
+  return offset.text == "0" ? base : infix(Op::add, {base}, offset).text;
+}
+
+}  // namespace
+
+bool Context::becomes_constant(const Expr& expr) const {
+  return !ir::any_node(expr,
+                       [&](const Expr& node) { return node->buffer || (node->var && !unrolled.contains(node->var)); });
+}
+
+Code print_expr(Context& context, const Expr& expr) {
+  std::vector<Code> operands;
+  operands.reserve(expr->operands.size());
+  for (const Expr& operand : expr->operands) operands.push_back(print_expr(context, operand));
+
+  switch (expr->op) {
+    case Op::constant: return print_constant(expr->dtype, expr->bits);
+    case Op::variable: return {context.names.of(expr->var.get())};
+    case Op::load: return element(context, expr->buffer, operands[0]);
+    case Op::call:
+      return call(type_name(expr->dtype), {call(context.prelude.user_function(*expr->function), operands)});
+    case Op::cast: return print_cast(context.prelude, operands[0], expr->operands[0]->dtype, expr->dtype);
+    case Op::reinterpret: return print_reinterpret(operands[0], expr->operands[0]->dtype, expr->dtype);
+    case Op::select:
+      return {fmt::format("{} ? {} : {}", operands[0].at(Precedence::logical_or),
+                          operands[1].at(Precedence::logical_or), operands[2].text),
+              Precedence::conditional};
+    case Op::warp_uniform: return call("::__shfl_sync", {{"~0u"}, operands[0], {"0"}});
+    case Op::logical_not: return prefix('!', operands[0]);
+    default: break;
+  }
+  if (is_float(expr->dtype)) return float_operation(context.prelude, expr->op, expr->dtype, operands);
+  const Code code = integer_operation(context.prelude, expr, operands);
+  const Expr sure = sure_steps(context, expr);
+  return sure ? infix(Op::logical_or, print_expr(context, sure), code) : code;
+}
+
+std::string print_address(Context& context, const thread::Address& address) {
+  const bool global = address.buffer->space == ir::Space::global;
+  std::string text =
+      global ? context.names.of(address.buffer.get()) : context.names.of(context.kernel.shared_base.get());
+  // Added last, and to the pointer, the step becomes the instruction's immediate; inside a 32-bit sum it would cost
+  // each access a widening multiply and a pair of registers.
+  SplitOffset split;
+  add_terms(context, address.offset, split);
+  for (const Expr& part : {split.varying, split.step}) {
+    if (part) text = advanced(text, print_expr(context, part));
+  }
+  return text;
+}
+
+std::string print_registers(Context& context, const thread::Registers& registers) {
+  const int packed = size_of(register_type(registers.array->dtype)) / size_of(registers.array->dtype);
+  const Expr index = packed == 1 ? registers.index : ir::apply(Op::divide, {registers.index, ir::integer(packed)});
+  return advanced(context.names.of(registers.array.get()), print_expr(context, index));
+}
+
+Operand value_operand(Context& context, std::string_view name, const Expr& value) {
+  return input(name, value->dtype, print_expr(context, value).text);
+}
+
+Operand address_operand(Context& context, std::string_view name, const thread::Address& address) {
+  const bool global = address.buffer->space == ir::Space::global;
+  return {global ? Operand::Role::pointer : Operand::Role::input, name, DType::u32, print_address(context, address)};
+}
+
+Operand registers_operand(Context& context, Operand::Role role, std::string_view name,
+                          const thread::Registers& registers, int bytes) {
+  const DType dtype = register_type(registers.array->dtype);
+  ensure(bytes > 0 && bytes % size_of(dtype) == 0, "an instruction moves part of a register");
+  return {role, name, dtype, print_registers(context, registers), bytes / size_of(dtype)};
+}
+
+}  // namespace tilejit::codegen

@@ -1,0 +1,232 @@
+#include "compiler/ir/print.hpp"
+
+#include <array>
+
+#include "compiler/ir/print_expr.hpp"
+
+namespace tilejit::ir {
+namespace {
+
+constexpr std::array space_names{"global", "shared", "fragment", "local"};
+constexpr std::array policy_names{"", " split_rows", " split_columns"};
+constexpr std::array order_names{"", " linear", " grouped"};
+
+template <class Enum>
+std::size_t number_of(Enum value) {
+  return static_cast<std::size_t>(value);
+}
+
+std::string_view flag(bool is_set, std::string_view text) { return is_set ? text : ""; }
+
+class Printer : public ExprPrinter {
+ public:
+  void print(const Block& block) {
+    for (const Stmt& stmt : block) {
+      start_line();
+      std::visit([&](const auto& node) { print(node); }, stmt.node());
+      put("\n");
+    }
+  }
+
+  void print(const Program& program) {
+    put("function ", quote(program.name), "\n");
+    for (const Var& extent : program.dynamics) put("dynamic ", extent, "\n");
+    if (program.sm_count) put("device ", program.sm_count, "\n");
+    for (const Parameter& parameter : program.parameters) print(parameter);
+    for (const Buffer& workspace : program.workspaces) declare("workspace", workspace, "\n");
+    for (const Kernel& kernel : program.kernels) print(kernel);
+    for (const auto& function : functions) put("device ", function, " = ", quote(function->source), "\n");
+  }
+
+ private:
+  void start_line() { text.append(2 * depth_, ' '); }
+
+  void declare(std::string_view kind, const Buffer& buffer, std::string_view end) {
+    put(kind, " ", buffer, ": ");
+    put_type(buffer);
+    put(end);
+  }
+
+  void nest(const Block& block) {
+    put(" {\n");
+    ++depth_;
+    print(block);
+    --depth_;
+    start_line();
+    put("}");
+  }
+
+  void print(const Parameter& parameter) {
+    if (parameter.scalar) return put("scalar ", parameter.scalar, ": ", name_of(parameter.scalar->dtype), "\n");
+    declare("tensor", parameter.tensor, flag(parameter.contiguous, " contiguous"));
+    if (parameter.exclusive) put(" exclusive");
+    if (parameter.alignment != 0) put(" aligned ", parameter.alignment);
+    put("\n");
+  }
+
+  void print(const Kernel& kernel) {
+    const std::size_t first_tile = tiles.size();
+    put(kernel.persistent ? "persistent " : "kernel ", kernel.block_indices, " in ", kernel.grid, " threads ",
+        kernel.threads, order_names.at(number_of(kernel.order)), flag(kernel.early_start, " early_start"));
+    if (kernel.cluster > 1) put(" cluster ", kernel.cluster);
+    if (kernel.teams > 1) put(" teams ", kernel.teams);
+    nest(kernel.body);
+    put("\n");
+    for (const Annotation& annotation : kernel.annotations) {
+      if (const auto* digits = std::get_if<layout::FragmentLayout>(&annotation.layout)) {
+        put("  layout ", annotation.tile, ": ", layout::to_string(*digits), "\n");
+      } else if (const auto* places = std::get_if<layout::SharedLayout>(&annotation.layout)) {
+        put("  layout ", annotation.tile, ": ", layout::to_string(layout::as_strided(*places)), "\n");
+      } else {
+        put("  swizzle ", annotation.tile, ": ", std::get<int>(annotation.layout), "\n");
+      }
+    }
+    for (std::size_t tile = first_tile; tile < tiles.size(); ++tile) {
+      put("  ");
+      declare(space_names.at(number_of(tiles[tile]->space)), tiles[tile], "\n");
+    }
+  }
+
+  void print(const Let& let) { put("let ", let.var, " = ", let.value); }
+  void print(const Store& store) { put(store.buffer, "[", store.indices, "] = ", store.value); }
+
+  void print(const Print& line) {
+    line.expected ? put("expect ", line.expected, ", ") : put("print ");
+    put(quote(line.label), flag(!line.values.empty(), ", "), line.values);
+  }
+
+  void print(const Atomic& atomic) {
+    if (atomic.previous) put("let ", atomic.previous, " = ");
+    atomic.waits ? put("wait_at_least") : put("atomic_", name_of(atomic.op));
+    put(" ", atomic.buffer, "[", atomic.indices, "], ", atomic.value, flag(atomic.order.acquires, " acquire"),
+        flag(atomic.order.releases, " release"));
+  }
+
+  void print(const For& loop) {
+    put("for ", loop.var, " in ", loop.start, " .. ", loop.stop);
+    if (loop.stages != 0) put(" stages ", loop.stages);
+    nest(loop.body);
+  }
+
+  void print(const If& branch) {
+    put("if ", branch.condition);
+    nest(branch.then_body);
+    if (branch.else_body.empty()) return;
+    put(" else");
+    nest(branch.else_body);
+  }
+
+  void print(const Parallel& loop) {
+    put("parallel ", loop.vars, " in ", loop.extents);
+    if (!loop.label.empty()) put(" ", quote(loop.label));
+    if (loop.layout) put(" (", layout::to_string(*loop.layout), ")");
+    nest(loop.body);
+  }
+
+  void print(const Copy& copy) {
+    put("copy ", copy.source, " -> ", copy.target);
+    if (copy.pad->op != Op::constant || copy.pad->bits != 0) put(" pad ", copy.pad);
+    put(flag(!copy.allow_tma, " no_tma"));
+    if (copy.read_once) put(" read_once ", copy.read_once);
+  }
+
+  void print(const Gemm& gemm) {
+    put("gemm ", gemm.a, flag(gemm.transpose_a, "^T"), " @ ", gemm.b, flag(gemm.transpose_b, "^T"), " -> ", gemm.c);
+    if (as_integer(gemm.clear) != 0) put(" clear ", gemm.clear);
+    put(flag(gemm.tf32, " tf32"), flag(gemm.promotes, " promoted"), policy_names.at(number_of(gemm.policy)));
+  }
+
+  void print(const Reduce& reduce) {
+    put("reduce_", name_of(reduce.op), " ", reduce.source, " -> ", reduce.target, " dim ", reduce.dim,
+        flag(reduce.absolute, " absolute"), flag(!reduce.clear, " merge"), flag(reduce.cluster, " cluster"));
+  }
+
+  void print(const Scan& scan) {
+    put("scan ", scan.source, " -> ", scan.target, " dim ", scan.dim, flag(scan.reverse, " reverse"));
+  }
+
+  void print(const Role& role) {
+    put("role ", quote(role.name), " threads ", role.threads);
+    nest(role.body);
+  }
+
+  void print(const SetEvent& set) {
+    put("set ", set.event->number, " ", quote(set.event->name), flag(set.proxy_fence, " proxy_fence"));
+  }
+
+  void print(const WaitEvent& wait) { put("wait ", wait.event->number, " ", quote(wait.event->name)); }
+
+  void print(const TensorGemm& product) {
+    print(product.gemm);
+    put(" warps ", product.warps.rows, "x", product.warps.columns, "x", product.warps.replicas,
+        flag(product.warps.transposed, " transposed"));
+    put(product.wgmma_width != 0 ? fmt::format(" wgmma n{}", product.wgmma_width) : " mma");
+  }
+
+  void print(const FragmentReduce& reduce) {
+    put("fragment_reduce_", name_of(reduce.op), " ", reduce.source, " -> ", reduce.target, " dim ", reduce.dim,
+        flag(reduce.absolute, " absolute"));
+    if (reduce.scratch) put(" through ", reduce.scratch);
+  }
+
+  void print(const AsyncCopy& async) {
+    put("async_");
+    print(async.copy);
+    put(" width ", async.width, flag(async.runs_ahead, " ahead"));
+  }
+
+  void print(const MatrixStore& store) {
+    put("matrix_");
+    print(store.copy);
+  }
+
+  void print(const BulkStore& store) {
+    put("bulk_");
+    print(store.copy);
+    if (store.scratch) put(" through ", store.scratch);
+    put(flag(store.repeats, " repeats"), flag(store.lingers, " lingers"), flag(store.in_strips, " in strips"));
+  }
+
+  void print(const RingLoad& load) {
+    put("let ", load.slot, " = ring_load ", load.ring->name);
+    Block copies;
+    for (const Copy& copy : load.copies) copies.emplace_back(copy, Location());
+    nest(copies);
+  }
+
+  void print(const GemmWait& wait) { put("gemm_wait ", wait.pending, " retires [", wait.retired, "]"); }
+  void print(const AsyncCopyCommit& /*commit*/) { put("async_commit"); }
+  void print(const AsyncCopyWait& wait) { put("async_wait ", wait.pending); }
+  void print(const SplitSum& sum) { put(sum.join ? "join_sum " : "split_sum ", sum.total); }
+  void print(Turn turn) { put(turn.takes ? "take_turn" : "pass_turn"); }
+  void print(const Claim& claim) { put("claim ", claim.tile); }
+  void print(const RingWait& wait) { put("let ", wait.slot, " = ring_wait ", wait.ring->name); }
+  void print(const RingRelease& release) { put("ring_release ", release.ring->name); }
+  void print(const RingSkip& skip) { put("ring_skip ", skip.ring->name); }
+  void print(const ClusterReduce& reduce) {
+    put("cluster_reduce_", name_of(reduce.op), " ", reduce.values, " through ", reduce.inbox);
+  }
+  void print(const Barrier& barrier) { put("barrier", flag(barrier.proxy_fence, " proxy_fence")); }
+
+  std::size_t depth_ = 0;
+};
+
+template <class Printable>
+std::string printed(const Printable& printable) {
+  Printer printer;
+  printer.print(printable);
+  return std::move(printer.text);
+}
+
+}  // namespace
+
+std::string to_string(const Program& program) { return printed(program); }
+std::string to_string(const Block& block) { return printed(block); }
+
+std::string to_string(const Expr& expr) {
+  ExprPrinter printer;
+  printer.put(expr);
+  return std::move(printer.text);
+}
+
+}  // namespace tilejit::ir

@@ -1,0 +1,16 @@
+#pragma once
+#include <string>
+
+#include "compiler/ir/program.hpp"
+
+namespace tilejit::ir {
+
+/// Text that tells apart any two programs that differ in meaning or in the code that they compile to, and holds no
+/// source location or address: the disk cache hashes it. Equal names are numbered in print order.
+std::string to_string(const Program& program);
+
+/// For messages and dumps.
+std::string to_string(const Block& block);
+std::string to_string(const Expr& expr);
+
+}  // namespace tilejit::ir

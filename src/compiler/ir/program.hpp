@@ -1,0 +1,108 @@
+// The tile IR: a traced function, its kernels and their statements.
+#pragma once
+#include <memory>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "base/overloaded.hpp"
+#include "compiler/ir/scheduled.hpp"
+#include "compiler/ir/statements.hpp"
+#include "compiler/layout/shared_layout.hpp"
+
+namespace tilejit::ir {
+
+using StmtNode =
+    std::variant<Let, Store, Atomic, Print, For, If, Parallel, Copy, Gemm, Reduce, Scan, Role, SetEvent, WaitEvent,  //
+                 TensorGemm, GemmWait, FragmentReduce, AsyncCopy, AsyncCopyCommit, AsyncCopyWait, Claim, MatrixStore,
+                 BulkStore, RingLoad, RingWait, RingRelease, RingSkip, ClusterReduce, SplitSum, Turn, Barrier>;
+
+/// The statements of ir/scheduled.hpp, which only passes create.
+template <class Node>
+concept ScheduledNode =
+    OneOf<Node, TensorGemm, GemmWait, FragmentReduce, AsyncCopy, AsyncCopyCommit, AsyncCopyWait, Claim, MatrixStore,
+          BulkStore, RingLoad, RingWait, RingRelease, RingSkip, ClusterReduce, SplitSum, Turn, Barrier>;
+
+/// An immutable statement; copies share the node.
+class Stmt {
+ public:
+  Stmt(StmtNode node, Location where);
+
+  const StmtNode& node() const { return *node_; }
+  const Location& where() const { return where_; }
+
+  template <class T>
+  const T* as() const {
+    return std::get_if<T>(node_.get());
+  }
+
+ private:
+  std::shared_ptr<const StmtNode> node_;
+  Location where_;
+};
+
+/// Calls `visit` for the statement's own operands of the kinds that it takes; see ir/operands.hpp.
+template <class Visit>
+void for_each_operand(const Stmt& stmt, const Visit& visit) {
+  std::visit([&](const auto& node) { visit_operands(node, visit); }, stmt.node());
+}
+
+/// The statement as a product that runs asynchronously, or null.
+const TensorGemm* as_wgmma(const Stmt& stmt);
+
+/// The event that the statement sets or waits for, or null.
+Event event_of(const Stmt& stmt);
+
+enum class BlockOrder : std::uint8_t {
+  automatic,  ///< Grouped if blocks share operands along both indices, else linear.
+  linear,     ///< The first index changes fastest.
+  grouped,    ///< Blocks that run together form a patch of the first two indices, and so share operands in L2.
+};
+
+/// The user's choice of a tile's layout, or only of a shared tile's swizzle in bytes (0, 32, 64 or 128).
+struct Annotation {
+  Buffer tile;
+  std::variant<layout::FragmentLayout, layout::SharedLayout, int> layout;
+  Location where;
+};
+
+/// Tiles and local variables are declared by use. A tile starts undefined; a local starts with a `Store`.
+struct Kernel {
+  std::vector<Var> block_indices;
+  std::vector<Expr> grid;  ///< i32, from launch-time values alone. No block runs if any is below 1.
+  int threads = 128;       ///< With roles, the sum of theirs.
+  BlockOrder order = BlockOrder::automatic;
+  bool persistent = false;
+  int cluster = 1;  ///< Divides the first extent, or the launch is refused.
+  int teams = 1;
+  bool early_start = false;
+  std::vector<Annotation> annotations;
+  Block body;
+  Location where;
+};
+
+/// A launch argument: a tensor or a scalar.
+struct Parameter {
+  Buffer tensor;
+  Var scalar;
+  int alignment = 0;        ///< Bytes that the user declared for the base and outer strides, or 0.
+  bool contiguous = false;  ///< The user declared the last stride to be 1.
+  bool exclusive = false;   ///< The user ruled out working in place.
+  Expr outside;             ///< What the tracer makes a read outside the tensor give, unless that is 0.
+  bool in_place = false;    ///< The user vouched for it. This changes no code, so it isn't printed.
+};
+
+/// Launch-time values are the dynamic extents, the integer scalars and the number of SMs.
+struct Program {
+  std::string name;
+  std::vector<Parameter> parameters;
+  std::vector<Var> dynamics;       ///< i32, never negative. Each stands alone as some tensor parameter's extent.
+  std::vector<Buffer> workspaces;  ///< Dense globals that live for one call and start undefined.
+  std::vector<Kernel> kernels;
+  Var sm_count;  ///< Null unless the function asks for it.
+};
+
+/// The parameters' tensors, null for a scalar, then the workspaces.
+std::vector<Buffer> arguments_of(const Program& program);
+
+}  // namespace tilejit::ir

@@ -1,0 +1,196 @@
+// The statements that only passes create: tile operations with their instruction chosen, and synchronisation.
+#pragma once
+#include <memory>
+#include <vector>
+
+#include "compiler/ir/statements.hpp"
+#include "compiler/layout/warp_grid.hpp"
+
+namespace tilejit::ir {
+
+/// A product on tensor cores. c, and a if it is a fragment, are whole and laid out for `warps`; b is shared.
+/// If `warps` is transposed, so is the product of a and b on its way into c.
+struct TensorGemm {
+  Gemm gemm;
+  layout::WarpGrid warps;
+  int wgmma_width = 0;  ///< N of each wgmma, which runs until a `GemmWait` retires it. 0: mma.sync.
+
+  static void operands(auto& self, const auto& visit) { Gemm::operands(self.gemm, visit); }
+};
+
+/// Waits until at most `pending` products are in flight. `retired` are the buffers that this frees.
+struct GemmWait {
+  int pending = 0;
+  std::vector<Buffer> retired;
+
+  static void operands(auto& self, const auto& visit) {
+    for (auto& buffer : self.retired) visit(buffer, Use::read);
+  }
+};
+
+/// Folds `dim` of a fragment into one whose layout is the projection of the source's.
+struct FragmentReduce {
+  Op op;
+  Buffer source;
+  Buffer target;
+  int dim = 0;
+  bool absolute = false;
+  Buffer scratch;  ///< Set where shuffles can't reach all the partial results; a barrier then stands inside.
+  bool within_thread = false;  ///< Leaves each thread its own part, for a running sum that `SplitSum` has split.
+
+  static void operands(auto& self, const auto& visit) {
+    visit(self.source, Use::read);
+    visit(self.target, Use::write);
+    visit(self.scratch, Use::write);
+  }
+};
+
+/// Folds each element of a fragment over the blocks of the cluster, in place and in the blocks' order.
+struct ClusterReduce {
+  static constexpr int halves = 2;  ///< Rounds use the inbox's halves in turn.
+  Op op;
+  Buffer values;
+  Buffer inbox;     ///< [halves x elements x blocks], flat. Other blocks write it at any time.
+  Buffer barriers;  ///< u64 [halves].
+  Buffer round;     ///< A local that starts at 0.
+
+  static void operands(auto& self, const auto& visit) {
+    visit(self.values, Use::update);
+    visit(self.inbox, Use::write);
+    visit(self.barriers, Use::read);
+    visit(self.round, Use::write);
+  }
+};
+
+/// Splits a running sum into one part for each thread that holds a piece of `source` along `dim`, or joins the parts.
+struct SplitSum {
+  Buffer total;
+  Buffer source;  ///< Only its layout matters.
+  int dim = 0;
+  bool join = false;
+
+  static void operands(auto& self, const auto& visit) { visit(self.total, Use::update); }
+};
+
+/// Global to shared with cp.async, `width` elements at a time.
+struct AsyncCopy {
+  Copy copy;
+  int width = 1;
+  bool runs_ahead = false;  ///< Its pipeline orders it, so barrier insertion leaves it alone.
+
+  static void operands(auto& self, const auto& visit) {
+    Copy::regions(self.copy, visit);
+    visit(self.copy.read_once);
+  }
+};
+
+struct AsyncCopyCommit {
+  static void operands(auto& /*self*/, const auto& /*visit*/) {}
+};
+
+/// Waits until at most `pending` committed groups are in flight, or for every copy if that is negative.
+struct AsyncCopyWait {
+  int pending = -1;
+
+  static void operands(auto& /*self*/, const auto& /*visit*/) {}
+};
+
+/// Counts as a write of the whole tile, so that its space is free before it is filled in parts or by copies that run
+/// ahead.
+struct Claim {
+  Buffer tile;
+  bool discards = false;  ///< Nothing that the tile held before is read again.
+
+  static void operands(auto& self, const auto& visit) { visit(self.tile, Use::write); }
+};
+
+/// An accumulator-shaped fragment to a 16-bit shared tile, with stmatrix.
+struct MatrixStore {
+  Copy copy;
+
+  static void operands(auto& self, const auto& visit) { Copy::regions(self.copy, visit); }
+};
+
+/// A tile to a global, with TMA. A fragment passes through `scratch`, of which each warp has its own panels.
+struct BulkStore {
+  Copy copy;
+  Buffer scratch;
+  bool repeats = false;  ///< A later trip may write the same elements, so this one must land first.
+  bool lingers = false;  ///< `scratch` is its alone, so the last panels may drain while the block moves on.
+  /// A warp has only 16 neighbours in a row of a transposed accumulator. So `scratch` holds strips of whole rows, which
+  /// the warps fill together, and barriers stand inside.
+  bool in_strips = false;
+
+  static void operands(auto& self, const auto& visit) {
+    Copy::regions(self.copy, visit);
+    visit(self.scratch, Use::write);
+  }
+};
+
+/// Slots that the producer fills with TMA and the consumers hand back, in order. Each tile's first dimension is the
+/// slot.
+struct RingNode {
+  std::string name;
+  int slots = 0;
+  std::vector<Buffer> tiles;
+  Buffer barriers;              ///< u64 [2, slots]: full, then empty.
+  bool generic_access = false;  ///< Consumers touch the tiles with something other than wgmma.
+  /// The tiles of which each block of the cluster loads a share for all. If there are any, a slot is free once every
+  /// block has released it.
+  std::vector<Buffer> multicast;
+};
+using Ring = std::shared_ptr<const RingNode>;
+
+/// The producer waits for the next free slot, binds `slot` and starts the copies.
+struct RingLoad {
+  Ring ring;
+  Var slot;
+  std::vector<Copy> copies;
+
+  static void operands(auto& self, const auto& visit) {
+    for (auto& copy : self.copies) Copy::regions(copy, visit);
+    for (auto& copy : self.copies) visit(copy.read_once);
+    visit(self.slot);
+  }
+};
+
+/// Consumers wait for the next full slot and bind `slot` for the rest of the block.
+struct RingWait {
+  Ring ring;
+  Var slot;
+
+  static void operands(auto& self, const auto& visit) { visit(self.slot); }
+};
+
+/// Consumers hand back the oldest slot that they hold.
+struct RingRelease {
+  Ring ring;
+
+  static void operands(auto& self, const auto& visit) {
+    for (const Buffer& tile : self.ring->tiles) visit(tile, Use::read);
+  }
+};
+
+/// A team passes over a slot that is another's.
+struct RingSkip {
+  Ring ring;
+
+  static void operands(auto& /*self*/, const auto& /*visit*/) {}
+};
+
+/// Warpgroups, or teams, issue their products in turn, so that one's other work runs beside the next one's products.
+struct Turn {
+  bool takes = true;  ///< Otherwise it passes the turn on.
+
+  static void operands(auto& /*self*/, const auto& /*visit*/) {}
+};
+
+/// Joins the threads of the enclosing role.
+struct Barrier {
+  bool proxy_fence = false;  ///< First makes each thread's shared writes visible to wgmma and TMA.
+  Buffer guards;             ///< What the next statement would race on without it, if barrier insertion put it there.
+
+  static void operands(auto& /*self*/, const auto& /*visit*/) {}
+};
+
+}  // namespace tilejit::ir

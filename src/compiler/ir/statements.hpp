@@ -1,0 +1,246 @@
+// The statements that the tracer records. Outside `Parallel` a statement runs once for the whole block.
+#pragma once
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "compiler/ir/expr.hpp"
+#include "compiler/ir/operands.hpp"
+#include "compiler/ir/ordering.hpp"
+#include "compiler/layout/fragment_layout.hpp"
+
+namespace tilejit::ir {
+
+class Stmt;
+using Block = std::vector<Stmt>;
+
+/// One dimension of a region.
+struct Axis {
+  Expr start;
+  int size = 1;
+  bool kept = true;  ///< False for a plain index, which is no dimension of the region's shape.
+  Expr valid;        ///< If set, positions from `start + valid` on count as outside the buffer.
+};
+
+/// A box in a buffer, with one axis for each of the buffer's dimensions.
+struct Region {
+  Buffer buffer;
+  std::vector<Axis> axes;
+};
+
+/// Binds `var` for the rest of the enclosing block.
+struct Let {
+  Var var;
+  Expr value;
+
+  static void operands(auto& self, const auto& visit) {
+    visit(self.value);
+    visit(self.var);
+  }
+};
+
+/// `value` has the buffer's dtype. A store outside a global is dropped.
+struct Store {
+  Buffer buffer;
+  std::vector<Expr> indices;
+  Expr value;
+
+  static void operands(auto& self, const auto& visit) {
+    visit(self.buffer, self.indices, Use::write);
+    visit(self.value);
+  }
+};
+
+/// `op` is add, min or max, on a global or shared buffer. `previous`, if set, is bound as by a `Let`; outside a global
+/// it is 0.
+struct Atomic {
+  Op op;
+  Buffer buffer;
+  std::vector<Expr> indices;
+  Expr value;
+  Var previous;
+  Ordering order;      ///< For the whole block or role. The tracer puts only relaxed atomics inside `Parallel`.
+  bool waits = false;  ///< Leaves it to other blocks to raise the element to `value`, and waits for that.
+
+  static void operands(auto& self, const auto& visit) {
+    visit(self.buffer, self.indices, Use::update);
+    visit(self.value);
+    visit(self.previous);
+  }
+};
+
+/// Prints one line: the label and the values, separated by spaces.
+struct Print {
+  std::string label;
+  std::vector<Expr> values;
+  Expr expected;  ///< If set, nothing is printed. Where it is false, the line is the CPU devices' error.
+
+  static void operands(auto& self, const auto& visit) {
+    visit(self.expected);
+    for (auto& value : self.values) visit(value);
+  }
+};
+
+/// Runs over [start, stop), which are evaluated once. Two or more `stages` let copies run ahead.
+struct For {
+  Var var;
+  Expr start;
+  Expr stop;
+  int stages = 0;
+  Block body;
+
+  static void operands(auto& self, const auto& visit) {
+    visit(self.start);
+    visit(self.stop);
+    visit(self.var);
+    visit(self.body);
+  }
+};
+
+struct If {
+  Expr condition;
+  Block then_body;
+  Block else_body;
+
+  static void operands(auto& self, const auto& visit) {
+    visit(self.condition);
+    visit(self.then_body);
+    visit(self.else_body);
+  }
+};
+
+/// The regions have the same shape. The whole source is read before any of the target is written.
+struct Copy {
+  Region source;
+  Region target;
+  Expr pad;  ///< What a read outside the source gives, in the target's dtype. Never null.
+  bool allow_tma = true;
+  Expr read_once;  ///< A boolean, or null for false.
+  Location where;  ///< Its own, which a statement that joins several copies can't give.
+
+  static void regions(auto& self, const auto& visit) {
+    visit(self.source, Use::read);
+    visit(self.target, Use::write);
+  }
+  static void operands(auto& self, const auto& visit) {
+    regions(self, visit);
+    visit(self.pad);
+    visit(self.read_once);
+  }
+};
+
+/// Independent iterations. The body holds only `Let`, `Store`, `Atomic`, `Print`, `For` and `If`.
+struct Parallel {
+  std::vector<Var> vars;
+  std::vector<int> extents;
+  Block body;
+  std::string label;                             ///< The tile operation that this loop spells out, if any.
+  std::optional<Copy> origin;                    ///< Set by the passes where that operation is a copy.
+  std::optional<layout::FragmentLayout> layout;  ///< Set by the passes.
+
+  static void operands(auto& self, const auto& visit) {
+    for (auto& var : self.vars) visit(var);
+    visit(self.body);
+  }
+};
+
+/// Along which side warps prefer to split a product.
+enum class WarpPolicy : std::uint8_t { automatic, rows, columns };
+
+/// c = (clear ? 0 : c) + a @ b on two-dimensional regions of tiles, summed in `arithmetic_type` of c's dtype and
+/// rounded once. Operands are all floats or all integers; c is another buffer than a and b. No axis has `valid`.
+struct Gemm {
+  Region a;
+  Region b;
+  Region c;
+  bool transpose_a = false;
+  bool transpose_b = false;
+  Expr clear;         ///< A boolean. Never null.
+  bool tf32 = false;  ///< f32 operands lose the low 13 bits of their significands.
+  WarpPolicy policy = WarpPolicy::automatic;
+  /// Tensor cores that keep too few bits of a sum may hold only `promotion_depth` products of it at a time.
+  bool promotes = false;
+
+  static void operands(auto& self, const auto& visit) {
+    visit(self.a, Use::read);
+    visit(self.b, Use::read);
+    visit(self.c, as_integer(self.clear) == 1 ? Use::write : Use::update);
+    visit(self.clear);
+  }
+};
+
+inline constexpr int promotion_depth = 128;
+
+/// Folds dimension `dim` of the source's shape with `op` (add, min, max, min_nan or max_nan), in `arithmetic_type` of
+/// the target's dtype. The target's shape drops that dimension or has 1 there. Both are tiles; no axis has `valid`.
+struct Reduce {
+  Op op;
+  Region source;
+  Region target;
+  int dim = 0;
+  bool absolute = false;  ///< Folds the source's absolute values.
+  bool clear = true;      ///< Otherwise the target's old value is folded in once.
+  bool cluster = false;   ///< Folds the sources of all the cluster's blocks, in order. Each must run this statement.
+
+  static void operands(auto& self, const auto& visit) {
+    visit(self.source, Use::read);
+    visit(self.target, self.clear ? Use::write : Use::update);
+  }
+};
+
+/// An inclusive running sum between tiles of one shape, in `arithmetic_type` of the target's dtype; may be in place.
+/// No axis has `valid`.
+struct Scan {
+  Region source;
+  Region target;
+  int dim = 0;
+  bool reverse = false;
+
+  static void operands(auto& self, const auto& visit) {
+    visit(self.source, Use::read);
+    visit(self.target, Use::write);
+  }
+};
+
+/// A part of a kernel that runs beside the others, on threads of its own. A kernel with roles has a body of `Let`s and
+/// then roles, and no fragment or local that two of them touch.
+struct Role {
+  std::string name;
+  int threads = 0;
+  Block body;
+
+  static void operands(auto& self, const auto& visit) { visit(self.body); }
+};
+
+/// A signal from one role to one other. The n-th wait takes the n-th set, and the next set must be ordered after it.
+struct EventNode {
+  std::string name;
+  int number = 0;  ///< Among its kernel's.
+};
+using Event = std::shared_ptr<const EventNode>;
+
+/// Publishes all that the role has done.
+struct SetEvent {
+  Event event;
+  bool proxy_fence = false;  ///< Set by the passes: first makes each thread's shared writes visible to wgmma and TMA.
+
+  static void operands(auto& /*self*/, const auto& /*visit*/) {}
+};
+
+struct WaitEvent {
+  Event event;
+
+  static void operands(auto& /*self*/, const auto& /*visit*/) {}
+};
+
+Region whole(const Buffer& buffer);
+bool is_whole(const Region& region);
+bool has_valid(const Region& region);
+
+/// The sizes of the kept axes.
+std::vector<int> shape_of(const Region& region);
+
+/// The buffer's indices for a position in the region's shape.
+std::vector<Expr> indices_at(const Region& region, const std::vector<Expr>& position);
+
+}  // namespace tilejit::ir

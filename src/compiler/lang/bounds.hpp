@@ -1,0 +1,21 @@
+// Finds the accesses outside a tile that are provable while tracing. The simulator finds the rest.
+#pragma once
+#include "compiler/lang/scope.hpp"
+
+namespace tilejit::lang {
+
+/// Whether the first operand decides which of the others are evaluated.
+constexpr bool is_lazy(ir::Op op) {
+  return op == ir::Op::select || op == ir::Op::logical_and || op == ir::Op::logical_or;
+}
+
+/// Throws if the statement, standing in `scope`, leaves a tile.
+///
+/// The proof is a witness: first or last values of the loop variables at which every condition around the access holds
+/// and the index is outside. Where a condition or a trip count is unknown, the index must be outside for every value.
+void check_tile_accesses(const ir::Stmt& stmt, const Scope& scope);
+
+/// The same for a region that a loop is about to spell out.
+void check_tile_region(const ir::Region& region, const Scope& scope, Location where);
+
+}  // namespace tilejit::lang

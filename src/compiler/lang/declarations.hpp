@@ -1,0 +1,15 @@
+#pragma once
+#include "compiler/lang/tracer.hpp"
+
+namespace tilejit::lang {
+
+/// An extent that the launcher can compute: of a tensor, a workspace or a grid.
+ir::Expr to_launch_extent(Tracer& tracer, const Term& extent, std::string_view what);
+
+/// What the user declared a read outside the buffer to give; null for 0.
+ir::Expr outside_value(Tracer& tracer, const ir::Buffer& buffer);
+
+/// Refuses a tile, a region or a `Parallel` loop of too many dimensions or elements.
+void check_tile_size(const std::vector<int>& shape, std::string_view what, Location where);
+
+}  // namespace tilejit::lang

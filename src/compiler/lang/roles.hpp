@@ -1,0 +1,9 @@
+#pragma once
+#include "compiler/lang/scope.hpp"
+
+namespace tilejit::lang {
+
+/// If the kernel that was traced in `scope` has roles, checks how they fit together and gives it their threads.
+void finish_roles(const Scope& scope, int event_count, ir::Kernel& kernel);
+
+}  // namespace tilejit::lang

@@ -1,0 +1,181 @@
+#include "base/overloaded.hpp"
+#include "compiler/ir/arithmetic.hpp"
+#include "compiler/ir/effects.hpp"
+#include "compiler/ir/simplify.hpp"
+#include "compiler/ir/walk.hpp"
+#include "compiler/lower/addressing.hpp"
+#include "compiler/lower/cluster.hpp"
+#include "compiler/lower/operations.hpp"
+#include "compiler/lower/rings.hpp"
+#include "compiler/lower/scalar.hpp"
+
+namespace tilejit::lower {
+namespace {
+
+using namespace ir;
+using Wait = thread::WaitGroup;
+
+int warpgroup_count(const Context& context) { return context.schedule().kernel.threads / layout::warpgroup_size; }
+
+/// Each team, or else each warpgroup, waits at a barrier of its own, at which the one before it arrives.
+void lower_turn(Context& context, Turn turn) {
+  const passes::Schedule& schedule = context.schedule();
+  const int first_barrier = 1 + schedule.kernel.teams;
+  const int threads = schedule.team ? schedule.kernel.threads : layout::warpgroup_size;
+  const Expr own = schedule.team ? ref(schedule.team) : context.uniform_warp() / 4;
+  const Expr place = turn.takes ? own : (own + 1) % (schedule.crew.threads / threads);
+  context.emit(thread::Pace{simplify(place + first_barrier), 2 * threads, turn.takes});
+}
+
+/// Barrier 0 joins the block, the next ones a role each, and the rest are the events'.
+void lower_event(Context& context, const Event& event, bool waits) {
+  const passes::Crew& crew = context.schedule().crew;
+  context.comment(fmt::format("{} {}", waits ? "wait for" : "set", event->name));
+  context.emit(thread::EventBarrier{event->name, 1 + crew.roles + event->number, crew.event_threads.at(event), waits});
+}
+
+/// Lowers block-level statements.
+class RoleLowering {
+ public:
+  RoleLowering(Context& context, const Block& body)
+      : context_(context),
+        rings_(context, body),
+        scalar_(context, boolean(true)),
+        stores_by_tma_(any_stmt(body, [](const Stmt& stmt) { return stmt.as<BulkStore>() != nullptr; })) {}
+
+  void lower(const Block& block) {
+    for (const Stmt& stmt : block) {
+      context_.set_location(stmt.where());
+      const Ordering order = stmt.as<For>() || stmt.as<If>() ? Ordering{} : hand_overs_in({stmt});
+      if (order.releases) meet_before_release();
+      std::visit(
+          [&]<class Node>(const Node& node) {
+            if constexpr (OneOf<Node, Let, Store, Atomic, Print>) {
+              context_.when(runs_in_one_thread(stmt) ? is_zero(context_.thread()) : boolean(true),
+                            [&] { scalar_.lower(stmt); });
+            } else {
+              lower_node(node);
+            }
+          },
+          stmt.node());
+      if (order.acquires) meet_after_acquire();
+    }
+  }
+
+  void finish() { rings_.drain(); }
+
+ private:
+  thread::Block lowered(const Block& block) {
+    return context_.capture([&] { lower(block); });
+  }
+
+  // One thread runs the atomic, and the barriers extend its order to the others.
+  void meet_before_release() {
+    if (stores_by_tma_) context_.emit(Wait{Wait::Kind::bulk, 0});
+    context_.barrier();
+  }
+
+  void meet_after_acquire() {
+    context_.barrier();
+    if (stores_by_tma_) context_.emit(thread::Signal::global_proxy_fence);
+  }
+
+  void lower_node(const For& loop) {
+    // Unrolling a loop of tile operations costs compile time and registers, and hides no latency.
+    const bool is_heavy =
+        any_stmt(loop.body, [](const Stmt& stmt) { return stmt.as<TensorGemm>() || stmt.as<RingLoad>(); });
+    context_.emit(thread::For{loop.var, simplify(loop.start), simplify(loop.stop),
+                              is_heavy ? thread::Unroll::never : thread::Unroll::automatic, lowered(loop.body)});
+  }
+
+  void lower_node(const If& branch) {
+    context_.emit(thread::If{simplify(branch.condition), lowered(branch.then_body), lowered(branch.else_body)});
+  }
+
+  void lower_node(const TensorGemm& product) {
+    const Gemm& gemm = product.gemm;
+    context_.comment(fmt::format("{}{} += {} @ {}", product.warps.transposed ? "the transpose of " : "",
+                                 gemm.c.buffer->name, gemm.a.buffer->name, gemm.b.buffer->name));
+    product.wgmma_width > 0 ? lower_wgmma(context_, product) : lower_mma(context_, product);
+  }
+
+  void lower_node(const AsyncCopyWait& wait) {
+    if (wait.pending < 0) context_.emit(thread::Signal::async_copy_commit);
+    context_.emit(Wait{Wait::Kind::async_copy, std::max(wait.pending, 0)});
+  }
+
+  void lower_node(const Barrier& barrier) {
+    if (barrier.proxy_fence) context_.emit(thread::Signal::proxy_fence);
+    context_.barrier();
+  }
+
+  void lower_node(const SetEvent& set) {
+    if (set.proxy_fence) context_.emit(thread::Signal::proxy_fence);
+    lower_event(context_, set.event, false);
+  }
+
+  void lower_node(const WaitEvent& wait) { lower_event(context_, wait.event, true); }
+  void lower_node(const Parallel& loop) { lower_parallel(context_, loop); }
+  void lower_node(const FragmentReduce& reduce) { lower_reduce(context_, reduce); }
+  void lower_node(const SplitSum& sum) { lower_split_sum(context_, sum); }
+  void lower_node(Turn turn) { lower_turn(context_, turn); }
+  void lower_node(const GemmWait& wait) { lower_gemm_wait(context_, wait); }
+  void lower_node(const AsyncCopy& async) { lower_async_copy(context_, async); }
+  void lower_node(const AsyncCopyCommit&) { context_.emit(thread::Signal::async_copy_commit); }
+  void lower_node(const MatrixStore& store) { lower_matrix_store(context_, store); }
+  void lower_node(const BulkStore& store) { lower_bulk_store(context_, store); }
+  void lower_node(const RingLoad& load) { rings_.load(load); }
+  void lower_node(const RingWait& wait) { rings_.wait(wait); }
+  void lower_node(const RingRelease& release) { rings_.release(release); }
+  void lower_node(const RingSkip& skip) { rings_.skip(skip); }
+  void lower_node(const ClusterReduce& reduce) { lower_cluster_reduce(context_, reduce); }
+  static void lower_node(const Claim&) {}
+  static void lower_node(const OneOf<Copy, Gemm, Reduce, Scan, Role> auto&) {
+    internal_error("a pass left a tile operation undecided");
+  }
+
+  Context& context_;
+  RingCursors rings_;
+  ScalarLowering scalar_;
+  bool stores_by_tma_;
+};
+
+}  // namespace
+
+void lower_role(Context& context, const Block& body, bool awaits_cluster) {
+  for (const Buffer& buffer : effects_of(body).touched) {
+    const auto clears_at_run_time = [&](const Stmt& stmt) {
+      const TensorGemm* product = as_wgmma(stmt);
+      return product != nullptr && product->gemm.c.buffer == buffer && product->gemm.clear->op != Op::constant;
+    };
+    if (buffer->space == Space::local) context.declare_registers(buffer, false);
+    if (buffer->space == Space::fragment) context.declare_registers(buffer, any_stmt(body, clears_at_run_time));
+  }
+  for (const ClusterReduce& reduce : cluster_reductions(body))
+    context.emit(thread::Assign{{context.registers(reduce.round), integer(0)}, integer(0)});
+  if (any_stmt(body, [](const Stmt& stmt) { return as_wgmma(stmt) != nullptr; }))
+    context.uniform_warp();  // once, not in each trip
+  // The last warpgroup gives the first one the turn to start with, and the first one is left with it.
+  const bool takes_turns =
+      !context.schedule().team && any_stmt(body, [](const Stmt& stmt) { return stmt.as<Turn>() != nullptr; });
+  const auto turn_of = [&](int warpgroup, Turn turn) {
+    if (takes_turns)
+      context.when(equal(context.uniform_warp() / 4, integer(warpgroup)), [&] { lower_turn(context, turn); });
+  };
+  turn_of(warpgroup_count(context) - 1, Turn{.takes = false});
+  RoleLowering lowering(context, body);
+  // The block's first loads needn't wait for the others to start.
+  const auto meeting =
+      awaits_cluster ? std::ranges::find_if(body, [](const Stmt& stmt) { return !cluster_reductions({stmt}).empty(); })
+                     : body.end();
+  lowering.lower({body.begin(), meeting});
+  if (awaits_cluster) context.emit(thread::Signal::cluster_wait);
+  lowering.lower({meeting, body.end()});
+  lowering.finish();
+  turn_of(0, Turn{.takes = true});
+  if (any_stmt(body, [](const Stmt& stmt) { return stmt.as<BulkStore>() && stmt.as<BulkStore>()->lingers; })) {
+    context.emit(Wait{Wait::Kind::bulk_read, 0});
+  }
+}
+
+}  // namespace tilejit::lower

@@ -1,0 +1,27 @@
+// Moving runs of neighbouring elements between memory and registers.
+#pragma once
+#include "compiler/lower/context.hpp"
+
+namespace tilejit::lower {
+
+/// `count` elements along the last dimension of a global or shared buffer, moved `width` at a time.
+struct Run {
+  Buffer buffer;
+  std::vector<Expr> first;
+  int count;
+  int width;
+  bool is_lucky = false;  ///< Its address suits `width`, though its column may not.
+};
+
+/// The most elements, up to `count`, that one aligned access from `column` on can move.
+int widest_access(const Context& context, const Buffer& buffer, const Expr& column, int count);
+
+void read_run(Context& context, const Run& run, const thread::Registers& target);
+void write_run(Context& context, const Run& run, const thread::Registers& source, const Expr& guard);
+
+/// `count` registers as another dtype.
+thread::Registers converted(Context& context, const thread::Registers& source, DType dtype, int count);
+
+thread::Registers advanced(const thread::Registers& registers, const Expr& by);
+
+}  // namespace tilejit::lower

@@ -1,0 +1,194 @@
+// Accumulators to shared memory, and tiles to global memory by TMA.
+#include <numeric>
+
+#include "base/math.hpp"
+#include "compiler/lower/addressing.hpp"
+#include "compiler/lower/boxes.hpp"
+#include "compiler/lower/operations.hpp"
+#include "compiler/lower/runs.hpp"
+#include "compiler/lower/warp_tile.hpp"
+#include "compiler/passes/loops.hpp"
+
+namespace tilejit::lower {
+namespace {
+
+using namespace ir;
+using Wait = thread::WaitGroup;
+
+/// Gives the address for a row of the band and a column of the part being stored.
+using Locator = std::function<thread::Address(const Expr& row, const Expr& column)>;
+
+/// Stores `columns` columns of a band of an accumulator, from the register `first` on. With `transpose`, each column
+/// is contiguous in memory.
+void store_band(Context& context, const Expr& lane, const thread::Registers& first, int columns, DType dtype,
+                bool transpose, const Locator& locate) {
+  if (size_of(dtype) == 2) {
+    const auto store = [&](const Expr& column, int matrices) {
+      const thread::Registers values = converted(context, advanced(first, column / 2), dtype, 2 * matrices);
+      const Expr corner = column + lane / 16 % (matrices / 2) * 8;
+      const thread::Address address =
+          transpose ? locate(lane / 8 % 2 * 8, corner + lane % 8) : locate(lane % 16, corner);
+      context.emit(thread::StoreMatrix{address, values, matrices, transpose});
+    };
+    context.repeat("n", columns / 16, [&](const Expr& group) { store(group * 16, 4); });
+    if (columns % 16 != 0) store(integer(columns - 8), 2);
+    return;
+  }
+  context.repeat("pair", columns / 4, [&](const Expr& pair) {
+    const Expr row = lane / 4 + pair % 2 * 8;
+    const Expr column = pair / 2 * 8 + lane % 4 * 2;
+    const thread::Registers values = converted(context, advanced(first, pair * 2), dtype, 2);
+    if (size_of(dtype) == 4 && !transpose)
+      return context.emit(thread::WriteVector{locate(row, column), values, 8, boolean(true)});
+    context.repeat("v", 2, [&](const Expr& half) {
+      context.emit(
+          thread::Write{locate(row, column + half), load(values.array, {advanced(values, half).index}), boolean(true)});
+    });
+  });
+}
+
+WarpTile share_of(const Context& context, const Buffer& fragment, const Expr& warp) {
+  const layout::FragmentLayout& layout = context.fragment_layout(fragment);
+  return {layout.shape, layout::warp_grid_of(layout).value(), warp};
+}
+
+/// Addresses made from this stay where they are used. Lifted out of a loop over tiles, they would hold registers
+/// throughout.
+Expr unhoistable_lane(Context& context) {
+  const Var lane = make_index("lane", layout::warp_size);
+  context.emit(thread::Shuffle{lane, context.lane() ^ integer(1), 1});
+  return ref(lane);
+}
+
+/// The last store from a scratch that lingers may still be reading any part of it.
+void await_last_store(Context& context, const BulkStore& store, int parts, int buffers) {
+  if (store.lingers && (store.repeats || parts % buffers != 0))
+    context.emit(Wait{store.repeats ? Wait::Kind::bulk : Wait::Kind::bulk_read, 0});
+}
+
+/// Each warp sends its own panels, so no warp waits for another.
+void store_through_panels(Context& context, const BulkStore& store) {
+  const Region& target = store.copy.target;
+  const Expr lane = store.lingers ? unhoistable_lane(context) : context.lane();
+  const Expr warp = context.uniform_warp();
+  const WarpTile tile = share_of(context, store.copy.source.buffer, warp);
+  const layout::SharedLayout& scratch = context.shared_layout(store.scratch);
+  const int buffers = scratch.shape[1];
+  const int columns = scratch.shape.back();
+  const int panels = tile.width() / columns;
+  const int map = tensor_map_for(context, target, 16, columns, scratch.swizzle_bytes());
+
+  await_last_store(context, store, tile.bands() * panels, buffers);
+  context.repeat("m", tile.bands(), [&](const Expr& band) {
+    context.repeat("panel", panels, [&](const Expr& panel) {
+      const Expr number = band * panels + panel;
+      const auto indices = [&](const Expr& row, const Expr& column) {
+        return std::vector{warp, number % buffers, row, column};
+      };
+      context.when(store.lingers ? boolean(true) : less_equal(integer(buffers), number), [&] {
+        context.emit(Wait{Wait::Kind::bulk_read, buffers - 1});
+        context.emit(thread::Signal::warp_sync);
+      });
+      const thread::Registers first{context.registers(store.copy.source.buffer),
+                                    WarpTile::register_at(band, panel * columns, tile.width())};
+      store_band(context, lane, first, columns, store.scratch->dtype, false, [&](const Expr& row, const Expr& column) {
+        return address_of(context, store.scratch, indices(row, column));
+      });
+      context.emit(thread::Signal::proxy_fence);
+      context.emit(thread::Signal::warp_sync);
+      context.when(is_zero(context.lane()), [&] {
+        store_box(context, {map, tma_coordinates(target, {tile.first_row(band), tile.first_column() + panel * columns}),
+                            unswizzled_address_of(context, store.scratch, indices(integer(0), integer(0)))});
+        context.emit(thread::Signal::bulk_commit);
+      });
+    });
+  });
+}
+
+/// The warps fill each strip together, and then take its boxes in turn.
+void store_through_strips(Context& context, const BulkStore& store) {
+  const Region& target = store.copy.target;
+  const Expr lane = store.lingers ? unhoistable_lane(context) : context.lane();
+  const Expr warp = context.uniform_warp();
+  const WarpTile tile = share_of(context, store.copy.source.buffer, warp);
+  const layout::SharedLayout& scratch = context.shared_layout(store.scratch);
+  const int buffers = scratch.shape[1];
+  const int senders = context.schedule().kernel.threads / layout::warp_size / scratch.shape[0];
+  const int box_rows = std::gcd(tile.width(), scratch.rows());
+  const int box_columns = scratch.panel_bytes / scratch.element_bytes;
+  const int panels = scratch.shape.back() / box_columns;
+  const int map = tensor_map_for(context, target, box_rows, box_columns, scratch.swizzle_bytes());
+  const int strips = round_up(tile.width(), scratch.rows()) / scratch.rows();
+
+  await_last_store(context, store, strips, buffers);
+  for (int strip = 0; strip < strips; ++strip) {
+    const int first_row = strip * scratch.rows();
+    const int rows = std::min(scratch.rows(), tile.width() - first_row);
+    const auto indices = [&](const Expr& row, const Expr& column) {
+      return std::vector{tile.column_block(), integer(strip % buffers), row, column};
+    };
+    if (store.lingers || strip >= buffers) {
+      context.emit(Wait{Wait::Kind::bulk_read, buffers - 1});
+      context.barrier();
+    }
+    context.repeat("m", tile.bands(), [&](const Expr& band) {
+      const thread::Registers first{context.registers(store.copy.source.buffer),
+                                    WarpTile::register_at(band, integer(first_row), tile.width())};
+      store_band(context, lane, first, rows, store.scratch->dtype, true, [&](const Expr& column, const Expr& row) {
+        return address_of(context, store.scratch, indices(row, tile.first_row(band) + column));
+      });
+    });
+    context.emit(thread::Signal::proxy_fence);
+    context.barrier();
+    context.when(is_zero(context.lane()), [&] {
+      const int boxes = rows / box_rows * panels;
+      context.repeat("box", round_up(boxes, senders) / senders, [&](const Expr& turn) {
+        const Expr box = turn * senders + warp % senders;
+        const Expr row = box / panels * box_rows, column = box % panels * box_columns;
+        context.when(less(box, integer(boxes)), [&] {
+          store_box(context, {map, tma_coordinates(target, {tile.first_column() + first_row + row, column}),
+                              unswizzled_address_of(context, store.scratch, indices(row, column))});
+        });
+      });
+      context.emit(thread::Signal::bulk_commit);
+    });
+  }
+}
+
+}  // namespace
+
+void lower_matrix_store(Context& context, const MatrixStore& store) {
+  const Buffer& source = store.copy.source.buffer;
+  const Region& target = store.copy.target;
+  context.comment("copy " + passes::describe(store.copy));
+  const WarpTile tile = share_of(context, source, context.thread() / layout::warp_size);
+  context.repeat("m", tile.bands(), [&](const Expr& band) {
+    const thread::Registers first{context.registers(source), WarpTile::register_at(band, integer(0), tile.width())};
+    store_band(context, context.lane(), first, tile.width(), target.buffer->dtype, tile.is_transposed(),
+               [&](const Expr& row, const Expr& column) {
+                 return address_of(
+                     context, target.buffer,
+                     indices_at(target, tile.position(tile.first_row(band) + row, tile.first_column() + column)));
+               });
+  });
+}
+
+void lower_bulk_store(Context& context, const BulkStore& store) {
+  context.comment("copy " + passes::describe(store.copy));
+  if (store.in_strips) {
+    store_through_strips(context, store);
+  } else if (store.scratch) {
+    store_through_panels(context, store);
+  } else {
+    context.when(is_zero(context.thread()), [&] {
+      for_each_box(context, store.copy.target, store.copy.source,
+                   [&](int map, const std::vector<Expr>& at, const thread::Address& box) {
+                     store_box(context, {map, at, box});
+                   });
+      context.emit(thread::Signal::bulk_commit);
+    });
+  }
+  if (!store.lingers) context.emit(Wait{store.repeats ? Wait::Kind::bulk : Wait::Kind::bulk_read, 0});
+}
+
+}  // namespace tilejit::lower

@@ -1,0 +1,116 @@
+// The passes, in the order that `run_passes` applies them.
+#pragma once
+#include "compiler/passes/schedule.hpp"
+
+namespace tilejit::passes {
+
+/// Is shown each role after each pass. Where shared memory is short, the passes that spend it run more than once.
+using AfterPass = std::function<void(std::string_view pass, const Schedule&)>;
+
+/// Takes each role of a traced kernel to the point where lowering has nothing left to decide. Throws if they don't fit.
+std::vector<Schedule> run_passes(const Schedule& kernel, const AfterPass& observer);
+
+/// Makes each role a kernel of its own, which the other passes take one at a time.
+///
+///   let n; role a: x(n); role b: y(n)   ->   a: let n; x(n)   b: let n; y(n)
+std::vector<Schedule> split_roles(const Schedule& kernel);
+
+/// Unrolls short loops that only copy, so that a tile gathered in pieces can run ahead as a whole.
+///
+///   for p in 0..2: copy(K(page(p)), k[16 * p])   ->   copy(K(page(0)), k[0]); copy(K(page(1)), k[16])
+Schedule unroll_gathers(Schedule schedule);
+
+/// Computes once, outside the loops that don't change them, the elements of tensors that the kernel never writes and
+/// the costlier parts of indices.
+///
+///   for k: parallel i: x(i) = i < length(b)   ->   let n = length(b); for k: parallel i: x(i) = i < n
+Schedule hoist_invariants(Schedule schedule);
+
+/// Leaves loads only in `Let`, `Store` and the like, and gives every thread the same result of a block-level atomic,
+/// or of a block-level read of a tensor that atomics update.
+///
+///   copy(A(index(k), 0), a)   ->   let row = index(k); copy(A(row, 0), a)
+Schedule bind_operands(Schedule schedule);
+
+/// Chooses wgmma, mma.sync or FMA for each gemm, fixes the layouts of its fragments, and copies any operand that the
+/// instruction can't take as it stands.
+///
+///   gemm(a, fragment, c)   ->   copy(fragment, b); tensor_gemm(a, b, c)
+Schedule select_gemms(Schedule schedule);
+
+/// Splits reductions into a step across threads and an elementwise one, and spells out scans.
+///
+///   reduce_max(x, top, keep old)   ->   fragment_reduce(x, partial); parallel i: top(i) = max(top(i), partial(i))
+Schedule expand_reductions(Schedule schedule);
+
+/// Spells out each copy as a loop that remembers its origin.
+///
+///   copy(A(r, c), a)   ->   parallel i, j: a(i, j) = A(r + i, c + j)
+Schedule expand_copies(Schedule schedule);
+
+/// Gives every fragment and every loop a layout. It never fails: what doesn't agree is left to `stage_conflicts`.
+Schedule infer_layouts(Schedule schedule);
+
+/// Passes a fragment through shared memory wherever a thread needs an element that it doesn't hold.
+///
+///   parallel i, j: y(i, j) = x(j, i)   ->   copy(x, staged); parallel i, j: y(i, j) = staged(j, i)
+Schedule stage_conflicts(Schedule schedule);
+
+/// Keeps a running sum that a loop only scales and adds to as one part for each thread, joined after the loop.
+/// One that is scaled must be shown to have no negative term and only factors from 0 to 1, as in online softmax.
+///
+///   for k: total *= s; total += sum(x)   ->   split(total); for k: total *= s; total += own_sum(x); join(total)
+Schedule split_sums(Schedule schedule);
+
+/// Gives every shared tile its panels and swizzle, the same in all roles.
+void lay_out_shared(std::vector<Schedule>& roles);
+
+/// What a schedule may spend shared memory on.
+struct Allowance {
+  int stages;
+  int store_panels;  ///< For each warp.
+};
+
+/// Turns loops that spell out a copy into cp.async, stmatrix or a TMA store where those apply.
+Schedule select_copies(Schedule schedule, Allowance allowance);
+
+/// Binds the user's block indices from the one-dimensional grid, in a loop over tiles if the kernel is persistent.
+Schedule map_blocks(Schedule schedule);
+
+/// Lets the copies of `Pipelined` loops run ahead into rings of slots: by TMA from a producer, or else by cp.async.
+///
+///   for k: copy(A(k), a); use(a)   ->   producer: for k: load(ring, A(k))
+///                                       consumers: for k: s = wait(ring); use(a[s]); release(ring)
+Schedule pipeline_loops(Schedule schedule, Allowance allowance);
+
+/// Gives each of a persistent block's tiles to one of its teams. They share the rings.
+///
+///   for round: wait(ring); use   ->   for round: if round % teams == team: wait(ring); use; else: skip(ring)
+Schedule split_teams(Schedule schedule);
+
+/// Issues the wgmma that ends a trip after the first one of the next trip, so that it runs beside that trip's other
+/// work.
+///
+///   for k: first(k); work(k); last(k)   ->   first(0); work(0); for k from 1: first(k); last(k - 1); work(k); ...
+Schedule rotate_loops(Schedule schedule);
+
+/// Puts each wgmma's wait before the first statement that needs it, in the next trip if need be.
+///
+///   for k: wait(ring); gemm; release(ring)   ->   for k: wait(ring); gemm; gemm_wait(1); release the slot before
+Schedule sink_gemm_waits(Schedule schedule);
+
+/// Gives every shared tile an offset. Tiles whose lifetimes don't meet share space, if one role has both to itself.
+void allocate_shared(std::vector<Schedule>& roles);
+
+/// Adds the barriers, proxy fences and cp.async waits that make the block act as if statements ran one by one.
+///
+///   copy(X, s); parallel i: Y(i) = s(n - 1 - i)   ->   copy(X, s); barrier; parallel i: ...
+Schedule insert_barriers(Schedule schedule);
+
+/// Has warpgroups take turns at the tensor cores in loops that alternate products with other work. Teams
+/// take turns at the rings.
+///
+///   for k: first; last; work   ->   for k: take_turn; first; last; pass_turn; work
+Schedule take_turns(Schedule schedule);
+
+}  // namespace tilejit::passes

@@ -1,0 +1,238 @@
+#include "base/math.hpp"
+#include "compiler/ir/arithmetic.hpp"
+#include "compiler/ir/effects.hpp"
+#include "compiler/ir/simplify.hpp"
+#include "compiler/ir/walk.hpp"
+#include "compiler/layout/coalesced.hpp"
+#include "compiler/passes/loops.hpp"
+#include "compiler/passes/passes.hpp"
+#include "compiler/passes/slice.hpp"
+#include "compiler/schedule/pipeline_plan.hpp"
+
+namespace tilejit::passes {
+namespace {
+
+using namespace ir;
+
+bool has_generic_access(const Block& block, const Buffer& tile) {
+  bool found = false;
+  for_each_operation(block,
+                     [&](const Stmt& stmt) { found |= !as_wgmma(stmt) && effects_of(stmt).touched.contains(tile); });
+  return found;
+}
+
+Copy into_slot(Copy copy, const Buffer& slots, const Var& slot) {
+  copy.target.buffer = slots;
+  copy.target.axes.insert(copy.target.axes.begin(), {.start = ref(slot), .kept = false});
+  return copy;
+}
+
+/// TMA stops only where the tensor does, so the consumers clear what it brought from past a `valid` count.
+Block clear_past_valid(const std::vector<Copy>& copies, int threads, const Location& where) {
+  Expr any_short = boolean(false);
+  Block clearing;
+  for (const Copy& copy : copies) {
+    if (!has_valid(copy.source)) continue;
+    const std::vector<int> shape = shape_of(copy.target);
+    Parallel loop = make_loop("clear the end of " + copy.target.buffer->name, shape, [&](const Position& at) {
+      const Stmt store(Store{copy.target.buffer, indices_at(copy.target, at), copy.pad}, where);
+      return Block{{If{negation(within_valid(copy.source, at)), {store}, {}}, where}};
+    });
+    loop.layout = layout::coalesced_layout(shape, threads, 16 / size_of(copy.pad->dtype), count_of(shape) - 1);
+    clearing.emplace_back(std::move(loop), where);
+    Position last;
+    for (const int extent : shape) last.push_back(integer(extent - 1));
+    any_short = either(any_short, simplify(negation(within_valid(copy.source, last))));
+  }
+  if (is_false(any_short)) return {};
+  clearing.emplace_back(Barrier{true}, where);
+  return {{If{any_short, std::move(clearing), {}}, where}};
+}
+
+/// Fills whose tiles are needed over the same statements share a ring.
+struct RingDraft {
+  int first_use;
+  int last_use;
+  RingNode ring;
+  Var slot;
+  std::vector<Copy> copies;
+  std::vector<Copy> loads;  ///< What this block's producer issues of them.
+  const AsyncCopy* last_copy = nullptr;
+};
+
+/// A loop whose copies run ahead by cp.async.
+struct AsyncPipeline {
+  int slots = 0;
+  Var slot;
+  std::vector<Buffer> tiles;
+  std::map<const AsyncCopy*, AsyncCopy> copies;
+};
+
+/// Starts the copies of trip number `trip`, if it `exists`, as one group.
+Block start_trip(const For& loop, const AsyncPipeline& pipeline, const Expr& trip, const Expr& exists,
+                 const Location& where) {
+  const Block copies = slice(loop.body, [&](const Stmt& stmt) {
+    const auto copy = pipeline.copies.find(stmt.as<AsyncCopy>());
+    return copy == pipeline.copies.end() ? std::nullopt : std::optional(Stmt(copy->second, stmt.where()));
+  });
+  const Expr index = loop.start + trip;
+  const Block placed = substitute(substitute(copies, loop.var, index), pipeline.slot, trip % pipeline.slots);
+  return {{If{exists, placed, {}}, where}, {AsyncCopyCommit{}, where}};
+}
+
+/// `rewritten` is the loop without the pipeline's copies.
+Block with_async_copies(const For& original, const Stmt& rewritten, const AsyncPipeline& pipeline, bool proxy_fence) {
+  const Location& where = rewritten.where();
+  const int lead = pipeline.slots - 1;
+  Block out;
+  for (const Buffer& tile : pipeline.tiles) out.emplace_back(Claim{tile}, where);
+  const Var early = make_index("early", lead);
+  // Trips are counted back from the end, since an index past it might overflow.
+  const Expr exists = both(less(original.start, original.stop), less(ref(early), original.stop - original.start));
+  out.emplace_back(For{early, integer(0), integer(lead), 0, start_trip(original, pipeline, ref(early), exists, where)},
+                   where);
+
+  // One barrier both publishes this trip's slot and frees the last trip's.
+  For loop = *rewritten.as<For>();
+  const Expr trip = ref(loop.var) - loop.start;
+  Block body = start_trip(original, pipeline, trip + lead, less(integer(lead), loop.stop - ref(loop.var)), where);
+  body.insert(body.begin(), {{AsyncCopyWait{lead - 1}, where}, {Barrier{proxy_fence}, where}});
+  body.emplace_back(Let{pipeline.slot, trip % pipeline.slots}, where);
+  loop.body.insert(loop.body.begin(), body.begin(), body.end());
+  out.emplace_back(std::move(loop), where);
+  return out;
+}
+
+class Pipeliner {
+ public:
+  Pipeliner(Schedule& schedule, std::vector<Fill> fills) : schedule_(schedule), fills_(std::move(fills)) {}
+
+  void run() {
+    const Block original = schedule_.kernel.body;
+    schedule_.kernel.body = without_unused_lets(rewrite(original));
+    schedule_.producer = slice(original, [&](const Stmt& stmt) {
+      const auto load = loads_.find(stmt.as<AsyncCopy>());
+      return load == loads_.end() ? std::nullopt : std::optional(Stmt(load->second, stmt.where()));
+    });
+  }
+
+ private:
+  Buffer make_slots(const Buffer& tile, int slots) {
+    std::vector<int> shape = tile_shape(tile);
+    shape.insert(shape.begin(), slots);
+    Buffer ring = make_buffer(tile->name, tile->dtype, Space::shared, shape, tile->where);
+    layout::SharedLayout layout = schedule_.shared_layouts.at(tile);
+    layout.slots = slots;
+    schedule_.shared_layouts[ring] = layout;
+    return ring;
+  }
+
+  Block rewrite(const Block& block) {
+    // What each statement becomes. Inner loops go first, so that they keep the tiles that they pipeline.
+    std::vector<Block> pieces;
+    for (const Stmt& stmt : block) {
+      const Stmt rewritten =
+          stmt.as<Parallel>() ? stmt : map_blocks(stmt, [&](const Block& nested) { return rewrite(nested); });
+      const auto pipeline = pipelines_.find(stmt.as<For>());
+      pieces.push_back(pipeline == pipelines_.end()
+                           ? Block{rewritten}
+                           : with_async_copies(*stmt.as<For>(), rewritten, pipeline->second, schedule_.target.hopper));
+    }
+    std::vector<RingDraft> drafts;
+    for (int at = 0; at < count_of(block); ++at) {
+      const auto fill = std::ranges::find_if(fills_, [&](const Fill& planned) { return planned.has(block[at]); });
+      if (fill == fills_.end()) continue;
+      pieces[at].clear();
+      if (block[at].as<AsyncCopy>() == fill->copies.back()) take_out(*fill, at, pieces, drafts);
+    }
+    for (RingDraft& draft : drafts) finish(draft, pieces, block[draft.first_use].where());
+
+    Block out;
+    for (const Block& piece : pieces) out.insert(out.end(), piece.begin(), piece.end());
+    return out;
+  }
+
+  /// Points the statements after the fill at its slot.
+  void take_out(const Fill& fill, int at, std::vector<Block>& pieces, std::vector<RingDraft>& drafts) {
+    std::vector<int> uses;
+    for (int later = at + 1; later < count_of(pieces); ++later) {
+      if (effects_of(pieces[later]).touched.contains(fill.tile())) uses.push_back(later);
+    }
+    if (uses.empty()) return;  // an inner pipeline overwrites the tile before any use
+
+    const Buffer slots = make_slots(fill.tile(), fill.slots);
+    Var slot;
+    if (fill.by_tma) {
+      RingDraft& draft = draft_for(uses.front(), uses.back(), fill.slots, drafts);
+      slot = draft.slot;
+      draft.ring.name += (draft.copies.empty() ? "" : "_") + fill.copies.front()->copy.source.buffer->name;
+      draft.ring.tiles.push_back(slots);
+      for (const int use : uses) draft.ring.generic_access |= has_generic_access(pieces[use], fill.tile());
+      for (const AsyncCopy* async : fill.copies) draft.copies.push_back(into_slot(async->copy, slots, slot));
+      for (int part = 0; part < count_of(fill.copies); ++part) {
+        draft.loads.push_back(
+            into_slot(fill.shares.empty() ? fill.copies[part]->copy : fill.shares[part], slots, slot));
+      }
+      if (!fill.shares.empty()) draft.ring.multicast.push_back(slots);
+      draft.last_copy = fill.copies.back();
+    } else {
+      AsyncPipeline& pipeline =
+          pipelines_.try_emplace(fill.loop, AsyncPipeline{fill.slots, make_index("slot", fill.slots)}).first->second;
+      slot = pipeline.slot;
+      pipeline.tiles.push_back(slots);
+      for (const AsyncCopy* async : fill.copies) {
+        pipeline.copies.emplace(
+            async, AsyncCopy{.copy = into_slot(async->copy, slots, slot), .width = async->width, .runs_ahead = true});
+      }
+    }
+    bool is_copied_over = false;
+    for (const int use : uses) {
+      pieces[use] = redirect(pieces[use], fill.tile(), slots, {ref(slot)});
+      is_copied_over |= any_stmt(pieces[use], [&](const Stmt& stmt) {
+        return stmt.as<AsyncCopy>() && stmt.as<AsyncCopy>()->copy.target.buffer == slots;
+      });
+    }
+    // Such a copy must have landed before the slot is filled again, even in a trip that doesn't read it.
+    if (is_copied_over) pieces[uses.back()].emplace_back(AsyncCopyWait{}, pieces[uses.back()].back().where());
+  }
+
+  static RingDraft& draft_for(int first_use, int last_use, int slots, std::vector<RingDraft>& drafts) {
+    for (RingDraft& draft : drafts) {
+      if (draft.first_use == first_use && draft.last_use == last_use) return draft;
+    }
+    drafts.push_back({first_use, last_use, {.slots = slots}, make_index("slot", slots)});
+    return drafts.back();
+  }
+
+  void finish(RingDraft& draft, std::vector<Block>& pieces, const Location& where) {
+    const std::vector<int> barriers{2, draft.ring.slots};
+    draft.ring.barriers = make_buffer(draft.ring.name + "_barriers", DType::u64, Space::shared, barriers, where);
+    schedule_.shared_layouts[draft.ring.barriers] = layout::row_major(barriers, size_of(DType::u64));
+    const Ring ring = std::make_shared<const RingNode>(draft.ring);
+    schedule_.rings.push_back(ring);
+
+    Block arrival = clear_past_valid(draft.copies, schedule_.kernel.threads, where);
+    arrival.emplace(arrival.begin(), RingWait{ring, draft.slot}, where);
+    pieces[draft.first_use].insert(pieces[draft.first_use].begin(), arrival.begin(), arrival.end());
+    pieces[draft.last_use].emplace_back(RingRelease{ring}, where);
+
+    for (Copy& copy : draft.loads) {
+      for (Axis& axis : copy.source.axes) axis.valid = nullptr;
+    }
+    loads_.emplace(draft.last_copy, RingLoad{ring, draft.slot, draft.loads});
+  }
+
+  Schedule& schedule_;
+  std::vector<Fill> fills_;
+  std::map<const For*, AsyncPipeline> pipelines_;
+  std::map<const AsyncCopy*, RingLoad> loads_;
+};
+
+}  // namespace
+
+Schedule pipeline_loops(Schedule schedule, Allowance allowance) {
+  Pipeliner(schedule, plan_pipelines(schedule, allowance)).run();
+  return schedule;
+}
+
+}  // namespace tilejit::passes

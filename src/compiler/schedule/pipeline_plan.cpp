@@ -1,0 +1,253 @@
+#include "compiler/schedule/pipeline_plan.hpp"
+
+#include <set>
+
+#include "base/math.hpp"
+#include "compiler/ir/effects.hpp"
+#include "compiler/ir/walk.hpp"
+#include "compiler/passes/loops.hpp"
+#include "compiler/passes/slice.hpp"
+#include "compiler/schedule/multicast.hpp"
+#include "compiler/select/tma.hpp"
+
+namespace tilejit::passes {
+namespace {
+
+using namespace ir;
+
+int count_touches(std::span<const Stmt> statements, const Buffer& tile) {
+  int count = 0;
+  for_each_operation({statements.begin(), statements.end()},
+                     [&](const Stmt& stmt) { count += static_cast<int>(effects_of(stmt).touched.contains(tile)); });
+  return count;
+}
+
+/// Finds out whether anything outside a loop could see what the loop left in a tile.
+struct Leftover {
+  const For& loop;
+  const Buffer& tile;
+  bool is_read = false;
+
+  /// Returns whether the leftover may be in the tile after the block.
+  bool follow(const Block& block, bool present) {
+    for (const Stmt& stmt : block) {
+      if (const auto* nested = stmt.as<For>()) {
+        const bool encloses = any_stmt({stmt}, [&](const Stmt& inner) { return inner.as<For>() == &loop; });
+        present |= encloses;
+        if (nested != &loop) follow(nested->body, present);
+      } else if (const auto* branch = stmt.as<If>()) {
+        const bool after_then = follow(branch->then_body, present);
+        present = follow(branch->else_body, present) || after_then;
+      } else if (present && overwrites(stmt, tile)) {
+        present = false;
+      } else if (present) {
+        is_read |= effects_of(stmt).reads.contains(tile);
+      }
+    }
+    return present;
+  }
+};
+
+bool are_apart(const Region& a, const Region& b) {
+  return !std::ranges::equal(a.axes, b.axes, [](const Axis& x, const Axis& y) {
+    const std::int64_t gap = as_integer(y.start).value() - as_integer(x.start).value();
+    return gap < x.size && -gap < y.size;
+  });
+}
+
+/// The copies from `statements.front()` on that cover its tile before anything else touches it, and what follows them.
+std::optional<Fill> find_fill(std::span<const Stmt>& statements) {
+  const Buffer tile = statements.front().as<AsyncCopy>()->copy.target.buffer;
+  Fill fill;
+  std::int64_t missing = product(tile_shape(tile));
+  for (; missing > 0 && !statements.empty(); statements = statements.subspan(1)) {
+    if (!effects_of(statements.front()).touched.contains(tile)) continue;
+    const auto* async = statements.front().as<AsyncCopy>();
+    if (!async) return std::nullopt;
+    const Region& part = async->copy.target;
+    if (!std::ranges::all_of(part.axes, [](const Axis& axis) { return as_integer(axis.start).has_value(); }) ||
+        !std::ranges::all_of(fill.copies,
+                             [&](const AsyncCopy* other) { return are_apart(part, other->copy.target); })) {
+      return std::nullopt;
+    }
+    fill.copies.push_back(async);
+    missing -= product(shape_of(part));
+  }
+  return missing == 0 ? std::optional(fill) : std::nullopt;
+}
+
+Obstacle dependence(const Buffer& input, std::string_view what_happens) {
+  return {fmt::format("it depends on {}, which {}", input->name, what_happens),
+          "let the copy, its indices and its branches read only tensors that the kernel never writes"};
+}
+
+class Planner {
+ public:
+  Planner(Schedule& schedule, Allowance allowance)
+      : schedule_(schedule), allowance_(allowance), kernel_(effects_of(schedule.kernel.body)) {
+    for_each_operation(schedule.kernel.body, [&](const Stmt& stmt) {
+      for (const Buffer& buffer : effects_of(stmt).touched) ++touches_[buffer];
+    });
+  }
+
+  std::vector<Fill> plan() {
+    for_each_stmt(schedule_.kernel.body, [&](const Stmt& stmt) {
+      const auto* loop = stmt.as<For>();
+      if (!loop || loop->stages < 2) return;
+      if (loop->stages > allowance_.stages) {
+        remark(stmt, fmt::format("shared memory holds {} of this loop's {} stages", allowance_.stages, loop->stages),
+               "use smaller tiles");
+      }
+      if (allowance_.stages > 1) plan_block(loop->body, loop);
+    });
+    if (maps_ > 0) plan_block(schedule_.kernel.body, nullptr);
+    if (schedule_.target.hopper) account_for_the_rest();
+    return std::move(fills_);
+  }
+
+ private:
+  void remark(const Stmt& stmt, std::string text, std::string remedy) {
+    schedule_.remarks.push_back({Remark::Kind::pipeline, stmt.where(), std::move(text), std::move(remedy)});
+  }
+
+  /// Outside pipelined loops no copy is expected to run ahead, so there it is only an aside.
+  void decline(const Stmt& stmt, const For* loop, std::string_view what, const Obstacle& obstacle) {
+    const std::string text =
+        fmt::format("the copy from {} {}: {}", describe(stmt.as<AsyncCopy>()->copy), what, obstacle.reason);
+    (loop ? schedule_.remarks : schedule_.asides)
+        .push_back({Remark::Kind::pipeline, stmt.where(), text, obstacle.remedy});
+    declined_.insert(stmt.as<AsyncCopy>());
+  }
+
+  /// Whether the statement is a copy that has been neither planned nor declined.
+  bool is_open(const Stmt& stmt) const {
+    return stmt.as<AsyncCopy>() && !declined_.contains(stmt.as<AsyncCopy>()) &&
+           std::ranges::none_of(fills_, [&](const Fill& fill) { return fill.has(stmt); });
+  }
+
+  /// Says why the copies that were never considered don't use TMA.
+  void account_for_the_rest() {
+    for_each_operation(schedule_.kernel.body, [&](const Stmt& stmt) {
+      if (!is_open(stmt)) return;
+      const Copy& copy = stmt.as<AsyncCopy>()->copy;
+      const Obstacle stays{"only copies that run ahead do",
+                           "put it in a Pipelined loop with room for 2 or more stages"};
+      const Obstacle obstacle = tma_obstacle(copy, copy.source, schedule_);
+      decline(stmt, nullptr, "doesn't use TMA", obstacle ? obstacle : stays);
+    });
+  }
+
+  void plan_block(const Block& block, const For* loop) {
+    for (auto stmt = block.begin(); stmt != block.end(); ++stmt) {
+      if (const auto* branch = stmt->as<If>()) {
+        plan_block(branch->then_body, loop);
+        plan_block(branch->else_body, loop);
+      }
+      if (const auto* serial = stmt->as<For>(); serial && serial->stages < 2 && !loop)
+        plan_block(serial->body, nullptr);
+      if (is_open(*stmt)) plan_fill({stmt, block.end()}, loop);
+    }
+  }
+
+  void plan_fill(std::span<const Stmt> statements, const For* loop) {
+    const Stmt& first = statements.front();
+    std::optional<Fill> fill = find_fill(statements);
+    const Obstacle partial{"it fills only part of the tile",
+                           "fill all of the tile, at constant offsets, before using it"};
+    if (const Obstacle obstacle = fill ? reason_to_stay(*fill, statements, loop) : partial)
+      return decline(first, loop, "doesn't run ahead", obstacle);
+
+    fill->by_tma = schedule_.target.hopper;
+    if (const Obstacle obstacle = fill->by_tma ? producer_obstacle(*fill) : Obstacle{}) {
+      for (const AsyncCopy* async : fill->copies) declined_.insert(async);
+      decline(first, loop, "uses cp.async, not TMA", obstacle);
+      fill->by_tma = false;
+    }
+    if (!loop && !fill->by_tma) return;
+    if (fill->by_tma) maps_ += maps_for(*fill);
+    if (fill->by_tma && schedule_.kernel.cluster > 1 && is_common_to_cluster(*fill, schedule_)) {
+      const Obstacle obstacle = multicast_obstacle(schedule_);
+      if (!obstacle) fill->shares = multicast_shares(*fill, schedule_);
+      const Obstacle indivisible{"it doesn't split into aligned boxes for the cluster's blocks",
+                                 "give the tile a multiple of 8 rows for each block of the cluster"};
+      if (fill->shares.empty()) decline(first, loop, "isn't multicast", obstacle ? obstacle : indivisible);
+    }
+    fill->loop = loop;
+    fill->slots = loop ? std::min(loop->stages, allowance_.stages) : 1;
+    fills_.push_back(*fill);
+  }
+
+  Obstacle reason_to_stay(const Fill& fill, std::span<const Stmt> rest, const For* loop) const {
+    if (schedule_.crew.exchanged.contains(fill.tile()))
+      return {"another role uses the tile", "let the role that uses it copy it"};
+    const int uses = count_touches(rest, fill.tile());
+    const int own = uses + count_of(fill.copies);
+    const bool has_others = touches_.at(fill.tile()) != own;
+    if (uses == 0 || (has_others && (!loop || count_touches(loop->body, fill.tile()) != own))) {
+      return {"the tile's uses don't all follow it within the trip",
+              "use the tile only after the copy, and under the same branches"};
+    }
+    if (!loop) return {};
+    Leftover leftover{*loop, fill.tile()};
+    if (has_others) leftover.follow(schedule_.kernel.body, false);
+    if (leftover.is_read) return {"the tile is read after the loop", "copy what is needed there into another tile"};
+    const Effects trip = effects_of(loop->body);
+    for (const Buffer& input : effects_of(fill.slice_of(loop->body)).reads) {
+      if (trip.writes.contains(input)) return dependence(input, "the loop writes");
+      if (input->space == Space::global && kernel_.writes.contains(input) && hand_overs_in(loop->body))
+        return dependence(input, "blocks hand each other within the loop");
+      if (schedule_.crew.exchanged.contains(input)) return dependence(input, "another role uses");
+    }
+    return {};
+  }
+
+  /// Neighbours that move the same shape out of one tensor share a map.
+  static int maps_for(const Fill& fill) {
+    const auto is_alike = [](const AsyncCopy* a, const AsyncCopy* b) {
+      const auto same_size = [](const Axis& x, const Axis& y) { return x.size == y.size && x.kept == y.kept; };
+      return a->copy.source.buffer == b->copy.source.buffer &&
+             std::ranges::equal(a->copy.source.axes, b->copy.source.axes, same_size);
+    };
+    std::vector<const AsyncCopy*> kinds = fill.copies;
+    return static_cast<int>(std::unique(kinds.begin(), kinds.end(), is_alike) - kinds.begin());
+  }
+
+  Obstacle producer_obstacle(const Fill& fill) const {
+    for (const AsyncCopy* async : fill.copies) {
+      const Copy& copy = async->copy;
+      if (Obstacle obstacle = tma_obstacle(copy, copy.source, schedule_)) return obstacle;
+      if (Obstacle obstacle = tma_obstacle(copy.target, schedule_)) return obstacle;
+    }
+    if (schedule_.crew.threads + schedule_.crew.roles * layout::warp_size > layout::max_block_threads)
+      return {"the block has no room for a producer", "use fewer threads"};
+    if (maps_ + maps_for(fill) > schedule_.crew.tensor_maps()) return too_many_maps();
+    for (const Buffer& input : effects_of(fill.slice_of(schedule_.kernel.body)).reads) {
+      if (kernel_.writes.contains(input) || schedule_.crew.exchanged.contains(input) || input->space != Space::global) {
+        return dependence(input, "the kernel writes");
+      }
+    }
+    return {};
+  }
+
+  Schedule& schedule_;
+  Allowance allowance_;
+  Effects kernel_;
+  std::map<Buffer, int> touches_;  ///< How many of the kernel's operations touch each buffer.
+  std::vector<Fill> fills_;
+  std::set<const AsyncCopy*> declined_;
+  int maps_ = 0;
+};
+
+}  // namespace
+
+bool Fill::has(const Stmt& stmt) const { return std::ranges::count(copies, stmt.as<AsyncCopy>()) > 0; }
+
+Block Fill::slice_of(const Block& block) const {
+  return slice(block, [&](const Stmt& stmt) { return has(stmt) ? std::optional(stmt) : std::nullopt; });
+}
+
+std::vector<Fill> plan_pipelines(Schedule& schedule, Allowance allowance) {
+  return Planner(schedule, allowance).plan();
+}
+
+}  // namespace tilejit::passes

@@ -1,0 +1,32 @@
+// Which copies run ahead, and by what means.
+#pragma once
+#include <vector>
+
+#include "compiler/passes/passes.hpp"
+
+namespace tilejit::passes {
+
+/// Copies in one block that together overwrite a shared tile. The pointers lead into the schedule's body.
+struct Fill {
+  std::vector<const ir::AsyncCopy*> copies;
+  const ir::For* loop = nullptr;  ///< Null outside pipelined loops.
+  int slots = 1;
+  bool by_tma = false;
+  std::vector<ir::Copy> shares;  ///< If the cluster loads the tile together, this block's part of each copy.
+
+  const ir::Buffer& tile() const { return copies.front()->copy.target.buffer; }
+  bool has(const ir::Stmt& stmt) const;
+  /// What it takes to get to the copies from the start of the block and to issue them.
+  ir::Block slice_of(const ir::Block& block) const;
+};
+
+/// A fill in a pipelined loop, or under branches in it, runs ahead if:
+///  1. the trip touches the tile only after the fill and under the same branches;
+///  2. nothing reads what the loop leaves in the tile;
+///  3. the loop writes nothing that the copies, their indices or their branches read, and no hand-over in it
+///     could bring another block's writes to that.
+/// It does so by TMA if the regions suit TMA, and 3 holds for the whole kernel with nothing but globals read.
+/// Once there is a producer, it also takes the fills outside pipelined loops that it can, with one slot each.
+std::vector<Fill> plan_pipelines(Schedule& schedule, Allowance allowance);
+
+}  // namespace tilejit::passes

@@ -1,0 +1,31 @@
+// Which instruction a gemm gets, and how warps share it.
+#pragma once
+#include "compiler/passes/schedule.hpp"
+
+namespace tilejit::passes {
+
+struct GemmShape {
+  int m;
+  int n;
+  int k;
+};
+
+/// Of the product of its operands.
+GemmShape shape_of(const ir::Gemm& gemm);
+
+/// With the operands swapped and turned, so that their product is the transpose of c.
+ir::Gemm transposed(ir::Gemm gemm);
+
+/// Whether that gets a faster instruction. Tensor cores need 16 or 64 rows at a time, but only 8 columns.
+bool gains_by_transposing(const ir::Gemm& gemm, const Schedule& schedule);
+
+/// Why no tensor-core instruction fits, or nothing.
+Obstacle tensor_core_obstacle(const ir::Gemm& gemm);
+
+/// `by_rows` keeps whole rows within a warp where possible, as a product that feeds another one wants.
+layout::WarpGrid choose_warp_grid(const ir::Gemm& gemm, const Schedule& schedule, bool by_rows);
+
+/// N of the widest wgmma that serves, or 0. `b_panel` is the elements of N in a panel of b if b is N-major, else 0.
+int choose_wgmma_width(const ir::Gemm& gemm, const layout::WarpGrid& warps, int b_panel, const Schedule& schedule);
+
+}  // namespace tilejit::passes

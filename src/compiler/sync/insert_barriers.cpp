@@ -1,0 +1,191 @@
+#include <algorithm>
+#include <utility>
+
+#include "compiler/ir/walk.hpp"
+#include "compiler/passes/passes.hpp"
+#include "compiler/sync/hazards.hpp"
+
+namespace tilejit::passes {
+namespace {
+
+using namespace ir;
+
+template <class T>
+bool add_new(std::vector<T>& items, const std::vector<T>& more) {
+  const std::size_t before = items.size();
+  for (const T& item : more) {
+    if (std::ranges::find(items, item) == items.end()) items.push_back(item);
+  }
+  return items.size() > before;
+}
+
+/// What may have happened, on some path to here, that other threads can't rely on yet.
+struct Pending {
+  std::vector<Touch> touches;
+  std::vector<Buffer> unfenced;  ///< Tiles written since the last proxy fence.
+
+  /// Returns whether that added anything.
+  bool join(const Pending& other) {
+    const bool more_touches = add_new(touches, other.touches);
+    return add_new(unfenced, other.unfenced) || more_touches;
+  }
+
+  void record(Touch touch) {
+    // Each span that is kept is compared with all later ones, so a long run of loops would take quadratic time.
+    constexpr int most_touches_of_buffer = 32;
+    if (std::ranges::count(touches, touch.buffer, &Touch::buffer) >= most_touches_of_buffer) touch.spans.clear();
+    add_new(touches, {touch});
+    if (touch.write && touch.buffer->space == Space::shared) add_new(unfenced, {touch.buffer});
+  }
+
+  /// Spans mean nothing once their variables have other values, as they do in a loop's next trip.
+  void pass_bindings(const Stmt& stmt) {
+    for (const Var& var : vars_bound_by(stmt)) {
+      for (Touch& touch : touches) {
+        if (std::ranges::any_of(touch.spans, [&](const IndexSpan& span) { return span.uses(var); }))
+          touch.spans.clear();
+      }
+    }
+  }
+
+  void pass_copy_wait() {
+    for (Touch& touch : touches) touch.in_flight = false;
+  }
+
+  void pass_barrier(bool proxy_fence) {
+    if (proxy_fence) unfenced.clear();
+    for (const Touch& touch : std::exchange(touches, {})) {
+      if (touch.in_flight) record(touch);
+    }
+  }
+};
+
+class BarrierInserter {
+ public:
+  explicit BarrierInserter(const Schedule& schedule) : schedule_(schedule) {}
+
+  Block visit(const Block& block, Pending& pending) {
+    Block out;
+    for (const Stmt& stmt : block) {
+      if (stmt.as<For>()) {
+        visit_loop(stmt, pending, out);
+      } else if (const auto* branch = stmt.as<If>()) {
+        Pending otherwise = pending;
+        If result{branch->condition, visit(branch->then_body, pending), visit(branch->else_body, otherwise)};
+        pending.join(otherwise);
+        out.emplace_back(std::move(result), stmt.where());
+      } else if (stmt.as<SetEvent>()) {
+        visit_set(stmt, pending, out);
+      } else {
+        visit_operation(stmt, pending, out);
+      }
+    }
+    return out;
+  }
+
+ private:
+  /// Emits what `touches` must wait for.
+  void synchronise(const std::vector<Touch>& touches, const Location& where, Pending& pending, Block& out) const {
+    Buffer contested;
+    bool copy_wait = false;
+    bool proxy_fence = false;
+    for (const Touch& touch : touches) {
+      for (const Touch& earlier : pending.touches) {
+        if (!conflict(earlier, touch, schedule_)) continue;
+        contested = touch.buffer;
+        copy_wait |= earlier.in_flight;
+      }
+      if (touch.async_proxy && std::ranges::count(pending.unfenced, touch.buffer) > 0) {
+        contested = touch.buffer;
+        proxy_fence = true;
+      }
+    }
+    if (copy_wait) {
+      out.emplace_back(AsyncCopyWait{}, where);
+      pending.pass_copy_wait();
+    }
+    if (contested) {
+      out.emplace_back(Barrier{proxy_fence, contested}, where);
+      pending.pass_barrier(proxy_fence);
+    }
+  }
+
+  /// Each thread publishes its own work, so the role needn't meet first.
+  void visit_set(const Stmt& stmt, Pending& pending, Block& out) const {
+    const auto is_exchanged = [&](const Buffer& buffer) { return schedule_.crew.exchanged.contains(buffer); };
+    if (std::ranges::any_of(pending.touches,
+                            [&](const Touch& touch) { return touch.in_flight && is_exchanged(touch.buffer); })) {
+      out.emplace_back(AsyncCopyWait{}, stmt.where());
+      pending.pass_copy_wait();
+    }
+    const bool proxy_fence = schedule_.target.hopper && std::ranges::any_of(pending.unfenced, is_exchanged);
+    out.emplace_back(SetEvent{event_of(stmt), proxy_fence}, stmt.where());
+  }
+
+  void visit_operation(const Stmt& stmt, Pending& pending, Block& out) const {
+    std::vector<Touch> touches = touches_of(stmt);
+    // The block meets before a release and after an acquire; see `lower_role`.
+    const Ordering order = hand_overs_in({stmt});
+    if (order.releases) {
+      if (std::ranges::any_of(pending.touches, &Touch::in_flight)) out.emplace_back(AsyncCopyWait{}, stmt.where());
+      pending.pass_copy_wait();
+      pending.pass_barrier(false);
+    }
+    if (!stmt.as<GemmWait>()) synchronise(touches, stmt.where(), pending, out);
+    out.push_back(stmt);
+    pending.pass_bindings(stmt);
+    if (const auto* barrier = stmt.as<Barrier>()) pending.pass_barrier(barrier->proxy_fence);
+    if (stmt.as<WaitEvent>()) pending.pass_barrier(false);
+    if (const auto* reduce = stmt.as<FragmentReduce>(); reduce && reduce->scratch) {
+      pending.pass_barrier(false);
+      touches = {{.buffer = reduce->scratch}};
+    }
+    if (const auto* store = stmt.as<BulkStore>(); store && (store->lingers || !store->repeats)) {
+      std::erase_if(touches,
+                    [&](const Touch& touch) { return touch.buffer == store->copy.target.buffer; });  // its last use
+    }
+    if (stmt.as<Claim>()) return;  // it leaves nothing to wait for
+    for (const Touch& touch : touches) pending.record(touch);
+    if (order.acquires) pending.pass_barrier(false);
+  }
+
+  void visit_loop(const Stmt& stmt, Pending& pending, Block& out) {
+    For loop = *stmt.as<For>();
+    // Settling earlier work here costs one barrier; leaving it to the body would cost one in every trip.
+    std::vector<Touch> inside;
+    for_each_operation(loop.body, [&](const Stmt& nested) {
+      std::vector<Touch> touches = touches_of(nested);
+      for (Touch& touch : touches) touch.spans.clear();
+      add_new(inside, touches);
+    });
+    synchronise(inside, stmt.where(), pending, out);
+
+    // Starting from the last visit's fixed point keeps nested loops from costing exponential time.
+    Pending& settled = fixed_points_[stmt.as<For>()];
+    pending.join(settled);
+    for (bool grew = true; grew;) {
+      Pending after = pending;
+      after.pass_bindings(stmt);
+      loop.body = visit(stmt.as<For>()->body, after);
+      grew = pending.join(after);
+    }
+    settled = pending;
+    out.emplace_back(std::move(loop), stmt.where());
+  }
+
+  const Schedule& schedule_;
+  std::map<const For*, Pending> fixed_points_;
+};
+
+}  // namespace
+
+Schedule insert_barriers(Schedule schedule) {
+  Pending pending;
+  Block& body = schedule.kernel.body;
+  body = BarrierInserter(schedule).visit(body, pending);
+  if (std::ranges::any_of(pending.touches, &Touch::in_flight))
+    body.emplace_back(AsyncCopyWait{}, schedule.kernel.where);
+  return schedule;
+}
+
+}  // namespace tilejit::passes

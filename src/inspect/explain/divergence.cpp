@@ -1,0 +1,58 @@
+#include "inspect/explain/divergence.hpp"
+
+#include <algorithm>
+
+#include "base/overloaded.hpp"
+
+namespace tilejit::explain {
+
+Divergence::Divergence(const thread::Kernel& kernel) : varying_{kernel.thread_index.get()} {
+  // A loop can carry a difference back to statements before the one that made it.
+  for (std::size_t known = 0; known < varying_.size();) {
+    known = varying_.size();
+    visit(kernel.body, false);
+  }
+}
+
+bool Divergence::varies(const ir::Expr& expr) const {
+  if (!expr || expr->op == ir::Op::warp_uniform) return false;
+  return varying_.contains(expr->var.get()) || varying_.contains(expr->buffer.get()) ||
+         std::ranges::any_of(expr->operands, [&](const ir::Expr& operand) { return varies(operand); });
+}
+
+void Divergence::visit(const thread::Block& block, bool diverged) {
+  const auto mark = [&](const auto& node, bool differs = true) {
+    if (node && differs) varying_.insert(node.get());
+  };
+  const Overloaded follow{
+      [&](const thread::Let& let) { mark(let.var, varies(let.value)); },
+      [&](const thread::Assign& assign) {
+        mark(assign.target.array, diverged || varies(assign.value) || varies(assign.target.index));
+      },
+      [&](const thread::Move& move) {
+        mark(move.target.array, diverged || varying_.contains(move.source.array.get()));
+      },
+      [&](const thread::Read& read) { mark(read.result, varies(read.source.offset) || varies(read.guard)); },
+      [&](const thread::ReadVector& read) {
+        mark(read.target.array, diverged || varies(read.source.offset) || varies(read.guard));
+      },
+      [&](const thread::TestAlignment& test) { mark(test.result, varies(test.address.offset)); },
+      [&](const thread::Atomic& atomic) { mark(atomic.previous); },
+      [&](const thread::Shuffle& shuffle) { mark(shuffle.result, varies(shuffle.value)); },
+      [&](const thread::LoadMatrix& load) { mark(load.target.array); },
+      [&](const thread::Mma& mma) { mark(mma.c.array); },
+      [&](const thread::Wgmma& wgmma) { mark(wgmma.c.array); },
+      [&](const thread::For& loop) {
+        mark(loop.var, varies(loop.start));
+        visit(loop.body, diverged || varies(loop.start) || varies(loop.stop));
+      },
+      [&](const thread::If& branch) {
+        visit(branch.then_body, diverged || varies(branch.condition));
+        visit(branch.else_body, diverged || varies(branch.condition));
+      },
+      [](const auto&) {},
+  };
+  for (const thread::Stmt& stmt : block) std::visit(follow, stmt.node);
+}
+
+}  // namespace tilejit::explain

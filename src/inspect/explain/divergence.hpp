@@ -1,0 +1,22 @@
+#pragma once
+#include <set>
+
+#include "compiler/thread/module.hpp"
+
+namespace tilejit::explain {
+
+/// Which variables and register arrays may differ between the lanes of a warp.
+class Divergence {
+ public:
+  explicit Divergence(const thread::Kernel& kernel);
+
+  bool varies(const ir::Var& var) const { return varying_.contains(var.get()); }
+  bool varies(const ir::Expr& expr) const;
+
+ private:
+  void visit(const thread::Block& block, bool diverged);
+
+  std::set<const void*> varying_;
+};
+
+}  // namespace tilejit::explain

@@ -1,0 +1,163 @@
+#include "base/math.hpp"
+#include "base/overloaded.hpp"
+#include "compiler/ir/arithmetic.hpp"
+#include "compiler/ir/walk.hpp"
+#include "compiler/layout/reduction.hpp"
+#include "compiler/passes/loops.hpp"
+#include "compiler/select/gemm_choice.hpp"
+#include "inspect/explain/findings.hpp"
+#include "inspect/explain/wording.hpp"
+
+namespace tilejit::explain {
+namespace {
+
+using namespace ir;
+using Kind = Finding::Kind;
+
+class OperationReader {
+ public:
+  OperationReader(const passes::Schedule& role, Findings& findings) : role_(role), findings_(findings) {}
+
+  void read(const Block& block) {
+    for_each_stmt(block, [&](const Stmt& stmt) {
+      where_ = stmt.where();
+      std::visit([&](const auto& node) { describe(node); }, stmt.node());
+    });
+  }
+
+ private:
+  template <class... Args>
+  void say(Kind kind, fmt::format_string<Args...> text, Args&&... args) {
+    findings_.add(where_, kind, fmt::format(text, std::forward<Args>(args)...));
+  }
+
+  void lacks_hopper(std::string_view instruction) {
+    if (role_.target.hopper) return;
+    findings_.add(where_, Kind::refusal, fmt::format("{} has no {}", role_.target.name, instruction),
+                  "compile for sm_90a, which an H100 or H200 runs");
+  }
+
+  void describe(const Parallel& loop) {
+    const layout::FragmentLayout& steps = loop.layout.value();
+    const int replicas = layout::replica_count(steps);
+    say(Kind::operation, "{}: {} as {} for each of {} threads{}", loop.label.empty() ? "loop" : loop.label,
+        shape_text(loop.extents), counted(layout::slot_count(steps.registers), "step"),
+        layout::slot_count(steps.threads),
+        replicas > 1 ? fmt::format("; {} threads repeat each iteration", replicas) : "");
+  }
+
+  void describe(const TensorGemm& product) {
+    const Gemm& gemm = product.gemm;
+    const auto [m, n, k] = passes::shape_of(gemm);
+    const auto [rows, columns, replicas, transposed] = product.warps;
+    say(Kind::operation, "{}{} {} {} @ {}: {}x{}x{} on tensor cores; {}x{} warps take {}x{} each{}",
+        transposed ? "the transpose of " : "", gemm.c.buffer->name,
+        is_true(gemm.clear) ? "=" : "+=", gemm.a.buffer->name, gemm.b.buffer->name, m, n, k, rows, columns, m / rows,
+        n / columns,
+        replicas > 1
+            ? fmt::format(", and the work is done {} times over, since it is too small to split further", replicas)
+            : "");
+    lacks_hopper("wgmma");
+  }
+
+  void describe(const FragmentReduce& reduce) {
+    const layout::Exchange exchange = layout::exchange_for(role_.fragment_layouts.at(reduce.source), reduce.dim);
+    std::string way = "within each thread";
+    if (reduce.within_thread) {
+      way += "; the lanes' parts are joined once, after the loop";
+    } else if (!exchange.shuffle_masks.empty()) {
+      way += fmt::format(", then by {} for each result", counted(count_of(exchange.shuffle_masks), "shuffle"));
+    }
+    if (reduce.scratch) way += fmt::format(", then {} parts meet in {}", exchange.parts, reduce.scratch->name);
+    say(Kind::operation, "reduce {} along dimension {}: {}", reduce.source->name, reduce.dim, way);
+  }
+
+  void describe(const ClusterReduce& reduce) {
+    say(Kind::operation, "reduce {} across the cluster's {} blocks, by st.async into {}", reduce.values->name,
+        role_.kernel.cluster, reduce.inbox->name);
+  }
+
+  void describe(const SplitSum& sum) {
+    if (sum.join) say(Kind::operation, "join the lanes' parts of {} by shuffles", sum.total->name);
+  }
+
+  void describe(const AsyncCopy& async) {
+    const int slots = role_.shared_layouts.at(async.copy.target.buffer).slots;
+    say(Kind::operation, "copy {}: asynchronously{}", passes::describe(async.copy),
+        async.runs_ahead ? fmt::format(", {} ahead", counted(slots - 1, "trip")) : "");
+    lacks_hopper("TMA");
+  }
+
+  void describe(const MatrixStore& store) {
+    say(Kind::operation, "copy {}: as whole 8x8 matrices", passes::describe(store.copy));
+  }
+
+  void describe(const BulkStore& store) {
+    const std::string_view panels =
+        store.in_strips ? "the warps send strips of rows together" : "each warp sends its own panels";
+    say(Kind::operation, "copy {}: {}{}", passes::describe(store.copy),
+        store.scratch ? fmt::format("{}, through {}", panels, store.scratch->name) : "one thread sends the tile",
+        store.lingers ? ", and they drain while the block moves on" : "");
+  }
+
+  void describe(const If& branch) {
+    const bool is_fallback = branch.then_body.size() == 1 && branch.then_body[0].as<BulkStore>() &&
+                             !branch.else_body.empty() && branch.else_body.back().as<Parallel>() &&
+                             key_of(branch.else_body.back().where()) == key_of(branch.then_body[0].where());
+    if (is_fallback)
+      say(Kind::operation, "the GPU takes plain stores for a tile that TMA can't cut at the tensor's edge");
+  }
+
+  void describe(const RingLoad& load) {
+    for (const Copy& copy : load.copies) {
+      where_ = copy.where;
+      say(Kind::operation, "copy {}: by the producer, into the ring {} of {}", passes::describe(copy), load.ring->name,
+          counted(load.ring->slots, "slot"));
+    }
+  }
+
+  void describe(const RingWait& wait) {
+    say(Kind::barrier, "waits on an mbarrier for the next full slot of the ring {}", wait.ring->name);
+  }
+
+  void describe(const GemmWait& wait) {
+    say(Kind::barrier, "waits until {} in flight",
+        wait.pending == 0 ? "no wgmma is" : fmt::format("at most {} of wgmmas is", counted(wait.pending, "group")));
+  }
+
+  void describe(const AsyncCopyWait& wait) {
+    say(Kind::barrier, "waits for {}",
+        wait.pending <= 0 ? "every cp.async"
+                          : fmt::format("all but the last {} of cp.async", counted(wait.pending, "group")));
+  }
+
+  void describe(const SetEvent& set) { say(Kind::barrier, "sets {}, by bar.arrive", set.event->name); }
+  void describe(const WaitEvent& wait) { say(Kind::barrier, "waits for {}, by bar.sync", wait.event->name); }
+
+  void describe(Turn turn) {
+    if (turn.takes) say(Kind::barrier, "{} take turns here, at named barriers", role_.team ? "teams" : "warpgroups");
+  }
+
+  static void describe(const OneOf<Let, Store, Atomic, Print, For, Copy, Gemm, Reduce, Scan, Role, AsyncCopyCommit,
+                                   Claim, RingRelease, RingSkip, Barrier> auto&) {}
+
+  const passes::Schedule& role_;
+  Findings& findings_;
+  Location where_;
+};
+
+}  // namespace
+
+void add_operations(const passes::Schedule& role, Findings& findings) {
+  OperationReader reader(role, findings);
+  reader.read(role.kernel.body);
+  reader.read(role.producer);
+  for (const auto* remarks : {&role.remarks, &role.asides}) {
+    for (const thread::Remark& remark : *remarks) {
+      const Kind kind = remark.kind == thread::Remark::Kind::staging ? Kind::staging : Kind::refusal;
+      findings.add(remark.where, kind, remark.text, remark.remedy);
+    }
+  }
+}
+
+}  // namespace tilejit::explain

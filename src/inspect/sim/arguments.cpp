@@ -1,0 +1,45 @@
+#include "inspect/sim/arguments.hpp"
+
+namespace tilejit::sim {
+namespace {
+
+Argument bind_argument(const ParameterSpec& spec, const BoundArgument& bound, const Location& where) {
+  Argument argument{.name = spec.name, .dtype = spec.dtype, .where = where, .written = spec.written};
+  if (spec.is_scalar) return argument;
+  argument.data = static_cast<std::byte*>(bound.data);
+  argument.shape.assign(bound.shape.begin(), bound.shape.begin() + std::ssize(spec.shape));
+  argument.strides.assign(bound.strides.begin(), bound.strides.begin() + std::ssize(spec.shape));
+  argument.footprint = Footprint(argument.shape, argument.strides, size_of(spec.dtype));
+  return argument;
+}
+
+}  // namespace
+
+bool Argument::is_same_view(const Argument& other) const {
+  return data == other.data && dtype == other.dtype && shape == other.shape && strides == other.strides;
+}
+
+std::vector<Argument> bind_arguments(const Signature& signature, const BoundCall& call,
+                                     const std::vector<Location>& declared, Origins& origins) {
+  ensure(call.arguments.size() == signature.parameters.size() + signature.workspaces.size(),
+         "the call doesn't fit the signature");
+  std::vector<Argument> arguments;
+  const auto next = [&](const ParameterSpec& spec) -> Argument& {
+    return arguments.emplace_back(bind_argument(spec, call.arguments[arguments.size()], declared[arguments.size()]));
+  };
+  for (const ParameterSpec& spec : signature.parameters) next(spec);
+  for (const ParameterSpec& spec : signature.workspaces) {
+    Argument& workspace = next(spec);
+    workspace.origins.assign(workspace.footprint.span(), origins.of(workspace.name, workspace.where));
+  }
+
+  for (const Argument& argument : arguments) {
+    if (!argument.written) continue;
+    for (Argument& other : arguments) {
+      if (argument.is_same_view(other)) other.written = true;
+    }
+  }
+  return arguments;
+}
+
+}  // namespace tilejit::sim

@@ -1,0 +1,32 @@
+// The tensors of one call, as both CPU devices see them.
+#pragma once
+#include <string>
+#include <vector>
+
+#include "inspect/sim/bytes.hpp"
+#include "inspect/sim/footprint.hpp"
+#include "runtime/artifact/signature.hpp"
+
+namespace tilejit::sim {
+
+/// A tensor or a workspace. A scalar has no data.
+struct Argument {
+  std::string name;
+  DType dtype = DType::f32;
+  Location where;
+  std::byte* data = nullptr;
+  std::vector<std::int64_t> shape;
+  std::vector<std::int64_t> strides;
+  Footprint footprint;
+  bool written = false;         ///< By the program, through this argument or an identical one.
+  std::vector<Origin> origins;  ///< Of a workspace's bytes.
+
+  Bytes base() { return {data, origins.empty() ? nullptr : origins.data()}; }
+  bool is_same_view(const Argument& other) const;
+};
+
+/// The parameters, then the workspaces; `declared` says where each stands in the user's source.
+std::vector<Argument> bind_arguments(const Signature& signature, const BoundCall& call,
+                                     const std::vector<Location>& declared, Origins& origins);
+
+}  // namespace tilejit::sim

@@ -1,0 +1,132 @@
+// One thread's loads, stores, atomics and cp.async.
+#include "inspect/sim/models/models.hpp"
+
+namespace tilejit::sim {
+namespace {
+
+void require_vector(int bytes, const Assembler& assembler) {
+  assembler.require(bytes == 4 || bytes == 8 || bytes == 16, "it moves 4, 8 or 16 bytes");
+}
+
+void require_flag(const thread::Address& flag, Assembler& assembler) {
+  const DType dtype = flag.buffer->dtype;
+  assembler.require(flag.buffer->space == ir::Space::global && is_integer(dtype) && size_of(dtype) >= 4,
+                    "a flag is a global integer of 32 or 64 bits");
+  if (!assembler.launch().hand_overs) assembler.launch().hand_overs = std::make_unique<HandOvers>();
+}
+
+}  // namespace
+
+void assemble(const thread::Read& read, Assembler& assembler) {
+  assembler.begin("load");
+  const DType dtype = read.source.buffer->dtype;
+  assembler.require(read.result->dtype == dtype, "the dtypes differ");
+  const ControlOperand guard = assembler.control(read.guard, "a guard");
+  const MemoryOperand source = assembler.memory(read.source, Mode::read);
+  assembler.emit([guard, source, dtype, slot = assembler.terms().bind(read.result)](Thread& thread) {
+    thread.slots[slot] = guard(thread) != 0 ? source(thread, size_of(dtype), size_of(dtype)).load(dtype) : Value{};
+  });
+}
+
+void assemble(const thread::Write& write, Assembler& assembler) {
+  assembler.begin("store");
+  const DType dtype = write.target.buffer->dtype;
+  assembler.require(write.value->dtype == dtype, "the dtypes differ");
+  assembler.emit([guard = assembler.control(write.guard, "a guard"),
+                  target = assembler.memory(write.target, Mode::write), value = assembler.terms().compile(write.value),
+                  dtype](Thread& thread) {
+    if (guard(thread) == 0) return;
+    const Value stored = value(thread);
+    target.check_stored(thread, stored.origin);
+    target(thread, size_of(dtype), size_of(dtype)).store(dtype, stored);
+  });
+}
+
+void assemble(const thread::ReadVector& read, Assembler& assembler) {
+  assembler.begin("load");
+  require_vector(read.bytes, assembler);
+  assembler.emit([guard = assembler.control(read.guard, "a guard"), source = assembler.memory(read.source, Mode::read),
+                  target = assembler.words(read.target, read.bytes), bytes = read.bytes](Thread& thread) {
+    if (guard(thread) == 0) return target(thread).clear(bytes);
+    target(thread).copy_from(source(thread, bytes, bytes), bytes);
+  });
+}
+
+void assemble(const thread::WriteVector& write, Assembler& assembler) {
+  assembler.begin("store");
+  require_vector(write.bytes, assembler);
+  assembler.emit([guard = assembler.control(write.guard, "a guard"),
+                  target = assembler.memory(write.target, Mode::write),
+                  source = assembler.words(write.source, write.bytes), bytes = write.bytes](Thread& thread) {
+    if (guard(thread) == 0) return;
+    const Bytes stored = source(thread);
+    target.check_stored(thread, stored.origin(bytes));
+    target(thread, bytes, bytes).copy_from(stored, bytes);
+  });
+}
+
+void assemble(const thread::TestAlignment& test, Assembler& assembler) {
+  assembler.begin("test of an address");
+  require_vector(test.bytes, assembler);
+  assembler.require(test.address.buffer->space == ir::Space::global, "it isn't in global memory");
+  assembler.emit([address = assembler.memory(test.address, Mode::read), bytes = static_cast<std::uintptr_t>(test.bytes),
+                  slot = assembler.terms().bind(test.result)](Thread& thread) {
+    const auto base = reinterpret_cast<std::uintptr_t>(address.argument->data);
+    const auto offset = static_cast<std::uintptr_t>(address.offset(thread)) * size_of(address.argument->dtype);
+    thread.slots[slot] = {(base + offset) % bytes == 0 ? Bits{1} : Bits{0}};
+  });
+}
+
+void assemble(const thread::Atomic& atomic, Assembler& assembler) {
+  assembler.begin("atomic update");
+  const DType dtype = atomic.target.buffer->dtype;
+  assembler.require(atomic.value->dtype == dtype, "the dtypes differ");
+  if (atomic.order) require_flag(atomic.target, assembler);
+  const ControlOperand guard = assembler.control(atomic.guard, "a guard");
+  const MemoryOperand target = assembler.memory(atomic.target, Mode::atomic);
+  const Term value = assembler.terms().compile(atomic.value);
+  assembler.emit([op = atomic.op, order = atomic.order, space = atomic.target.buffer->space, guard, target, value,
+                  dtype, slot = assembler.terms().bind(atomic.previous)](Thread& thread) {
+    thread.slots[slot] = {};
+    if (guard(thread) == 0) return;
+    std::optional<Flags>& flags = thread.machine->cluster.flags;
+    if (order.acquires) flags.value().acquire(thread.index, target.locate(thread));
+    const Bytes element = target(thread, size_of(dtype), size_of(dtype));
+    if (order.releases) flags.value().release(thread.index, element.data);
+    thread.slots[slot] = element.load(dtype);
+    const Value result = combine_atomically(op, dtype, space, thread.slots[slot], value(thread));
+    target.check_stored(thread, result.origin);
+    element.store(dtype, result);
+  });
+}
+
+void assemble(const thread::AwaitFlag& wait, Assembler& assembler) {
+  assembler.begin("wait for a flag");
+  const DType dtype = wait.flag.buffer->dtype;
+  assembler.require(wait.value->dtype == dtype, "the dtypes differ");
+  require_flag(wait.flag, assembler);
+  assembler.launch().waits_for_blocks = true;
+  assembler.emit([flag = assembler.memory(wait.flag, Mode::atomic), value = assembler.terms().compile(wait.value),
+                  dtype](Thread& thread) {
+    thread.machine->cluster.flags.value().acquire(thread.index, flag.locate(thread));
+    const Value seen = flag(thread, size_of(dtype), size_of(dtype)).load(dtype);
+    require_flag_reached(flag.argument->name, dtype, seen, value(thread), thread.machine->launch.origins);
+  });
+}
+
+void assemble(const thread::AsyncCopy& copy, Assembler& assembler) {
+  assembler.begin("cp.async");
+  require_vector(copy.bytes, assembler);
+  assembler.require(copy.source.buffer->space == ir::Space::global, "its source isn't in global memory");
+  assembler.emit([source = assembler.memory(copy.source, Mode::read, Engine::async_copy),
+                  target = assembler.shared(copy.target, Mode::write, Engine::async_copy),
+                  source_bytes = assembler.control(copy.source_bytes, "a guard"), bytes = copy.bytes](Thread& thread) {
+    const auto count = static_cast<int>(source_bytes(thread));
+    if (count < 0 || count > bytes) fail("a cp.async of {} bytes can't read {}", bytes, count);
+    const Bytes out = target(thread, bytes, bytes);
+    out.clear(bytes);
+    if (count > 0) out.copy_from(source(thread, count, bytes), count);
+  });
+}
+
+}  // namespace tilejit::sim
