@@ -1,14 +1,19 @@
 #pragma once
+#include <cstdint>
 #include <string>
 #include <string_view>
 
 namespace tilejit {
+
+enum class Feature : std::uint8_t { tma, multicast, wgmma, stmatrix, setmaxnreg };
 
 struct Target {
   std::string name;      ///< As NVRTC spells it: "sm_80", "sm_90a".
   int capability = 0;    ///< 80, 90.
   bool hopper = false;   ///< Uses TMA and wgmma.
   int shared_bytes = 0;  ///< The most that one block may have.
+
+  bool has(Feature /*feature*/) const { return hopper; }
 
   /// Has clusters, and kernels that start before the last one ends.
   bool has_clusters() const { return capability >= 90; }

@@ -6,8 +6,8 @@ namespace tilejit::test {
 namespace {
 
 TEST_CASE("only sm_90a takes the Hopper path") {
-  CHECK(parse_target("sm_90a").hopper);
-  for (const char* name : {"sm_80", "sm_90", "sm_100a", "sm_120"}) CHECK_FALSE(parse_target(name).hopper);
+  CHECK(parse_target("sm_90a").has(Feature::wgmma));
+  for (const char* name : {"sm_80", "sm_90", "sm_100a", "sm_120"}) CHECK_FALSE(parse_target(name).has(Feature::wgmma));
   CHECK(parse_target("sm_90a").shared_bytes == 232448);
   CHECK(parse_target("sm_80").shared_bytes == 166912);
   CHECK(parse_target("sm_89").shared_bytes == 101376);

@@ -195,7 +195,7 @@ TEST_CASE("every mma and matrix access compiles") {
       for (const bool transpose : {false, true}) {
         builder.add(thread::LoadMatrix{a, builder.address(Space::shared, a_type), matrices, transpose});
         builder.add(thread::Mma{c, a, b});
-        if (builder.target().hopper)
+        if (builder.target().has(Feature::wgmma))
           builder.add(thread::StoreMatrix{builder.address(Space::shared, a_type), a, matrices, transpose});
       }
     }

@@ -119,8 +119,8 @@ TEST_CASE("a name can't pass for another or for the text around it") {
 
 TEST_CASE("scheduled statements print for dumps") {
   const Region tile = whole(make_buffer("a", DType::f16, Space::shared, {8}));
-  const auto ring = std::make_shared<const RingNode>(RingNode{.name = "ring"});
-  const Block block{{RingLoad{ring, make_var("slot"), {{tile, tile, constant(DType::f16, 0)}}}, {}},
+  const auto channel = std::make_shared<const ChannelNode>(ChannelNode{.name = "ring"});
+  const Block block{{ChannelLoad{channel, make_var("slot"), {{tile, tile, constant(DType::f16, 0)}}}, {}},
                     {GemmWait{1, {tile.buffer}}, {}},
                     {Barrier{.proxy_fence = true}, {}}};
   CHECK(to_string(block) == R"(let slot = ring_load ring {

@@ -181,7 +181,7 @@ TEST_CASE("tensor cores take each element of A and B from the thread and registe
   const Stamp by_thread = [](const ir::Expr& thread, int) { return thread; };
   const Stamp by_register = [](const ir::Expr&, int number) { return ir::integer(number); };
   for (const Atom& atom : all_atoms()) {
-    if (atom.n != 8 || (atom.is_wgmma() && !bench.target().hopper)) continue;
+    if (atom.n != 8 || (atom.is_wgmma() && !bench.target().has(Feature::wgmma))) continue;
     CAPTURE(bench.device.name(), atom.name());
     const auto a_with = [&](const Stamp& stamp) {
       return product(bench, atom, atom.m, atom.k, identity, identity, stamping(Operand::a, stamp));
@@ -208,7 +208,7 @@ TEST_CASE("tensor cores add each element of C to the thread and register that th
   const Entry b = [](int k, int column) { return k == 0 ? 64 : k == 1 ? column % 64 : 0; };
   const Stamp stamp = [](const ir::Expr& thread, int number) { return (thread * 128 + number) * 64; };
   for (const Atom& atom : all_atoms()) {
-    if (atom.is_wgmma() && (!bench.target().hopper || (atom.k != 16 && atom.n != 64))) continue;
+    if (atom.is_wgmma() && (!bench.target().has(Feature::wgmma) || (atom.k != 16 && atom.n != 64))) continue;
     CAPTURE(bench.device.name(), atom.name());
     const picture::Panel table = picture_of(atom.mma().c());
     Table want;

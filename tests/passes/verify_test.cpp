@@ -53,7 +53,8 @@ TEST_CASE_METHOD(GemmPasses, "the verifier finds work that a pass has left undon
 
 TEST_CASE_METHOD(GemmPasses, "the verifier finds a ring's operations unpaired") {
   CHECK_NOTHROW(verify(after.at("pipeline_loops"), Stage::pipelined));
-  CHECK_THROWS_WITH(verify(without<ir::RingRelease>("pipeline_loops"), Stage::pipelined), contains("never released"));
+  CHECK_THROWS_WITH(verify(without<ir::ChannelRelease>("pipeline_loops"), Stage::pipelined),
+                    contains("never released"));
   passes::Schedule starved = after.at("pipeline_loops");
   starved.producer.clear();
   CHECK_THROWS_WITH(verify(starved, Stage::pipelined), contains("nothing loads the ring"));

@@ -59,6 +59,14 @@ Ordering hand_overs_in(const Block& block) {
   return all;
 }
 
+bool meets_other_roles(const Stmt& stmt) {
+  return any_stmt({stmt}, [](const Stmt& inner) { return event_of(inner) != nullptr; });
+}
+
+bool publishes_all(const Stmt& stmt) {
+  return any_stmt({stmt}, [](const Stmt& inner) { return inner.as<SetEvent>() != nullptr; });
+}
+
 bool overwrites(const Stmt& stmt, const Buffer& tile) {
   const auto fills = [&](const auto* node) {
     return node && node->copy.target.buffer == tile && is_whole(node->copy.target);

@@ -41,6 +41,13 @@ void add_effects(const Stmt& stmt, Effects& effects);
 /// All the ways in which the block's atomics hand work to or from other blocks.
 Ordering hand_overs_in(const Block& block);
 
+/// Whether the statement, or one in it, waits for or signals another role, which then counts on the order of the work
+/// around it.
+bool meets_other_roles(const Stmt& stmt);
+
+/// Whether the statement, or one in it, tells another role that all of this role's earlier work is done.
+bool publishes_all(const Stmt& stmt);
+
 /// Whether the statement is known to replace every element of a tile without reading any.
 bool overwrites(const Stmt& stmt, const Buffer& tile);
 

@@ -187,8 +187,8 @@ class Printer : public ExprPrinter {
     put(flag(store.repeats, " repeats"), flag(store.lingers, " lingers"), flag(store.in_strips, " in strips"));
   }
 
-  void print(const RingLoad& load) {
-    put("let ", load.slot, " = ring_load ", load.ring->name);
+  void print(const ChannelLoad& load) {
+    put("let ", load.slot, " = ring_load ", load.channel->name);
     Block copies;
     for (const Copy& copy : load.copies) copies.emplace_back(copy, Location());
     nest(copies);
@@ -200,9 +200,9 @@ class Printer : public ExprPrinter {
   void print(const SplitSum& sum) { put(sum.join ? "join_sum " : "split_sum ", sum.total); }
   void print(Turn turn) { put(turn.takes ? "take_turn" : "pass_turn"); }
   void print(const Claim& claim) { put("claim ", claim.tile); }
-  void print(const RingWait& wait) { put("let ", wait.slot, " = ring_wait ", wait.ring->name); }
-  void print(const RingRelease& release) { put("ring_release ", release.ring->name); }
-  void print(const RingSkip& skip) { put("ring_skip ", skip.ring->name); }
+  void print(const ChannelWait& wait) { put("let ", wait.slot, " = ring_wait ", wait.channel->name); }
+  void print(const ChannelRelease& release) { put("ring_release ", release.channel->name); }
+  void print(const ChannelSkip& skip) { put("ring_skip ", skip.channel->name); }
   void print(const ClusterReduce& reduce) {
     put("cluster_reduce_", name_of(reduce.op), " ", reduce.values, " through ", reduce.inbox);
   }

@@ -15,13 +15,14 @@ namespace tilejit::ir {
 using StmtNode =
     std::variant<Let, Store, Atomic, Print, For, If, Parallel, Copy, Gemm, Reduce, Scan, Role, SetEvent, WaitEvent,  //
                  TensorGemm, GemmWait, FragmentReduce, AsyncCopy, AsyncCopyCommit, AsyncCopyWait, Claim, MatrixStore,
-                 BulkStore, RingLoad, RingWait, RingRelease, RingSkip, ClusterReduce, SplitSum, Turn, Barrier>;
+                 BulkStore, ChannelLoad, ChannelWait, ChannelRelease, ChannelSkip, ClusterReduce, SplitSum, Turn,
+                 Barrier>;
 
 /// The statements of ir/scheduled.hpp, which only passes create.
 template <class Node>
 concept ScheduledNode =
     OneOf<Node, TensorGemm, GemmWait, FragmentReduce, AsyncCopy, AsyncCopyCommit, AsyncCopyWait, Claim, MatrixStore,
-          BulkStore, RingLoad, RingWait, RingRelease, RingSkip, ClusterReduce, SplitSum, Turn, Barrier>;
+          BulkStore, ChannelLoad, ChannelWait, ChannelRelease, ChannelSkip, ClusterReduce, SplitSum, Turn, Barrier>;
 
 /// An immutable statement; copies share the node.
 class Stmt {

@@ -129,7 +129,7 @@ struct BulkStore {
 
 /// Slots that the producer fills with TMA and the consumers hand back, in order. Each tile's first dimension is the
 /// slot.
-struct RingNode {
+struct ChannelNode {
   std::string name;
   int slots = 0;
   std::vector<Buffer> tiles;
@@ -138,12 +138,14 @@ struct RingNode {
   /// The tiles of which each block of the cluster loads a share for all. If there are any, a slot is free once every
   /// block has released it.
   std::vector<Buffer> multicast;
+  /// A role may wait for anything between its slots, so such a channel's releases stay where the user put them.
+  bool written_by_role = false;
 };
-using Ring = std::shared_ptr<const RingNode>;
+using Channel = std::shared_ptr<const ChannelNode>;
 
 /// The producer waits for the next free slot, binds `slot` and starts the copies.
-struct RingLoad {
-  Ring ring;
+struct ChannelLoad {
+  Channel channel;
   Var slot;
   std::vector<Copy> copies;
 
@@ -155,25 +157,25 @@ struct RingLoad {
 };
 
 /// Consumers wait for the next full slot and bind `slot` for the rest of the block.
-struct RingWait {
-  Ring ring;
+struct ChannelWait {
+  Channel channel;
   Var slot;
 
   static void operands(auto& self, const auto& visit) { visit(self.slot); }
 };
 
 /// Consumers hand back the oldest slot that they hold.
-struct RingRelease {
-  Ring ring;
+struct ChannelRelease {
+  Channel channel;
 
   static void operands(auto& self, const auto& visit) {
-    for (const Buffer& tile : self.ring->tiles) visit(tile, Use::read);
+    for (const Buffer& tile : self.channel->tiles) visit(tile, Use::read);
   }
 };
 
 /// A team passes over a slot that is another's.
-struct RingSkip {
-  Ring ring;
+struct ChannelSkip {
+  Channel channel;
 
   static void operands(auto& /*self*/, const auto& /*visit*/) {}
 };

@@ -115,12 +115,13 @@ struct Copy {
   Region target;
   Expr pad;  ///< What a read outside the source gives, in the target's dtype. Never null.
   bool allow_tma = true;
-  Expr read_once;  ///< A boolean, or null for false.
-  Location where;  ///< Its own, which a statement that joins several copies can't give.
+  Expr read_once;     ///< A boolean, or null for false.
+  Location where;     ///< Its own, which a statement that joins several copies can't give.
+  bool adds = false;  ///< Atomically, to a global. Only a loop of atomics has such an origin.
 
   static void regions(auto& self, const auto& visit) {
     visit(self.source, Use::read);
-    visit(self.target, Use::write);
+    visit(self.target, self.adds ? Use::update : Use::write);
   }
   static void operands(auto& self, const auto& visit) {
     regions(self, visit);

@@ -6,9 +6,9 @@
 #include "compiler/ir/signature.hpp"
 #include "compiler/ir/simplify.hpp"
 #include "compiler/ir/walk.hpp"
+#include "compiler/lower/channels.hpp"
 #include "compiler/lower/cluster.hpp"
 #include "compiler/lower/operations.hpp"
-#include "compiler/lower/rings.hpp"
 #include "compiler/schedule/register_budget.hpp"
 
 namespace tilejit::lower {
@@ -18,10 +18,10 @@ using namespace ir;
 using layout::warpgroup_size;
 using Roles = std::vector<passes::Schedule>;
 
-bool has_producer(const passes::Schedule& role) { return !role.rings.empty(); }
+bool has_producer(const passes::Schedule& role) { return !role.channels.empty(); }
 bool joins_blocks(const passes::Schedule& role) {
   return !cluster_reductions(role.kernel.body).empty() ||
-         std::ranges::any_of(role.rings, [](const Ring& ring) { return !ring->multicast.empty(); });
+         std::ranges::any_of(role.channels, [](const Channel& channel) { return !channel->multicast.empty(); });
 }
 Expr warp_of(const Expr& thread) { return ir::apply(Op::warp_uniform, {thread / layout::warp_size}); }
 
@@ -29,7 +29,8 @@ Expr warp_of(const Expr& thread) { return ir::apply(Op::warp_uniform, {thread / 
 /// more room for a second block on the SM, where the fragments are small enough for one.
 bool moves_registers(const passes::Schedule& schedule) {
   const int threads = schedule.crew.threads;
-  if (threads % warpgroup_size != 0 || threads == warpgroup_size) return false;
+  if (!schedule.target.has(Feature::setmaxnreg) || threads % warpgroup_size != 0 || threads == warpgroup_size)
+    return false;
   int words = 0;
   for (const auto& [fragment, layout] : schedule.fragment_layouts) {
     words += layout::slot_count(layout.registers) * size_of(fragment->dtype) / 4;
@@ -96,7 +97,7 @@ void set_up(Context& context, const Roles& roles, const thread::Kernel& kernel, 
       for (int map = 0; map < count_of(plan.tensor_maps); ++map) context.emit(thread::PrefetchMap{map});
       for (const passes::Schedule& role : roles) {
         context.enter_role(role, integer(0), {});
-        for (const Ring& ring : role.rings) initialise_ring(context, ring);
+        for (const Channel& channel : role.channels) initialise_channel(context, channel);
         for (const ClusterReduce& reduce : cluster_reductions(role.kernel.body)) initialise_inbox(context, reduce);
       }
       context.emit(thread::Signal::mbarrier_fence);

@@ -67,7 +67,7 @@ passes::Schedule unscheduled(const Kernel& kernel, const Program& program, const
   } else {
     schedule.kernel.early_start = false;
   }
-  if (!target.hopper) schedule.kernel.teams = 1;
+  if (!target.has(Feature::tma)) schedule.kernel.teams = 1;
   const std::vector<Buffer> arguments = arguments_of(program);
   for (int index = 0; index < count_of(arguments); ++index) {
     if (!arguments[index]) continue;

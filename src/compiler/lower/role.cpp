@@ -4,9 +4,9 @@
 #include "compiler/ir/simplify.hpp"
 #include "compiler/ir/walk.hpp"
 #include "compiler/lower/addressing.hpp"
+#include "compiler/lower/channels.hpp"
 #include "compiler/lower/cluster.hpp"
 #include "compiler/lower/operations.hpp"
-#include "compiler/lower/rings.hpp"
 #include "compiler/lower/scalar.hpp"
 
 namespace tilejit::lower {
@@ -39,7 +39,7 @@ class RoleLowering {
  public:
   RoleLowering(Context& context, const Block& body)
       : context_(context),
-        rings_(context, body),
+        channels_(context, body),
         scalar_(context, boolean(true)),
         stores_by_tma_(any_stmt(body, [](const Stmt& stmt) { return stmt.as<BulkStore>() != nullptr; })) {}
 
@@ -62,7 +62,7 @@ class RoleLowering {
     }
   }
 
-  void finish() { rings_.drain(); }
+  void finish() { channels_.drain(); }
 
  private:
   thread::Block lowered(const Block& block) {
@@ -83,7 +83,7 @@ class RoleLowering {
   void lower_node(const For& loop) {
     // Unrolling a loop of tile operations costs compile time and registers, and hides no latency.
     const bool is_heavy =
-        any_stmt(loop.body, [](const Stmt& stmt) { return stmt.as<TensorGemm>() || stmt.as<RingLoad>(); });
+        any_stmt(loop.body, [](const Stmt& stmt) { return stmt.as<TensorGemm>() || stmt.as<ChannelLoad>(); });
     context_.emit(thread::For{loop.var, simplify(loop.start), simplify(loop.stop),
                               is_heavy ? thread::Unroll::never : thread::Unroll::automatic, lowered(loop.body)});
   }
@@ -124,10 +124,10 @@ class RoleLowering {
   void lower_node(const AsyncCopyCommit&) { context_.emit(thread::Signal::async_copy_commit); }
   void lower_node(const MatrixStore& store) { lower_matrix_store(context_, store); }
   void lower_node(const BulkStore& store) { lower_bulk_store(context_, store); }
-  void lower_node(const RingLoad& load) { rings_.load(load); }
-  void lower_node(const RingWait& wait) { rings_.wait(wait); }
-  void lower_node(const RingRelease& release) { rings_.release(release); }
-  void lower_node(const RingSkip& skip) { rings_.skip(skip); }
+  void lower_node(const ChannelLoad& load) { channels_.load(load); }
+  void lower_node(const ChannelWait& wait) { channels_.wait(wait); }
+  void lower_node(const ChannelRelease& release) { channels_.release(release); }
+  void lower_node(const ChannelSkip& skip) { channels_.skip(skip); }
   void lower_node(const ClusterReduce& reduce) { lower_cluster_reduce(context_, reduce); }
   static void lower_node(const Claim&) {}
   static void lower_node(const OneOf<Copy, Gemm, Reduce, Scan, Role> auto&) {
@@ -135,7 +135,7 @@ class RoleLowering {
   }
 
   Context& context_;
-  RingCursors rings_;
+  ChannelCursors channels_;
   ScalarLowering scalar_;
   bool stores_by_tma_;
 };

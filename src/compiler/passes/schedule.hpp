@@ -48,7 +48,7 @@ struct Schedule {
   Crew crew;
   ir::Kernel kernel;   ///< With the role's threads and body.
   ir::Block producer;  ///< What one extra thread runs to feed the rings; empty if there are none.
-  std::vector<ir::Ring> rings;
+  std::vector<ir::Channel> channels;
 
   std::map<ir::Buffer, layout::FragmentLayout> fragment_layouts;
   std::map<ir::Buffer, layout::SharedLayout> shared_layouts;

@@ -34,9 +34,11 @@ class ScheduleCheck {
       visible.insert(schedule_.kernel.block_indices.begin(), schedule_.kernel.block_indices.end());
     check(schedule_.kernel.body, visible, false);
     check(schedule_.producer, visible, false);
-    for (const Ring& ring : schedule_.rings) {
-      const auto loads = [&](const Stmt& stmt) { return stmt.as<RingLoad>() && stmt.as<RingLoad>()->ring == ring; };
-      require(any_stmt(schedule_.producer, loads), "nothing loads the ring " + ring->name);
+    for (const Channel& channel : schedule_.channels) {
+      const auto loads = [&](const Stmt& stmt) {
+        return stmt.as<ChannelLoad>() && stmt.as<ChannelLoad>()->channel == channel;
+      };
+      require(any_stmt(schedule_.producer, loads), "nothing loads the ring " + channel->name);
     }
   }
 
@@ -61,10 +63,10 @@ class ScheduleCheck {
       current_ = &stmt;
       require(!in_parallel || is_scalar_code(stmt), "a tile operation stands inside Parallel");
       const std::size_t outer = bound.size();
-      if (stmt.as<RingLoad>()) bind(stmt);  // Its copies go to the slot that it binds.
+      if (stmt.as<ChannelLoad>()) bind(stmt);  // Its copies go to the slot that it binds.
       check_kind(stmt);
       check_operands(stmt, visible);
-      if (!stmt.as<RingLoad>()) bind(stmt);
+      if (!stmt.as<ChannelLoad>()) bind(stmt);
       for_each_operand(stmt, [&](const Block& nested) {
         check(nested, visible, in_parallel || stmt.as<Parallel>());
         forget_from(outer);
@@ -111,13 +113,13 @@ class ScheduleCheck {
 
   /// A block that keeps the balance by itself keeps it on every path.
   void check_slots(const Block& block) {
-    std::map<Ring, const Stmt*> held;
+    std::map<Channel, const Stmt*> held;
     for (const Stmt& stmt : block) {
       current_ = &stmt;
-      if (const auto* wait = stmt.as<RingWait>())
-        require(held.emplace(wait->ring, &stmt).second, "a slot is waited for before the last one is released");
-      if (const auto* release = stmt.as<RingRelease>())
-        require(held.erase(release->ring) == 1, "a slot is released that wasn't waited for");
+      if (const auto* wait = stmt.as<ChannelWait>())
+        require(held.emplace(wait->channel, &stmt).second, "a slot is waited for before the last one is released");
+      if (const auto* release = stmt.as<ChannelRelease>())
+        require(held.erase(release->channel) == 1, "a slot is released that wasn't waited for");
     }
     current_ = held.empty() ? nullptr : held.begin()->second;
     require(held.empty(), "a slot is never released");

@@ -50,10 +50,10 @@ Block clear_past_valid(const std::vector<Copy>& copies, int threads, const Locat
 }
 
 /// Fills whose tiles are needed over the same statements share a ring.
-struct RingDraft {
+struct ChannelDraft {
   int first_use;
   int last_use;
-  RingNode ring;
+  ChannelNode channel;
   Var slot;
   std::vector<Copy> copies;
   std::vector<Copy> loads;  ///< What this block's producer issues of them.
@@ -120,11 +120,11 @@ class Pipeliner {
   Buffer make_slots(const Buffer& tile, int slots) {
     std::vector<int> shape = tile_shape(tile);
     shape.insert(shape.begin(), slots);
-    Buffer ring = make_buffer(tile->name, tile->dtype, Space::shared, shape, tile->where);
+    Buffer channel = make_buffer(tile->name, tile->dtype, Space::shared, shape, tile->where);
     layout::SharedLayout layout = schedule_.shared_layouts.at(tile);
     layout.slots = slots;
-    schedule_.shared_layouts[ring] = layout;
-    return ring;
+    schedule_.shared_layouts[channel] = layout;
+    return channel;
   }
 
   Block rewrite(const Block& block) {
@@ -134,18 +134,18 @@ class Pipeliner {
       const Stmt rewritten =
           stmt.as<Parallel>() ? stmt : map_blocks(stmt, [&](const Block& nested) { return rewrite(nested); });
       const auto pipeline = pipelines_.find(stmt.as<For>());
-      pieces.push_back(pipeline == pipelines_.end()
-                           ? Block{rewritten}
-                           : with_async_copies(*stmt.as<For>(), rewritten, pipeline->second, schedule_.target.hopper));
+      pieces.push_back(pipeline == pipelines_.end() ? Block{rewritten}
+                                                    : with_async_copies(*stmt.as<For>(), rewritten, pipeline->second,
+                                                                        schedule_.target.has(Feature::tma)));
     }
-    std::vector<RingDraft> drafts;
+    std::vector<ChannelDraft> drafts;
     for (int at = 0; at < count_of(block); ++at) {
       const auto fill = std::ranges::find_if(fills_, [&](const Fill& planned) { return planned.has(block[at]); });
       if (fill == fills_.end()) continue;
       pieces[at].clear();
       if (block[at].as<AsyncCopy>() == fill->copies.back()) take_out(*fill, at, pieces, drafts);
     }
-    for (RingDraft& draft : drafts) finish(draft, pieces, block[draft.first_use].where());
+    for (ChannelDraft& draft : drafts) finish(draft, pieces, block[draft.first_use].where());
 
     Block out;
     for (const Block& piece : pieces) out.insert(out.end(), piece.begin(), piece.end());
@@ -153,7 +153,7 @@ class Pipeliner {
   }
 
   /// Points the statements after the fill at its slot.
-  void take_out(const Fill& fill, int at, std::vector<Block>& pieces, std::vector<RingDraft>& drafts) {
+  void take_out(const Fill& fill, int at, std::vector<Block>& pieces, std::vector<ChannelDraft>& drafts) {
     std::vector<int> uses;
     for (int later = at + 1; later < count_of(pieces); ++later) {
       if (effects_of(pieces[later]).touched.contains(fill.tile())) uses.push_back(later);
@@ -163,17 +163,17 @@ class Pipeliner {
     const Buffer slots = make_slots(fill.tile(), fill.slots);
     Var slot;
     if (fill.by_tma) {
-      RingDraft& draft = draft_for(uses.front(), uses.back(), fill.slots, drafts);
+      ChannelDraft& draft = draft_for(uses.front(), uses.back(), fill.slots, drafts);
       slot = draft.slot;
-      draft.ring.name += (draft.copies.empty() ? "" : "_") + fill.copies.front()->copy.source.buffer->name;
-      draft.ring.tiles.push_back(slots);
-      for (const int use : uses) draft.ring.generic_access |= has_generic_access(pieces[use], fill.tile());
+      draft.channel.name += (draft.copies.empty() ? "" : "_") + fill.copies.front()->copy.source.buffer->name;
+      draft.channel.tiles.push_back(slots);
+      for (const int use : uses) draft.channel.generic_access |= has_generic_access(pieces[use], fill.tile());
       for (const AsyncCopy* async : fill.copies) draft.copies.push_back(into_slot(async->copy, slots, slot));
       for (int part = 0; part < count_of(fill.copies); ++part) {
         draft.loads.push_back(
             into_slot(fill.shares.empty() ? fill.copies[part]->copy : fill.shares[part], slots, slot));
       }
-      if (!fill.shares.empty()) draft.ring.multicast.push_back(slots);
+      if (!fill.shares.empty()) draft.channel.multicast.push_back(slots);
       draft.last_copy = fill.copies.back();
     } else {
       AsyncPipeline& pipeline =
@@ -196,36 +196,36 @@ class Pipeliner {
     if (is_copied_over) pieces[uses.back()].emplace_back(AsyncCopyWait{}, pieces[uses.back()].back().where());
   }
 
-  static RingDraft& draft_for(int first_use, int last_use, int slots, std::vector<RingDraft>& drafts) {
-    for (RingDraft& draft : drafts) {
+  static ChannelDraft& draft_for(int first_use, int last_use, int slots, std::vector<ChannelDraft>& drafts) {
+    for (ChannelDraft& draft : drafts) {
       if (draft.first_use == first_use && draft.last_use == last_use) return draft;
     }
     drafts.push_back({first_use, last_use, {.slots = slots}, make_index("slot", slots)});
     return drafts.back();
   }
 
-  void finish(RingDraft& draft, std::vector<Block>& pieces, const Location& where) {
-    const std::vector<int> barriers{2, draft.ring.slots};
-    draft.ring.barriers = make_buffer(draft.ring.name + "_barriers", DType::u64, Space::shared, barriers, where);
-    schedule_.shared_layouts[draft.ring.barriers] = layout::row_major(barriers, size_of(DType::u64));
-    const Ring ring = std::make_shared<const RingNode>(draft.ring);
-    schedule_.rings.push_back(ring);
+  void finish(ChannelDraft& draft, std::vector<Block>& pieces, const Location& where) {
+    const std::vector<int> barriers{2, draft.channel.slots};
+    draft.channel.barriers = make_buffer(draft.channel.name + "_barriers", DType::u64, Space::shared, barriers, where);
+    schedule_.shared_layouts[draft.channel.barriers] = layout::row_major(barriers, size_of(DType::u64));
+    const Channel channel = std::make_shared<const ChannelNode>(draft.channel);
+    schedule_.channels.push_back(channel);
 
     Block arrival = clear_past_valid(draft.copies, schedule_.kernel.threads, where);
-    arrival.emplace(arrival.begin(), RingWait{ring, draft.slot}, where);
+    arrival.emplace(arrival.begin(), ChannelWait{channel, draft.slot}, where);
     pieces[draft.first_use].insert(pieces[draft.first_use].begin(), arrival.begin(), arrival.end());
-    pieces[draft.last_use].emplace_back(RingRelease{ring}, where);
+    pieces[draft.last_use].emplace_back(ChannelRelease{channel}, where);
 
     for (Copy& copy : draft.loads) {
       for (Axis& axis : copy.source.axes) axis.valid = nullptr;
     }
-    loads_.emplace(draft.last_copy, RingLoad{ring, draft.slot, draft.loads});
+    loads_.emplace(draft.last_copy, ChannelLoad{channel, draft.slot, draft.loads});
   }
 
   Schedule& schedule_;
   std::vector<Fill> fills_;
   std::map<const For*, AsyncPipeline> pipelines_;
-  std::map<const AsyncCopy*, RingLoad> loads_;
+  std::map<const AsyncCopy*, ChannelLoad> loads_;
 };
 
 }  // namespace

@@ -101,7 +101,7 @@ class Planner {
       if (allowance_.stages > 1) plan_block(loop->body, loop);
     });
     if (maps_ > 0) plan_block(schedule_.kernel.body, nullptr);
-    if (schedule_.target.hopper) account_for_the_rest();
+    if (schedule_.target.has(Feature::tma)) account_for_the_rest();
     return std::move(fills_);
   }
 
@@ -157,7 +157,7 @@ class Planner {
     if (const Obstacle obstacle = fill ? reason_to_stay(*fill, statements, loop) : partial)
       return decline(first, loop, "doesn't run ahead", obstacle);
 
-    fill->by_tma = schedule_.target.hopper;
+    fill->by_tma = schedule_.target.has(Feature::tma);
     if (const Obstacle obstacle = fill->by_tma ? producer_obstacle(*fill) : Obstacle{}) {
       for (const AsyncCopy* async : fill->copies) declined_.insert(async);
       decline(first, loop, "uses cp.async, not TMA", obstacle);

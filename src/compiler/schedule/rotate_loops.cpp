@@ -33,8 +33,8 @@ bool waits_for(const Stmt& stmt, const Gemm& gemm) {
 
 std::optional<Trip> split(const Block& body) {
   // Other roles count on the order of the work between events.
-  if (any_stmt(body, [](const Stmt& stmt) { return event_of(stmt) != nullptr; })) return std::nullopt;
-  const auto is_release = [](const Stmt& stmt) { return stmt.as<RingRelease>() != nullptr; };
+  if (std::ranges::any_of(body, meets_other_roles)) return std::nullopt;
+  const auto is_release = [](const Stmt& stmt) { return stmt.as<ChannelRelease>() != nullptr; };
   const auto first = std::ranges::find_if(body, as_wgmma);
   const auto last = std::find_if_not(body.rbegin(), body.rend(), is_release);
   if (first == body.end() || !as_wgmma(*last) || &*last == &*first) return std::nullopt;
@@ -76,12 +76,14 @@ std::optional<Block> detached_tail(const For& loop, const Trip& trip) {
   // It must take the slots that it hands back.
   const auto count = [&](auto test) { return std::ranges::count_if(tail, test); };
   const bool owns_slots = std::ranges::none_of(loop.body, [&](const Stmt& stmt) {
-    const auto* wait = stmt.as<RingWait>();
+    const auto* wait = stmt.as<ChannelWait>();
     if (!wait) return false;
-    const bool waits =
-        count([&](const Stmt& own) { return own.as<RingWait>() && own.as<RingWait>()->ring == wait->ring; }) > 0;
-    const bool releases =
-        count([&](const Stmt& own) { return own.as<RingRelease>() && own.as<RingRelease>()->ring == wait->ring; }) > 0;
+    const bool waits = count([&](const Stmt& own) {
+                         return own.as<ChannelWait>() && own.as<ChannelWait>()->channel == wait->channel;
+                       }) > 0;
+    const bool releases = count([&](const Stmt& own) {
+                            return own.as<ChannelRelease>() && own.as<ChannelRelease>()->channel == wait->channel;
+                          }) > 0;
     return waits != releases;
   });
   const Effects early = effects_of(trip.head);
@@ -119,7 +121,7 @@ Schedule rotate_loops(Schedule schedule) {
     if (stmt.as<For>()) return rotate(stmt, out);
     // What the last tail doesn't read can go back to the producer before it.
     auto place = out.end();
-    if (const auto* release = stmt.as<RingRelease>(); release && !out.empty() && out.back().as<If>()) {
+    if (const auto* release = stmt.as<ChannelRelease>(); release && !out.empty() && out.back().as<If>()) {
       if (!meet(effects_of(stmt).reads, effects_of(out.back()).touched)) --place;
     }
     out.insert(place, stmt);

@@ -9,7 +9,7 @@ namespace {
 using namespace ir;
 
 Obstacle obstacle_to_teams(const Schedule& schedule) {
-  if (schedule.rings.empty())
+  if (schedule.channels.empty())
     return {"no copy runs ahead by TMA", "load the tiles in a Pipelined loop that TMA can serve"};
   if (any_stmt(schedule.kernel.body, [](const Stmt& stmt) { return stmt.as<ClusterReduce>() != nullptr; }))
     return {"the kernel reduces across its cluster", "keep each reduction to its block"};
@@ -19,8 +19,8 @@ Obstacle obstacle_to_teams(const Schedule& schedule) {
 /// Whatever leads to a ring's slots is the producer's work too, so any team can compute it.
 Block skip_slots(const Block& tile) {
   return slice(tile, [](const Stmt& stmt) {
-    const auto* wait = stmt.as<RingWait>();
-    return wait ? std::optional(Stmt(RingSkip{wait->ring}, stmt.where())) : std::nullopt;
+    const auto* wait = stmt.as<ChannelWait>();
+    return wait ? std::optional(Stmt(ChannelSkip{wait->channel}, stmt.where())) : std::nullopt;
   });
 }
 

@@ -40,7 +40,7 @@ Stmt with_team_turns(const Stmt& stmt, const For& rounds) {
   If branch = *stmt.as<If>();
   Block& tile = branch.then_body;
   const auto waits = [](const Stmt& outer) {
-    return any_stmt({outer}, [](const Stmt& inner) { return inner.as<RingWait>() != nullptr; });
+    return any_stmt({outer}, [](const Stmt& inner) { return inner.as<ChannelWait>() != nullptr; });
   };
   const auto turn_if = [&](const Expr& condition, Turn turn) {
     return Stmt(If{condition, {{turn, stmt.where()}}, {}}, stmt.where());

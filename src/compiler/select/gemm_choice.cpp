@@ -12,7 +12,8 @@ namespace {
 using layout::WarpGrid;
 
 bool has_warpgroups(const WarpGrid& warps, const Schedule& schedule) {
-  return schedule.target.hopper && warps.rows % 4 == 0 && schedule.crew.first_thread % layout::warpgroup_size == 0;
+  return schedule.target.has(Feature::wgmma) && warps.rows % 4 == 0 &&
+         schedule.crew.first_thread % layout::warpgroup_size == 0;
 }
 
 bool have_tensor_cores(DType a, DType b, bool tf32) {

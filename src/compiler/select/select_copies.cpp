@@ -87,7 +87,7 @@ class CopySelector {
     const Space from = copy.source.buffer->space;
     const Space to = copy.target.buffer->space;
     if (from == Space::global && to == Space::shared) return select_load(stmt, copy);
-    if (!schedule_.target.hopper) return stmt;
+    if (!schedule_.target.has(Feature::tma)) return stmt;
     if (to == Space::shared && suits_stmatrix(copy)) return either_way(in_bounds(copy.target), MatrixStore{copy}, stmt);
     if (to == Space::global && from != Space::global) return select_store(stmt, copy, in_loop);
     return stmt;
@@ -124,7 +124,8 @@ class CopySelector {
     const std::string reason = "its rows aren't contiguous and 4-byte aligned";
     if (schedule_.shared_layouts.at(copy.target.buffer).panel_bytes % 4 != 0)
       return {reason, fmt::format("lay {} out in contiguous runs of a multiple of 16 bytes", copy.target.buffer->name)};
-    const Obstacle to_tma = schedule_.target.hopper ? tma_obstacle(copy, copy.source, schedule_) : Obstacle{};
+    const Obstacle to_tma =
+        schedule_.target.has(Feature::tma) ? tma_obstacle(copy, copy.source, schedule_) : Obstacle{};
     if (to_tma && copy.allow_tma) return {reason + " for cp.async, and for TMA " + to_tma.reason, to_tma.remedy};
     return {reason, "make the rows of both sides contiguous, and start and end the copy's on multiples of 16 bytes"};
   }
@@ -140,7 +141,8 @@ class CopySelector {
     if (!same(copy.pad, constant(dtype, 0)))
       obstacle = {"it pads with something other than 0", "pad with 0, and mask the values where they are used"};
     if (has_valid(copy.target)) obstacle = {"its target ends early", "put the valid count on the source"};
-    if (obstacle) return decline(stmt, copy, schedule_.target.hopper ? "TMA or cp.async" : "cp.async", obstacle);
+    if (obstacle)
+      return decline(stmt, copy, schedule_.target.has(Feature::tma) ? "TMA or cp.async" : "cp.async", obstacle);
     return {AsyncCopy{copy, bytes / size_of(dtype)}, stmt.where()};
   }
 

@@ -200,10 +200,10 @@ class GemmSelector {
     const int b_panel = gemm_.transpose_b ? 0 : panel_bytes_of(gemm_.b.buffer) / element_bytes;
     const int width = choose_wgmma_width(gemm_, warps, b_panel, schedule_);
     if (width == 0) {
-      if (schedule_.target.hopper && schedule_.crew.first_thread % layout::warpgroup_size != 0) {
+      if (schedule_.target.has(Feature::wgmma) && schedule_.crew.first_thread % layout::warpgroup_size != 0) {
         remark("this gemm uses mma.sync: wgmma needs the roles before this one to have a multiple of 128 threads",
                "put this role first, or round the earlier roles' threads up");
-      } else if (schedule_.target.hopper) {
+      } else if (schedule_.target.has(Feature::wgmma)) {
         remark(
             fmt::format("this gemm uses mma.sync: wgmma needs each warpgroup of 128 threads to take 64 rows and whole "
                         "panels of b, within its registers, and this is {}x{} over {} threads",

@@ -33,10 +33,10 @@ class Lifetimes {
  public:
   explicit Lifetimes(const Schedule& schedule) {
     number(schedule.kernel.body);
-    for (const Ring& ring : schedule.rings) {
+    for (const Channel& channel : schedule.channels) {
       // The producer starts with the kernel.
-      for (const Buffer& tile : ring->tiles) use(tile).span.first = 0;
-      use(ring->barriers).span = {0, forever};
+      for (const Buffer& tile : channel->tiles) use(tile).span.first = 0;
+      use(channel->barriers).span = {0, forever};
     }
     for (Lifetime& lifetime : all_) {
       if (schedule.shared_layouts.at(lifetime.tile).bytes() < smallest_reused) lifetime.span = {0, forever};
@@ -119,8 +119,8 @@ void place_for_teams(const std::vector<Lifetime>& lifetimes, Schedule& schedule)
   std::vector<Lifetime> own;
   int alignment = 1;
   for (const Lifetime& lifetime : lifetimes) {
-    if (std::ranges::any_of(schedule.rings, [&](const Ring& ring) {
-          return lifetime.tile == ring->barriers || std::ranges::count(ring->tiles, lifetime.tile) > 0;
+    if (std::ranges::any_of(schedule.channels, [&](const Channel& channel) {
+          return lifetime.tile == channel->barriers || std::ranges::count(channel->tiles, lifetime.tile) > 0;
         })) {
       common.push_back({lifetime.tile, {0, forever}});
       continue;

@@ -118,7 +118,7 @@ class BarrierInserter {
       out.emplace_back(AsyncCopyWait{}, stmt.where());
       pending.pass_copy_wait();
     }
-    const bool proxy_fence = schedule_.target.hopper && std::ranges::any_of(pending.unfenced, is_exchanged);
+    const bool proxy_fence = schedule_.target.has(Feature::tma) && std::ranges::any_of(pending.unfenced, is_exchanged);
     out.emplace_back(SetEvent{event_of(stmt), proxy_fence}, stmt.where());
   }
 

@@ -23,12 +23,12 @@ struct InFlight {
   }
   bool uses(const Buffer& buffer) const { return reads(buffer) || buffer == product->gemm.c.buffer; }
 
-  bool holds(const Ring& ring) const {
-    return std::ranges::any_of(ring->tiles, [&](const Buffer& tile) { return reads(tile); });
+  bool holds(const Channel& channel) const {
+    return std::ranges::any_of(channel->tiles, [&](const Buffer& tile) { return reads(tile); });
   }
 
   bool blocks(const Stmt& stmt, const Effects& effects) const {
-    if (any_stmt({stmt}, [](const Stmt& inner) { return inner.as<SetEvent>() != nullptr; })) return true;
+    if (publishes_all(stmt)) return true;
     const Gemm& gemm = product->gemm;
     // wgmmas of one shape may follow each other on one accumulator.
     const TensorGemm* next = as_wgmma(stmt);
@@ -67,7 +67,7 @@ int count_through_last(const Queue& queue, const Test& test) {
 /// A loop or branch that no product stays in flight across.
 bool is_boundary(const Stmt& stmt) {
   return (stmt.as<For>() || stmt.as<If>()) &&
-         any_stmt({stmt}, [](const Stmt& inner) { return as_wgmma(inner) || inner.as<RingWait>(); });
+         any_stmt({stmt}, [](const Stmt& inner) { return as_wgmma(inner) || inner.as<ChannelWait>(); });
 }
 
 /// Nested blocks have their waits already.
@@ -78,9 +78,12 @@ void sink(const Block& block, Queue& queue, Block& out) {
       out.push_back(stmt);
       continue;
     }
-    if (const auto* release = stmt.as<RingRelease>()) {
-      const int holder = count_through_last(queue, [&](const InFlight& flight) { return flight.holds(release->ring); });
-      (holder > 0 ? queue[holder - 1].releases : out).push_back(stmt);
+    if (const auto* release = stmt.as<ChannelRelease>()) {
+      const int holder =
+          count_through_last(queue, [&](const InFlight& flight) { return flight.holds(release->channel); });
+      const bool waits_here = release->channel->written_by_role;
+      if (waits_here) retire(queue, holder, out);
+      (holder > 0 && !waits_here ? queue[holder - 1].releases : out).push_back(stmt);
       continue;
     }
     if (!queue.empty()) {
@@ -128,8 +131,9 @@ void sink_loop(const Stmt& stmt, Block& out) {
     return std::ranges::any_of(left, [&](const InFlight& flight) { return flight.reads(buffer); });
   });
   // The producer can't get past a ring of one slot until that slot comes back.
-  const bool stalls_producer = any_stmt(
-      original.body, [](const Stmt& inner) { return inner.as<RingWait>() && inner.as<RingWait>()->ring->slots == 1; });
+  const bool stalls_producer = any_stmt(original.body, [](const Stmt& inner) {
+    return inner.as<ChannelWait>() && inner.as<ChannelWait>()->channel->slots == 1;
+  });
   if (!can_carry || stalls_producer) retire(left, count_of(left), loop.body);
   if (!left.empty()) {
     // Waiting for products that were never issued does no harm, so the first trip differs only in its releases.

@@ -51,11 +51,12 @@ void add_roles(const thread::Kernel& kernel, const Roles& roles, std::vector<Fac
 void add_pipelines(const Roles& roles, std::vector<Fact>& facts) {
   const std::size_t before = facts.size();
   for (const passes::Schedule& role : roles) {
-    for (const ir::Ring& ring : role.rings) {
-      facts.push_back({"pipeline", fmt::format("{} of {}, by TMA into the ring {}{}{}", counted(ring->slots, "stage"),
-                                               names_of(ring->tiles), ring->name,
-                                               ring->multicast.empty() ? "" : "; the cluster shares the loads of ",
-                                               names_of(ring->multicast))});
+    for (const ir::Channel& channel : role.channels) {
+      facts.push_back(
+          {"pipeline", fmt::format("{} of {}, by TMA into the ring {}{}{}", counted(channel->slots, "stage"),
+                                   names_of(channel->tiles), channel->name,
+                                   channel->multicast.empty() ? "" : "; the cluster shares the loads of ",
+                                   names_of(channel->multicast))});
     }
     std::map<int, ir::BufferSet> by_stages;
     ir::for_each_stmt(role.kernel.body, [&](const ir::Stmt& stmt) {

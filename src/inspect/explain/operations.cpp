@@ -32,7 +32,7 @@ class OperationReader {
   }
 
   void lacks_hopper(std::string_view instruction) {
-    if (role_.target.hopper) return;
+    if (role_.target.has(Feature::wgmma)) return;
     findings_.add(where_, Kind::refusal, fmt::format("{} has no {}", role_.target.name, instruction),
                   "compile for sm_90a, which an H100 or H200 runs");
   }
@@ -108,16 +108,16 @@ class OperationReader {
       say(Kind::operation, "the GPU takes plain stores for a tile that TMA can't cut at the tensor's edge");
   }
 
-  void describe(const RingLoad& load) {
+  void describe(const ChannelLoad& load) {
     for (const Copy& copy : load.copies) {
       where_ = copy.where;
-      say(Kind::operation, "copy {}: by the producer, into the ring {} of {}", passes::describe(copy), load.ring->name,
-          counted(load.ring->slots, "slot"));
+      say(Kind::operation, "copy {}: by the producer, into the ring {} of {}", passes::describe(copy),
+          load.channel->name, counted(load.channel->slots, "slot"));
     }
   }
 
-  void describe(const RingWait& wait) {
-    say(Kind::barrier, "waits on an mbarrier for the next full slot of the ring {}", wait.ring->name);
+  void describe(const ChannelWait& wait) {
+    say(Kind::barrier, "waits on an mbarrier for the next full slot of the ring {}", wait.channel->name);
   }
 
   void describe(const GemmWait& wait) {
@@ -139,7 +139,7 @@ class OperationReader {
   }
 
   static void describe(const OneOf<Let, Store, Atomic, Print, For, Copy, Gemm, Reduce, Scan, Role, AsyncCopyCommit,
-                                   Claim, RingRelease, RingSkip, Barrier> auto&) {}
+                                   Claim, ChannelRelease, ChannelSkip, Barrier> auto&) {}
 
   const passes::Schedule& role_;
   Findings& findings_;

@@ -35,9 +35,9 @@ class TileLister {
       add_tile({buffer->name, buffer->dtype, buffer->where,
                 fmt::format("{} {} {}", shape_text(layout.shape), buffer->dtype, describe(layout)), layout});
     }
-    for (const ir::Ring& ring : role.rings) {
-      for (const ir::Buffer& tile : ring->tiles) add_shared(tile, role);
-      allot(ring->barriers, role, "mbarriers");
+    for (const ir::Channel& channel : role.channels) {
+      for (const ir::Buffer& tile : channel->tiles) add_shared(tile, role);
+      allot(channel->barriers, role, "mbarriers");
     }
   }
 

@@ -38,7 +38,7 @@ void Assembler::bind_parameter(const KernelParameter& source, const thread::Para
 void Assembler::begin(std::string_view instruction, Needs needs) {
   instruction_ = instruction;
   const Target& target = launch_.target;
-  require(needs == Needs::nothing || (needs == Needs::sm_90 ? target.capability >= 90 : target.hopper),
+  require(needs == Needs::nothing || (needs == Needs::sm_90 ? target.capability >= 90 : target.has(Feature::wgmma)),
           "the target doesn't have it");
 }
 
