@@ -73,8 +73,27 @@ void transpose_in_registers() {
   }
 }
 
+void copy_by_counter() {
+  const T::Tensor X("X", {100, 512}, T::f16), Y("Y", {64, 64}, T::f32);
+  for (auto block : T::Kernel(2)) {
+    const auto x = T::alloc_shared({64, 64}, T::f16, "x"), y = T::alloc_fragment({64, 64}, T::f32, "y");
+    auto column = T::alloc_var(T::i32, 0, "column");
+    for ([[maybe_unused]] auto k : T::Pipelined(8)) {
+      for (auto [i, j] : T::Parallel(64, 64))
+        x(i, j) = T::select(64 * block + i < 100, X(64 * block + i, column + j), 0);
+      T::clear(y);
+      T::gemm(x, x, y);
+      for (auto [i, j] : T::Parallel(64, 64)) T::atomic_add(Y(i, j), 2 * y(i, j));
+      column += 64;
+    }
+  }
+}
+
 TEST_CASE("the passes that tidy a traced kernel print as recorded") {
-  check_printed("unroll_gathers", "sm_90a", gather_pages);
+  check_printed("recognize_copies", "sm_90a", copy_by_counter);
+  check_printed("forward_values", "sm_90a", copy_by_counter);
+  check_printed("fold_clears", "sm_90a", copy_by_counter);
+  check_printed("open_inner_loops", "sm_90a", gather_pages);
   check_printed("hoist_invariants", "sm_90a", sum_up_to_length);
   check_printed("bind_operands", "sm_90a", copy_from_counter);
   check_printed("expand_reductions", "sm_90a", sum_up_to_length);

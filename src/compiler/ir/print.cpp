@@ -124,7 +124,7 @@ class Printer : public ExprPrinter {
   }
 
   void print(const Copy& copy) {
-    put("copy ", copy.source, " -> ", copy.target);
+    put(copy.adds ? "add " : "copy ", copy.source, " -> ", copy.target);
     if (copy.pad->op != Op::constant || copy.pad->bits != 0) put(" pad ", copy.pad);
     put(flag(!copy.allow_tma, " no_tma"));
     if (copy.read_once) put(" read_once ", copy.read_once);

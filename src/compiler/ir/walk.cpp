@@ -1,6 +1,7 @@
 #include "compiler/ir/walk.hpp"
 
 #include <algorithm>
+#include <map>
 #include <type_traits>
 
 #include "base/overloaded.hpp"
@@ -121,6 +122,16 @@ std::vector<Var> vars_bound_in(const Block& block) {
 
 Block substitute(const Block& block, const Var& var, const Expr& value) {
   return map_all_exprs(block, [&](const Expr& expr) { return substitute(expr, var, value); });
+}
+
+Block with_fresh_vars(const Block& block) {
+  std::map<Var, Var> fresh;
+  for (const Var& var : vars_bound_in(block)) fresh.emplace(var, std::make_shared<const VarNode>(*var));
+  const auto rename = [&](const Expr& node) { return fresh.contains(node->var) ? ref(fresh.at(node->var)) : node; };
+  return map_stmts(block, [&](const Stmt& stmt) {
+    return edited(map_exprs(stmt, [&](const Expr& expr) { return rewrite(expr, rename); }),
+                  [&](Var& var) { var = fresh.at(var); });
+  });
 }
 
 Block redirect(const Block& block, const Buffer& from, const Buffer& to, const std::vector<Expr>& leading) {

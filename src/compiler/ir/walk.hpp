@@ -39,6 +39,9 @@ std::vector<Var> vars_bound_in(const Block& block);
 /// Replaces `var` throughout.
 Block substitute(const Block& block, const Var& var, const Expr& value);
 
+/// A copy that binds variables of its own, and so may stand beside the original.
+Block with_fresh_vars(const Block& block);
+
 /// Turns every access of `from` into one of `to`, with `leading` indices put first.
 Block redirect(const Block& block, const Buffer& from, const Buffer& to, const std::vector<Expr>& leading = {});
 

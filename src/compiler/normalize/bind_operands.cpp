@@ -35,6 +35,9 @@ Block agree_on_contended_reads(const Block& body, const Crew& crew) {
   for (const ElementAccess& access : element_accesses(body)) {
     if (access.atomic && access.buffer->space == Space::global) contended.insert(access.buffer);
   }
+  for_each_stmt(body, [&](const Stmt& stmt) {
+    if (const auto* copy = stmt.as<Copy>(); copy && copy->adds) contended.insert(copy->target.buffer);
+  });
   return expand_stmts(body, [&](const Stmt& stmt, Block& out) {
     const auto agree = [&](const Expr& operand) {
       if (!any_node(operand, [&](const Expr& node) { return contended.contains(node->buffer); })) return operand;

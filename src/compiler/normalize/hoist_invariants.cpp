@@ -72,10 +72,8 @@ Block hoist(const Block& block, const BufferSet& written, Known& known) {
 }  // namespace
 
 Schedule hoist_invariants(Schedule schedule) {
-  BufferSet written = effects_of(schedule.kernel.body).writes;
-  for (const Buffer& buffer : schedule.crew.exchanged) written.insert(buffer);
   Known known;
-  schedule.kernel.body = hoist(schedule.kernel.body, written, known);
+  schedule.kernel.body = hoist(schedule.kernel.body, changing_buffers(schedule), known);
   return schedule;
 }
 

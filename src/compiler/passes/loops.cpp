@@ -1,10 +1,23 @@
 #include "compiler/passes/loops.hpp"
 
 #include "compiler/ir/arithmetic.hpp"
+#include "compiler/ir/walk.hpp"
 
 namespace tilejit::passes {
 
 using namespace ir;
+
+namespace {
+
+/// Turns the stores into atomic adds.
+Block adding(const Block& stores) {
+  return expand_stmts(stores, [](const Stmt& stmt, Block& out) {
+    const auto* store = stmt.as<Store>();
+    out.push_back(store ? Stmt(Atomic{Op::add, store->buffer, store->indices, store->value}, stmt.where()) : stmt);
+  });
+}
+
+}  // namespace
 
 Expr within_valid(const Region& region, const Position& position) {
   Expr within = boolean(true);
@@ -48,14 +61,21 @@ Copy plain_copy(const Region& source, const Region& target) {
 Parallel copy_loop(const Copy& copy, const Location& where) {
   // A load outside a global gives zero by itself.
   const bool pads_edges = copy.source.buffer->space == Space::global && !same(copy.pad, constant(copy.pad->dtype, 0));
-  Parallel loop = assign_each("copy " + describe(copy), copy.target, where, [&](const Position& at) {
-    const Expr value = element(copy.source, at);
-    Expr present = within_valid(copy.source, at);
-    if (pads_edges) present = both(present, in_bounds(value->buffer, value->operands));
-    return select(present, cast(copy.pad->dtype, value), copy.pad);
-  });
+  Parallel loop =
+      assign_each((copy.adds ? "add " : "copy ") + describe(copy), copy.target, where, [&](const Position& at) {
+        const Expr value = element(copy.source, at);
+        Expr present = within_valid(copy.source, at);
+        if (pads_edges) present = both(present, in_bounds(value->buffer, value->operands));
+        return select(present, cast(copy.pad->dtype, value), copy.pad);
+      });
+  if (copy.adds) loop.body = adding(loop.body);
   loop.origin = copy;
   return loop;
+}
+
+bool loads_tile(const Stmt& stmt) {
+  const auto* copy = stmt.as<Copy>();
+  return copy && copy->source.buffer->space == Space::global && copy->target.buffer->space == Space::shared;
 }
 
 std::string describe(const Copy& copy) { return copy.source.buffer->name + " to " + copy.target.buffer->name; }

@@ -26,6 +26,9 @@ ir::Copy plain_copy(const ir::Region& source, const ir::Region& target);
 /// The source and the target must not overlap.
 ir::Parallel copy_loop(const ir::Copy& copy, const Location& where);
 
+/// Whether the statement copies from a tensor to a shared tile.
+bool loads_tile(const ir::Stmt& stmt);
+
 /// "A to a".
 std::string describe(const ir::Copy& copy);
 

@@ -110,11 +110,20 @@ Roles fit_shared_memory(const Runner& run, const Roles& roles) {
 
 }  // namespace
 
+ir::BufferSet changing_buffers(const Schedule& schedule) {
+  ir::BufferSet changing = ir::effects_of(schedule.kernel.body).writes;
+  for (const ir::Buffer& buffer : schedule.crew.exchanged) changing.insert(buffer);
+  return changing;
+}
+
 std::vector<Schedule> run_passes(const Schedule& kernel, const AfterPass& observer) {
   const Runner run(kernel, observer);
   Roles roles;
   run.all(roles, "split_roles", Stage::split, [&](Roles& none) { none = split_roles(kernel); });
-  run.each(roles, "unroll_gathers", Stage::split, unroll_gathers);
+  run.each(roles, "recognize_copies", Stage::split, recognize_copies);
+  run.each(roles, "forward_values", Stage::split, forward_values);
+  run.each(roles, "open_inner_loops", Stage::split, open_inner_loops);
+  run.each(roles, "fold_clears", Stage::split, fold_clears);
   run.each(roles, "hoist_invariants", Stage::split, hoist_invariants);
   run.each(roles, "bind_operands", Stage::split, bind_operands);
   run.each(roles, "select_gemms", Stage::gemms_selected, select_gemms);

@@ -10,15 +10,35 @@ using AfterPass = std::function<void(std::string_view pass, const Schedule&)>;
 /// Takes each role of a traced kernel to the point where lowering has nothing left to decide. Throws if they don't fit.
 std::vector<Schedule> run_passes(const Schedule& kernel, const AfterPass& observer);
 
+/// What the role writes, or another role may.
+ir::BufferSet changing_buffers(const Schedule& schedule);
+
 /// Makes each role a kernel of its own, which the other passes take one at a time.
 ///
 ///   let n; role a: x(n); role b: y(n)   ->   a: let n; x(n)   b: let n; y(n)
 std::vector<Schedule> split_roles(const Schedule& kernel);
 
-/// Unrolls short loops that only copy, so that a tile gathered in pieces can run ahead as a whole.
+/// Turns a loop that only moves boxes, or adds them atomically, into copies. An epilogue's store becomes one too.
+///
+///   parallel i, j: if r + i < M: C(r + i, j) = c(i, j)   ->   copy(c, C(r, 0))
+Schedule recognize_copies(Schedule schedule);
+
+/// Replaces integer variables by what they hold, where that is known, and so gives counters their closed form. The same
+/// goes for a tile of indices or of a mask that steers loads. A producer can then compute those loads by itself.
+///
+///   at = 0; for k: copy(A(at), a); at += 64   ->   for k: copy(A(64 * k), a)
+Schedule forward_values(Schedule schedule);
+
+/// Unrolls short loops that only load, so that a tile gathered in pieces can run ahead as a whole, and short loops of
+/// GEMMs inside a pipelined one. An inner loop that loads and uses its tiles is pipelined too.
 ///
 ///   for p in 0..2: copy(K(page(p)), k[16 * p])   ->   copy(K(page(0)), k[0]); copy(K(page(1)), k[16])
-Schedule unroll_gathers(Schedule schedule);
+Schedule open_inner_loops(Schedule schedule);
+
+/// Lets a GEMM clear its accumulator.
+///
+///   clear(c); gemm(a, b, c)   ->   gemm(a, b, c, clear)
+Schedule fold_clears(Schedule schedule);
 
 /// Computes once, outside the loops that don't change them, the elements of tensors that the kernel never writes and
 /// the costlier parts of indices.

@@ -1,3 +1,5 @@
+#include <set>
+
 #include "compiler/ir/arithmetic.hpp"
 #include "compiler/ir/simplify.hpp"
 #include "compiler/ir/walk.hpp"
@@ -13,16 +15,21 @@ constexpr int group_rows = 16;
 
 /// Whether one operand is shared along each of the first two block indices, as in a matrix product.
 bool shares_both_ways(const Kernel& kernel) {
-  bool follows_only[2] = {false, false};
+  // Bit n says that a value follows the n-th block index.
+  std::map<Var, unsigned> follows{{kernel.block_indices[0], 1}, {kernel.block_indices[1], 2}};
+  std::set<unsigned> of_loads;
   for_each_stmt(kernel.body, [&](const Stmt& stmt) {
-    if (!stmt.as<AsyncCopy>()) return;
-    bool follows[2] = {false, false};
-    for_each_expr(stmt, [&](const Expr& expr) {
-      for (const int axis : {0, 1}) follows[axis] |= uses(expr, kernel.block_indices[axis]);
-    });
-    for (const int axis : {0, 1}) follows_only[axis] |= follows[axis] && !follows[1 - axis];
+    if (!stmt.as<AsyncCopy>() && !stmt.as<Let>()) return;
+    unsigned axes = 0;
+    for_each_expr(
+        stmt, [&](const Expr& expr) { for_each_node(expr, [&](const Expr& node) { axes |= follows[node->var]; }); });
+    if (const auto* let = stmt.as<Let>()) {
+      follows[let->var] = axes;
+    } else {
+      of_loads.insert(axes);
+    }
   });
-  return follows_only[0] && follows_only[1];
+  return of_loads.contains(1) && of_loads.contains(2);
 }
 
 /// Binds the block indices of tile number `tile`.

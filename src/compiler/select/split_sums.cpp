@@ -12,31 +12,50 @@ namespace {
 
 using namespace ir;
 
-/// For `total(i) = total(i) op other`, where `other` doesn't read `total`, gives `other`.
-Expr update_operand(const Stmt& stmt, const Buffer& total, Op op) {
-  const auto* store = stmt.as<Store>();
-  if (!store || store->buffer != total || store->value->op != op) return nullptr;
-  const Expr own = load(total, store->indices);
-  const auto& operands = store->value->operands;
-  const Expr& other = same(operands[0], own) ? operands[1] : operands[0];
-  const bool updates = same(operands[0], own) || same(operands[1], own);
-  return updates && !any_node(other, [&](const Expr& node) { return node->buffer == total; }) ? other : nullptr;
+/// `t(i) = t(i) * factor + addend`, where neither reads `t`. Either may be null.
+struct Update {
+  Expr factor, addend;
+};
+
+std::optional<Update> as_update(const Store& store) {
+  const Expr own = load(store.buffer, store.indices);
+  const auto scaled = [&](const Expr& product, const Expr& addend) -> std::optional<Update> {
+    if (same(product, own)) return Update{nullptr, addend};
+    if (product->op != Op::multiply && (product != store.value || product->op != Op::fma)) return std::nullopt;
+    const Expr &left = product->operands[0], &right = product->operands[1];
+    return same(left, own) || same(right, own) ? std::optional(Update{same(left, own) ? right : left, addend})
+                                               : std::nullopt;
+  };
+  const std::vector<Expr>& operands = store.value->operands;
+  std::optional<Update> update;
+  if (store.value->op == Op::add) {
+    update = scaled(operands[0], operands[1]);
+    if (!update) update = scaled(operands[1], operands[0]);
+  } else {
+    update = scaled(store.value, store.value->op == Op::fma ? operands[2] : nullptr);
+  }
+  const auto reads_own = [&](const Expr& part) {
+    return part && any_node(part, [&](const Expr& node) { return node->buffer == store.buffer; });
+  };
+  return update && !reads_own(update->factor) && !reads_own(update->addend) ? update : std::nullopt;
 }
 
-/// The stores that multiply `total`, unless the body does more with it than those and `merge`.
-std::optional<std::vector<const Store*>> scalings_of(const Buffer& total, const Block& body, const Stmt& merge) {
-  std::vector<const Store*> scalings;
-  bool is_linear = true;
-  for_each_operation(body, [&](const Stmt& stmt) {
-    if (&stmt == &merge || !effects_of(stmt).touched.contains(total)) return;
+/// The stores that touch a fragment, or nothing if anything but plain stores to fragments does.
+std::optional<std::vector<const Store*>> stores_touching(const Buffer& fragment, const Block& block,
+                                                         const Stmt* except = nullptr) {
+  std::vector<const Store*> stores;
+  bool is_plain = true;
+  for_each_operation(block, [&](const Stmt& stmt) {
+    if ((except && &stmt.node() == &except->node()) || !effects_of(stmt).touched.contains(fragment)) return;
     const auto* loop = stmt.as<Parallel>();
-    is_linear = is_linear && loop && std::ranges::all_of(loop->body, [&](const Stmt& inner) {
-                  if (!update_operand(inner, total, Op::multiply)) return !effects_of(inner).touched.contains(total);
-                  scalings.push_back(inner.as<Store>());
-                  return true;
-                });
+    is_plain = is_plain && loop && std::ranges::all_of(loop->body, [&](const Stmt& inner) {
+                 if (!effects_of(inner).touched.contains(fragment)) return true;
+                 const auto* store = stores.emplace_back(inner.as<Store>());
+                 return store && store->buffer->space == Space::fragment &&
+                        is_one_to_one({store->buffer, store->indices}, *loop);
+               });
   });
-  return is_linear ? std::optional(scalings) : std::nullopt;
+  return is_plain ? std::optional(stores) : std::nullopt;
 }
 
 /// Whether threads whose numbers differ in `mask` hold the same elements. Padding may stand where a copy could.
@@ -50,19 +69,47 @@ bool is_replicated_across(const layout::FragmentLayout& layout, int mask) {
   return true;
 }
 
-/// The fragment that `merge` adds the reduction's results to, register by register, or null.
-Buffer running_sum(const FragmentReduce& reduce, const Stmt& merge, const Schedule& schedule) {
-  const auto* loop = merge.as<Parallel>();
-  const auto* store = loop && loop->body.size() == 1 ? loop->body[0].as<Store>() : nullptr;
-  if (reduce.op != Op::add || reduce.scratch || !store || store->buffer->space != Space::fragment) return nullptr;
-  const Expr added = update_operand(loop->body[0], store->buffer, Op::add);
-  if (!added || added->buffer != reduce.target || !is_one_to_one({store->buffer, store->indices}, *loop))
-    return nullptr;
+/// A fragment that a loop only scales, and adds a reduction's results to.
+struct RunningSum {
+  Buffer total;
+  std::vector<const Store*> scalings;
+};
+
+/// The one store that adds the reduction's results to a fragment, perhaps after copies that nothing else reads.
+const Store* sole_addition(const Stmt& reduction, const Schedule& schedule) {
+  const FragmentReduce& reduce = *reduction.as<FragmentReduce>();
   const auto& layouts = schedule.fragment_layouts;
   const std::vector<int> masks = layout::exchange_for(layouts.at(reduce.source), reduce.dim).shuffle_masks;
-  const bool has_room_for_parts =
-      std::ranges::all_of(masks, [&](int mask) { return is_replicated_across(layouts.at(store->buffer), mask); });
-  return !masks.empty() && has_room_for_parts ? store->buffer : nullptr;
+  if (reduce.op != Op::add || reduce.scratch || reduce.within_thread || masks.empty()) return nullptr;
+  for (const Store* step = nullptr;;) {
+    const Buffer parts = step ? step->buffer : reduce.target;
+    std::vector<const Store*> users =
+        stores_touching(parts, schedule.kernel.body, &reduction).value_or(std::vector<const Store*>{});
+    std::erase(users, step);
+    if (users.size() != 1 || users[0]->buffer == parts) return nullptr;
+    step = users[0];
+    if (!std::ranges::all_of(masks, [&](int mask) { return is_replicated_across(layouts.at(step->buffer), mask); }))
+      return nullptr;
+    if (step->value->buffer == parts) continue;
+    const std::optional<Update> update = as_update(*step);
+    const auto is_part = [&](const Expr& node) { return node->buffer == parts; };
+    return update && update->addend && is_part(update->addend) && !(update->factor && any_node(update->factor, is_part))
+               ? step
+               : nullptr;
+  }
+}
+
+std::optional<RunningSum> running_sum(const Stmt& reduction, const Block& loop_body, const Schedule& schedule) {
+  const Store* addition = sole_addition(reduction, schedule);
+  const auto stores = addition ? stores_touching(addition->buffer, loop_body) : std::nullopt;
+  if (!stores || std::ranges::count(*stores, addition) == 0) return std::nullopt;
+  RunningSum sum{addition->buffer};
+  for (const Store* store : *stores) {
+    const std::optional<Update> update = store->buffer == sum.total ? as_update(*store) : std::nullopt;
+    if (!update || (update->addend && store != addition)) return std::nullopt;
+    if (update->factor) sum.scalings.push_back(store);
+  }
+  return sum;
 }
 
 /// Scaling a sum part by part is as good as another order of summation only if no parts cancel, and no factor is
@@ -99,8 +146,8 @@ class SumSplitter {
   void follow(const Parallel& loop, KnownValues& known) {
     for (const Stmt& stmt : loop.body) {
       const auto* store = stmt.as<Store>();
-      const Expr factor = store ? update_operand(stmt, store->buffer, Op::multiply) : nullptr;
-      if (factor && known.is_from_zero_to_one(factor)) decays_.insert(store);
+      const std::optional<Update> update = store ? as_update(*store) : std::nullopt;
+      if (update && update->factor && known.is_from_zero_to_one(update->factor)) decays_.insert(store);
       known.pass(stmt, loop);
     }
   }
@@ -108,31 +155,31 @@ class SumSplitter {
   void split_in_loop(const Stmt& stmt, const KnownValues& before, KnownValues& after, Block& out) {
     For loop = *stmt.as<For>();
     Block joins;
-    for (std::size_t at = 0; at + 1 < loop.body.size(); ++at) {
-      const auto* reduce = loop.body[at].as<FragmentReduce>();
-      const Stmt& merge = loop.body[at + 1];
-      const Buffer total = reduce ? running_sum(*reduce, merge, schedule_) : nullptr;
-      const auto scalings = total ? scalings_of(total, loop.body, merge) : std::nullopt;
-      if (!scalings) continue;
+    loop.body = expand_stmts(loop.body, [&](const Stmt& inner, Block& body) {
+      body.push_back(inner);
+      const auto* reduce = inner.as<FragmentReduce>();
+      const std::optional<RunningSum> sum = reduce ? running_sum(inner, loop.body, schedule_) : std::nullopt;
+      if (!sum) return;
+      const Buffer& total = sum->total;
       const bool stays_non_negative =
           before.is_non_negative(total) && non_negative_.contains(reduce->target) &&
-          std::ranges::all_of(*scalings, [&](const Store* scaling) { return decays_.contains(scaling); });
+          std::ranges::all_of(sum->scalings, [&](const Store* scaling) { return decays_.contains(scaling); });
       if (stays_non_negative) {
         after.assume_non_negative(total);
-      } else if (!scalings->empty() && is_float(total->dtype)) {
+      } else if (!sum->scalings.empty() && is_float(total->dtype)) {
         schedule_.asides.push_back(
-            {Remark::Kind::pipeline, merge.where(),
+            {Remark::Kind::pipeline, inner.where(),
              fmt::format("{} crosses lanes in each iteration: scaled part by part, it could lose bits", total->name),
              "start it at 0, sum values that can't be negative, and scale it by exp(old_max - max) or by "
              "clamp(factor, 0, 1)"});
-        continue;
+        return;
       }
-      out.emplace_back(SplitSum{total, reduce->source, reduce->dim, false}, merge.where());
-      joins.emplace_back(SplitSum{total, reduce->source, reduce->dim, true}, merge.where());
+      out.emplace_back(SplitSum{total, reduce->source, reduce->dim, false}, inner.where());
+      joins.emplace_back(SplitSum{total, reduce->source, reduce->dim, true}, inner.where());
       FragmentReduce own = *reduce;
       own.within_thread = true;
-      loop.body[at] = {own, merge.where()};
-    }
+      body.back() = {own, inner.where()};
+    });
     out.emplace_back(std::move(loop), stmt.where());
     out.insert(out.end(), joins.begin(), joins.end());
   }
@@ -147,7 +194,7 @@ class SumSplitter {
 Schedule split_sums(Schedule schedule) {
   const bool sums_in_loop = any_stmt(schedule.kernel.body, [](const Stmt& stmt) {
     const auto* loop = stmt.as<For>();
-    return loop && std::ranges::any_of(loop->body, [](const Stmt& inner) { return inner.as<FragmentReduce>(); });
+    return loop && any_stmt(loop->body, [](const Stmt& inner) { return inner.as<FragmentReduce>(); });
   });
   if (sums_in_loop) schedule.kernel.body = SumSplitter(schedule).split(schedule.kernel.body, {});
   return schedule;

@@ -1,0 +1,62 @@
+#include <algorithm>
+
+#include "compiler/ir/walk.hpp"
+#include "compiler/passes/loops.hpp"
+#include "compiler/passes/passes.hpp"
+
+namespace tilejit::passes {
+namespace {
+
+using namespace ir;
+
+constexpr int most_gathered_copies = 32;
+constexpr int most_unrolled_gemms = 8;
+
+int count_stmts(const Block& block, bool (*test)(const Stmt&)) {
+  int count = 0;
+  for_each_stmt(block, [&](const Stmt& stmt) { count += static_cast<int>(test(stmt)); });
+  return count;
+}
+
+bool is_worth_unrolling(const For& loop, bool in_pipeline) {
+  const auto start = as_integer(loop.start), stop = as_integer(loop.stop);
+  if (!start || !stop) return false;
+  const std::int64_t iterations = *stop - *start;
+  if (std::ranges::all_of(loop.body, loads_tile))
+    return iterations * std::max(std::ssize(loop.body), std::ptrdiff_t{1}) <= most_gathered_copies;
+  // Each iteration of a loop that loads takes a slot of its own instead.
+  const int gemms = count_stmts(loop.body, [](const Stmt& stmt) { return stmt.as<Gemm>() != nullptr; });
+  return in_pipeline && gemms > 0 && iterations * gemms <= most_unrolled_gemms && !any_stmt(loop.body, loads_tile);
+}
+
+/// `stages` are those of the pipelined loop around the block, or 0.
+Block open_loops(const Block& block, int stages) {
+  Block out;
+  for (const Stmt& stmt : block) {
+    if (!stmt.as<For>()) {
+      out.push_back(stmt.as<If>() ? map_blocks(stmt, [&](const Block& body) { return open_loops(body, stages); })
+                                  : stmt);
+      continue;
+    }
+    For loop = *stmt.as<For>();
+    loop.body = open_loops(loop.body, loop.stages > 0 ? loop.stages : stages);
+    if (is_worth_unrolling(loop, stages > 0)) {
+      for (std::int64_t index = as_integer(loop.start).value(); index < as_integer(loop.stop); ++index)
+        std::ranges::copy(with_fresh_vars(substitute(loop.body, loop.var, integer(index))), std::back_inserter(out));
+      continue;
+    }
+    const bool loads_and_uses = any_stmt(loop.body, loads_tile) && !std::ranges::all_of(loop.body, loads_tile);
+    if (loop.stages == 0 && loads_and_uses) loop.stages = stages;
+    out.emplace_back(std::move(loop), stmt.where());
+  }
+  return out;
+}
+
+}  // namespace
+
+Schedule open_inner_loops(Schedule schedule) {
+  schedule.kernel.body = open_loops(schedule.kernel.body, 0);
+  return schedule;
+}
+
+}  // namespace tilejit::passes
