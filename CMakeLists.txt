@@ -47,13 +47,16 @@ include(cmake/package.cmake)
 if(TILEJIT_BUILD_TESTS)
   enable_testing()
 
-  # Adds the command as two tests, one for each of a GPU's code paths. Status 4 means that there is no GPU.
+  # Adds the command as a test for each of a GPU's code paths, and lists them in gpu_tests. Status 4 means that there is no GPU.
   function(add_gpu_tests name)
-    add_test(NAME ${name}.gpu COMMAND ${ARGN})
-    add_test(NAME ${name}.gpu.cp_async COMMAND ${ARGN})
-    set_tests_properties(${name}.gpu ${name}.gpu.cp_async PROPERTIES
-      ENVIRONMENT TILEJIT_TEST_DEVICE=cuda:0 LABELS gpu SKIP_RETURN_CODE 4)
+    set(tests ${name}.gpu ${name}.gpu.cp_async ${name}.gpu.tma_mma)
+    foreach(test IN LISTS tests)
+      add_test(NAME ${test} COMMAND ${ARGN})
+    endforeach()
+    set_tests_properties(${tests} PROPERTIES ENVIRONMENT TILEJIT_TEST_DEVICE=cuda:0 LABELS gpu SKIP_RETURN_CODE 4)
     set_property(TEST ${name}.gpu.cp_async APPEND PROPERTY ENVIRONMENT TILEJIT_ARCH=sm_90)
+    set_property(TEST ${name}.gpu.tma_mma APPEND PROPERTY ENVIRONMENT TILEJIT_ARCH=sm_90+tma)
+    set(gpu_tests ${tests} PARENT_SCOPE)
   endfunction()
 
   add_subdirectory(samples)

@@ -1,4 +1,4 @@
-# Each lesson runs on the CPU devices, and on a GPU's two code paths where there is one.
+# Each lesson runs on the CPU devices, and on a GPU's code paths where there is one.
 set(if_gpu sh -c "test -e /dev/nvidiactl || exit 4 && exec \"$@\"" sh)
 
 file(GLOB lessons CONFIGURE_DEPENDS *.cpp)

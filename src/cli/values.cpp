@@ -82,6 +82,7 @@ Target read_target(std::string_view text) {
   try {
     return parse_target(name);
   } catch (const Error&) {
+    if (name.find('+') != std::string::npos) throw;
     const std::vector<std::string> usual{"sm_90a", "sm_90", "sm_80", "sm_86", "sm_87", "sm_89", "sm_100", "sm_120"};
     fail("{}", unknown("target", text, usual));
   }

@@ -18,9 +18,11 @@ using cache::StoredParameter;
 
 constexpr std::string_view remedy = "Add it to the manifest, or record this workload, and make the bundle again.";
 
+/// Code with a feature that the target leaves out is no stand-in, even if the GPU could run it.
 bool runs_where(const std::string& compiled_for, const Target& target) {
-  return compiled_for == target.name ||
-         (!compiled_for.ends_with('a') && runs_on(parse_target(compiled_for), target.capability));
+  if (compiled_for == target.name) return true;
+  const Target other = parse_target(compiled_for);
+  return runs_on(other, target.capability) && target.features.contains(other.features);
 }
 
 /// Whether code that was compiled for the class `assumed` is right for a view of the class `given`.
@@ -37,7 +39,8 @@ bool is_made_for(const BundledCode& code, std::span<const ViewClass> variant, co
 auto speed_of(const BundledCode& code) {
   int assumed = 0;
   for (const ViewClass& view : code.variant) assumed += view.alignment + int{view.mappable} + int{!view.wide};
-  return std::tuple(parse_target(code.artifact.target).capability, code.artifact.target.size(), assumed);
+  const Target target = parse_target(code.artifact.target);
+  return std::tuple(target.capability, target.is_specific(), target.name.size(), assumed);
 }
 
 bool differ(const StoredParameter& a, const StoredParameter& b) { return a.bits != b.bits || a.text != b.text; }

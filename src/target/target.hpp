@@ -1,26 +1,50 @@
 #pragma once
-#include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 
+#include "target/features.hpp"
+
 namespace tilejit {
 
-enum class Feature : std::uint8_t { tma, multicast, wgmma, stmatrix, setmaxnreg };
-
-struct Target {
-  std::string name;      ///< As NVRTC spells it: "sm_80", "sm_90a".
-  int capability = 0;    ///< 80, 90.
-  bool hopper = false;   ///< Uses TMA and wgmma.
-  int shared_bytes = 0;  ///< The most that one block may have.
-
-  bool has(Feature /*feature*/) const { return hopper; }
-
-  /// Has clusters, and kernels that start before the last one ends.
-  bool has_clusters() const { return capability >= 90; }
+/// Of one SM.
+struct SmLimits {
+  int warps = 0;
+  int blocks = 0;
 };
 
-/// Throws for a name that is no target from sm_80 up.
+/// What one SM does in a clock, roughly. They guide choices, and no result depends on them.
+struct SmRates {
+  int tensor_flops = 0;       ///< On dense 16-bit operands, with the fastest instruction that tilejit has for it.
+  int multiply_adds = 0;      ///< In f32.
+  int special_functions = 0;  ///< Such as exp2.
+};
+
+/// An architecture, and the features that code for it uses.
+struct Target {
+  std::string name;    ///< "sm_80", "sm_90a", "sm_90+tma".
+  int capability = 0;  ///< 80, 90.
+  Features features;
+  int shared_bytes = 0;  ///< The most that one block may have.
+  SmLimits limits;
+  SmRates rates;
+
+  bool has(Feature feature) const { return features.contains({feature}); }
+  bool has_clusters() const { return has(Feature::clusters); }
+
+  /// As NVRTC spells it: the name without its options.
+  std::string architecture() const { return name.substr(0, name.find('+')); }
+
+  /// Whether its code runs on this one capability alone.
+  bool is_specific() const { return architecture().ends_with('a'); }
+};
+
+/// Reads an architecture from sm_80 up, and options that switch features on: "sm_90a+bulk_reduce". Throws for anything
+/// else. The result's name has its options in a fixed order, and none that adds nothing.
 Target parse_target(std::string_view name);
+
+/// The name of the target with the option that gives it the features, if it lacks them and an option does.
+std::optional<std::string> name_with(const Target& target, Features wanted);
 
 /// The fastest target for a GPU of this compute capability.
 Target best_target(int capability);

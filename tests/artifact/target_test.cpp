@@ -5,7 +5,7 @@
 namespace tilejit::test {
 namespace {
 
-TEST_CASE("only sm_90a takes the Hopper path") {
+TEST_CASE("only sm_90a has wgmma") {
   CHECK(parse_target("sm_90a").has(Feature::wgmma));
   for (const char* name : {"sm_80", "sm_90", "sm_100a", "sm_120"}) CHECK_FALSE(parse_target(name).has(Feature::wgmma));
   CHECK(parse_target("sm_90a").shared_bytes == 232448);
@@ -13,8 +13,38 @@ TEST_CASE("only sm_90a takes the Hopper path") {
   CHECK(parse_target("sm_89").shared_bytes == 101376);
 }
 
+TEST_CASE("Blackwell has TMA, and multicast and setmaxnreg only where the suffix allows them") {
+  using enum Feature;
+  for (const char* name : {"sm_100", "sm_103", "sm_120", "sm_121", "sm_90+tma"}) {
+    CAPTURE(name);
+    const Target target = parse_target(name);
+    CHECK(target.features.contains({tma, stmatrix, clusters}));
+    CHECK((target.features & Features{multicast, setmaxnreg, wgmma}).empty());
+  }
+  CHECK(parse_target("sm_100a").features.contains({multicast, setmaxnreg}));
+  CHECK_FALSE(parse_target("sm_120a").has(multicast));
+  CHECK_FALSE(parse_target("sm_90").has(tma));
+}
+
+TEST_CASE("options switch features on, and give one name in any order") {
+  using enum Feature;
+  for (const int capability : {80, 86, 89, 90, 100, 120})
+    CHECK((best_target(capability).features & Features{bulk_reduce, paired_atomics, vector_atomics}).empty());
+  const Target both = parse_target("sm_90a+vector_atomics+tma+bulk_reduce");
+  CHECK(both.name == "sm_90a+bulk_reduce+vector_atomics");
+  CHECK(both.architecture() == "sm_90a");
+  CHECK(both.features.contains({wgmma, bulk_reduce, vector_atomics}));
+  CHECK(parse_target("sm_80+vector_atomics").has(paired_atomics));
+  CHECK_FALSE(parse_target("sm_80+vector_atomics").has(vector_atomics));
+  CHECK(name_with(parse_target("sm_90a+vector_atomics"), {bulk_reduce}) == both.name);
+  CHECK_FALSE(name_with(both, {bulk_reduce}));
+  CHECK_FALSE(name_with(parse_target("sm_80"), {bulk_reduce}));
+  CHECK_THROWS_WITH(parse_target("sm_80+tma"), contains("sm_80 has no option 'tma', only +vector_atomics."));
+}
+
 TEST_CASE("a name that is no target is refused") {
-  for (const char* name : {"", "sm_", "sm_75", "sm_80a", "sm_090", "sm_90ab", "compute_90", "90", "sm_-90"}) {
+  for (const char* name : {"", "sm_", "sm_75", "sm_80a", "sm_090", "sm_90ab", "compute_90", "90", "sm_-90", "sm_90+",
+                           "+tma", "sm_90+wgmma"}) {
     CHECK_THROWS_WITH(parse_target(name), contains("is not a target"));
   }
 }
@@ -27,6 +57,8 @@ TEST_CASE("a cubin runs within its family") {
   CHECK_FALSE(runs_on(parse_target("sm_86"), 80));
   CHECK_FALSE(runs_on(parse_target("sm_80"), 90));
   CHECK_FALSE(runs_on(parse_target("sm_100a"), 103));
+  CHECK_FALSE(runs_on(parse_target("sm_100a+bulk_reduce"), 103));
+  CHECK(runs_on(parse_target("sm_90+tma"), 90));
 }
 
 TEST_CASE("Orin shares no cubins with other GPUs") {

@@ -202,7 +202,7 @@ class KernelPrinter {
 }  // namespace
 
 std::string print_cuda(const thread::Module& module) {
-  Prelude prelude(module.target.capability);
+  Prelude prelude(module.target.features);
   std::string kernels;
   for (const thread::Kernel& kernel : module.kernels) {
     kernels += '\n';

@@ -12,10 +12,10 @@ namespace {
 struct Helper {
   std::string_view name;
   std::string_view source;
-  int min_capability = 0;  ///< Of two entries with one name, the first that the target can run is taken.
+  Features needs;  ///< Of two entries with one name, the first that the target can run is taken.
 };
 
-constexpr int has_fp8 = 89;
+constexpr Features has_fp8{Feature::fp8_conversion};
 
 constexpr auto helpers = std::to_array<Helper>({
     {"shared_memory", R"(extern __shared__ __align__(1024) u8 shared_memory[];)"},
@@ -171,9 +171,9 @@ DEVICE f32 round_to_odd(u64 x) { return odd_if_inexact(__ull2float_rz(x), x); })
 
 }  // namespace
 
-std::string_view helper_source(std::string_view name, int capability) {
+std::string_view helper_source(std::string_view name, Features features) {
   const auto* const found = std::ranges::find_if(
-      helpers, [&](const Helper& helper) { return helper.name == name && helper.min_capability <= capability; });
+      helpers, [&](const Helper& helper) { return helper.name == name && features.contains(helper.needs); });
   if (found == helpers.end()) internal_error(fmt::format("there is no helper tj::{}", name));
   return found->source;
 }

@@ -20,7 +20,7 @@ using f16 = u16; using bf16 = u16; using e4m3 = u8; using e5m2 = u8;  // bit pat
 std::string Prelude::helper(std::string_view name) {
   constexpr std::string_view qualifier = "tj::";
   define(std::string(name), [&] {
-    const std::string_view source = helper_source(name, capability_);
+    const std::string_view source = helper_source(name, features_);
     for (std::size_t at = 0; (at = source.find(qualifier, at)) != std::string_view::npos;) {
       at += qualifier.size();
       helper(source.substr(at, source.find_first_of("(<", at) - at));

@@ -7,6 +7,7 @@
 
 #include "compiler/codegen/instruction.hpp"
 #include "compiler/ir/expr.hpp"
+#include "target/features.hpp"
 
 namespace tilejit::codegen {
 
@@ -14,9 +15,9 @@ namespace tilejit::codegen {
 /// and every call is qualified, so no user's name can hide one.
 class Prelude {
  public:
-  explicit Prelude(int capability) : capability_(capability) {}
+  explicit Prelude(Features features) : features_(features) {}
 
-  int capability() const { return capability_; }
+  Features features() const { return features_; }
 
   /// Includes one of the fixed helpers and returns its qualified name.
   std::string helper(std::string_view name);
@@ -33,7 +34,7 @@ class Prelude {
   std::string print() const;
 
  private:
-  int capability_;
+  Features features_;
   std::unordered_set<std::string> defined_;
   std::string definitions_;
   std::vector<std::string> user_sources_;

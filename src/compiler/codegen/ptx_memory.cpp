@@ -46,13 +46,13 @@ std::string_view atomic_name(ir::Op op) {
 }
 
 /// The end of the opcode, or nothing where the target has no such atomic.
-std::string native_atomic(ir::Op op, DType dtype, int capability) {
+std::string native_atomic(ir::Op op, DType dtype, Features features) {
   const bool adds = op == ir::Op::add;
   if (is_integer(dtype) && size_of(dtype) >= 4) {
     return fmt::format("{}.{}", atomic_name(op), adds && dtype == DType::i64 ? "u64" : ptx_type(dtype));
   }
   if (adds && size_of(dtype) >= 4) return fmt::format("add.{}", dtype);
-  if (adds && (dtype == DType::f16 || (dtype == DType::bf16 && capability >= 90))) {
+  if (adds && (dtype == DType::f16 || (dtype == DType::bf16 && features.contains({Feature::bf16_atomics})))) {
     return fmt::format("add.noftz.{}", dtype);
   }
   return {};
@@ -150,7 +150,7 @@ std::string print_call(Context& context, const thread::Atomic& atomic) {
   const std::string_view space = space_of(atomic.target);
   const Operand address = address_operand(context, "address", atomic.target);
   const Operand value = value_operand(context, "value", atomic.value);
-  const std::string native = native_atomic(atomic.op, dtype, context.prelude.capability());
+  const std::string native = native_atomic(atomic.op, dtype, context.prelude.features());
   if (native.empty()) {
     ensure(!atomic.order, "a flag is no integer");
     const std::string name = fmt::format("atomic_{}_{}_{}", space, atomic_name(atomic.op), dtype);

@@ -106,7 +106,7 @@ void replace_nvrtc(const Nvrtc* table) { replaced_nvrtc = table; }
 
 // A real architecture, since compute_XX "succeeds" with an empty cubin. No -Ofc: it breaks wgmma's pipelining.
 std::vector<std::string> nvrtc_options(const Target& target) {
-  return {"--gpu-architecture=" + target.name, "--std=c++17", "--ptxas-options=-v"};
+  return {"--gpu-architecture=" + target.architecture(), "--std=c++17", "--ptxas-options=-v"};
 }
 
 Cubin compile_cubin(const std::string& source, const std::string& name, const Target& target) {

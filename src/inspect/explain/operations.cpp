@@ -31,8 +31,8 @@ class OperationReader {
     findings_.add(where_, kind, fmt::format(text, std::forward<Args>(args)...));
   }
 
-  void lacks_hopper(std::string_view instruction) {
-    if (role_.target.has(Feature::wgmma)) return;
+  void note_lack(Feature feature, std::string_view instruction) {
+    if (role_.target.has(feature)) return;
     findings_.add(where_, Kind::refusal, fmt::format("{} has no {}", role_.target.name, instruction),
                   "compile for sm_90a, which an H100 or H200 runs");
   }
@@ -57,7 +57,7 @@ class OperationReader {
         replicas > 1
             ? fmt::format(", and the work is done {} times over, since it is too small to split further", replicas)
             : "");
-    lacks_hopper("wgmma");
+    note_lack(Feature::wgmma, "wgmma");
   }
 
   void describe(const FragmentReduce& reduce) {
@@ -85,7 +85,7 @@ class OperationReader {
     const int slots = role_.shared_layouts.at(async.copy.target.buffer).slots;
     say(Kind::operation, "copy {}: asynchronously{}", passes::describe(async.copy),
         async.runs_ahead ? fmt::format(", {} ahead", counted(slots - 1, "trip")) : "");
-    lacks_hopper("TMA");
+    note_lack(Feature::tma, "TMA");
   }
 
   void describe(const MatrixStore& store) {

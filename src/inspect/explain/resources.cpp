@@ -7,26 +7,12 @@
 #include "compiler/layout/warp_grid.hpp"
 
 namespace tilejit::explain {
-namespace {
-
-struct SmLimits {
-  int warps;
-  int blocks;
-};
-
-SmLimits limits_of(int capability) {
-  if (capability == 86 || capability == 87 || capability == 88) return {48, 16};
-  if (capability == 89 || capability == 101 || capability >= 110) return {48, 24};
-  return {64, 32};
-}
-
-}  // namespace
 
 Occupancy occupancy_of(const KernelPlan& plan, int registers, const Target& target) {
   // Each quarter of an SM has its own registers. The driver keeps some shared memory for every block.
   constexpr int quarters = 4, registers_in_quarter = 16384, register_step = 256;
   constexpr int reserved_bytes = 1024, byte_step = 128;
-  const SmLimits sm = limits_of(target.capability);
+  const SmLimits& sm = target.limits;
   const int warps = ceil_div(plan.threads, layout::warp_size);
   const int warp_registers = round_up(std::max(registers, 1) * layout::warp_size, register_step);
   const std::array<std::pair<int, std::string_view>, 4> rooms{{

@@ -35,11 +35,9 @@ void Assembler::bind_parameter(const KernelParameter& source, const thread::Para
   }
 }
 
-void Assembler::begin(std::string_view instruction, Needs needs) {
+void Assembler::begin(std::string_view instruction, Features needs) {
   instruction_ = instruction;
-  const Target& target = launch_.target;
-  require(needs == Needs::nothing || (needs == Needs::sm_90 ? target.capability >= 90 : target.has(Feature::wgmma)),
-          "the target doesn't have it");
+  require(launch_.target.features.contains(needs), "the target doesn't have it");
 }
 
 std::size_t Assembler::emit(Quorum quorum, std::function<void(Thread&)> run) {

@@ -15,10 +15,8 @@ class Assembler {
   Assembler(const Assembler&) = delete;
   Assembler& operator=(const Assembler&) = delete;
 
-  enum class Needs : std::uint8_t { nothing, sm_90, sm_90a };
-
-  /// Names the instruction for reports.
-  void begin(std::string_view instruction, Needs needs = Needs::nothing);
+  /// Names the instruction for reports. Throws unless the target has what it needs.
+  void begin(std::string_view instruction, Features needs = {});
 
   /// Gives the step's number.
   std::size_t emit(std::function<void(Thread&)> run) { return emit(Quorum::thread, std::move(run)); }

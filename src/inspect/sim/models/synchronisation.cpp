@@ -5,8 +5,6 @@
 namespace tilejit::sim {
 namespace {
 
-using Needs = Assembler::Needs;
-
 void sync_warp(Thread& thread) {
   Machine& machine = *thread.machine;
   std::vector<int> lanes;
@@ -120,20 +118,20 @@ void assemble(thread::Signal signal, Assembler& assembler) {
   switch (signal) {
     case thread::Signal::cluster_arrive:
     case thread::Signal::cluster_arrive_relaxed:
-      assembler.begin("cluster barrier", Needs::sm_90);
+      assembler.begin("cluster barrier", {Feature::clusters});
       assembler.emit([relaxed = signal == thread::Signal::cluster_arrive_relaxed](Thread& thread) {
         thread.machine->cluster.barrier.arrive(thread.index, relaxed);
       });
       return;
     case thread::Signal::cluster_wait:
-      assembler.begin("cluster barrier", Needs::sm_90);
+      assembler.begin("cluster barrier", {Feature::clusters});
       assembler.emit([](Thread& thread) {
         if (!thread.machine->cluster.barrier.try_wait(thread.index)) --thread.next;
       });
       return;
-    case thread::Signal::start_next_grid: return assembler.begin("start of the next grid", Needs::sm_90);
+    case thread::Signal::start_next_grid: return assembler.begin("start of the next grid", {Feature::clusters});
     case thread::Signal::await_last_grid:
-      assembler.begin("wait for the last grid", Needs::sm_90);
+      assembler.begin("wait for the last grid", {Feature::clusters});
       assembler.emit([](Thread& thread) { thread.machine->cluster.await_last_grid(thread.index); });
       return;
     case thread::Signal::warp_sync:
@@ -141,20 +139,20 @@ void assemble(thread::Signal signal, Assembler& assembler) {
       assembler.emit(Quorum::live_lanes, sync_warp);
       return;
     case thread::Signal::proxy_fence:
-      assembler.begin("proxy fence", Needs::sm_90);
+      assembler.begin("proxy fence", {Feature::tma});
       assembler.emit([](Thread& thread) {
         thread.machine->order.proxy_fence(thread.index);
         fence_mbarriers(thread);
       });
       return;
     case thread::Signal::global_proxy_fence:
-      assembler.begin("proxy fence", Needs::sm_90);
+      assembler.begin("proxy fence", {Feature::tma});
       assembler.emit([](Thread& thread) {
         if (std::optional<Flags>& flags = thread.machine->cluster.flags) flags->proxy_fence(thread.index);
       });
       return;
     case thread::Signal::mbarrier_fence:
-      assembler.begin("mbarrier fence", Needs::sm_90);
+      assembler.begin("mbarrier fence", {Feature::clusters});
       assembler.emit([](Thread& thread) {
         fence_mbarriers(thread);
         thread.machine->order.mbarrier_fence(thread.index);
@@ -165,15 +163,15 @@ void assemble(thread::Signal signal, Assembler& assembler) {
       assembler.emit([](Thread& thread) { thread.machine->order.commit(thread.index, Engine::async_copy); });
       return;
     case thread::Signal::wgmma_fence:
-      assembler.begin("wgmma.fence", Needs::sm_90a);
+      assembler.begin("wgmma.fence", {Feature::wgmma});
       emit_aligned(assembler, [](Thread& thread) { thread.registers.fence(); });
       return;
     case thread::Signal::wgmma_commit:
-      assembler.begin("wgmma commit", Needs::sm_90a);
+      assembler.begin("wgmma commit", {Feature::wgmma});
       emit_aligned(assembler, [](Thread& thread) { thread.machine->order.commit(thread.index, Engine::wgmma); });
       return;
     case thread::Signal::bulk_commit:
-      assembler.begin("bulk commit", Needs::sm_90);
+      assembler.begin("bulk commit", {Feature::tma});
       assembler.emit([](Thread& thread) {
         for (const Engine engine : {Engine::bulk_read, Engine::bulk})
           thread.machine->order.commit(thread.index, engine);
@@ -184,7 +182,8 @@ void assemble(thread::Signal signal, Assembler& assembler) {
 
 void assemble(const thread::WaitGroup& wait, Assembler& assembler) {
   using Kind = thread::WaitGroup::Kind;
-  assembler.begin("wait", wait.kind == Kind::async_copy ? Needs::nothing : Needs::sm_90);
+  const Features needs{wait.kind == Kind::wgmma ? Feature::wgmma : Feature::tma};
+  assembler.begin("wait", wait.kind == Kind::async_copy ? Features{} : needs);
   assembler.require(wait.pending >= 0, "the count is negative");
   if (wait.kind == Kind::wgmma) {
     emit_aligned(assembler, [wait](Thread& thread) {
@@ -202,7 +201,7 @@ void assemble(const thread::WaitGroup& wait, Assembler& assembler) {
 }
 
 void assemble(const thread::SetRegisters& set, Assembler& assembler) {
-  assembler.begin("setmaxnreg", Needs::sm_90a);
+  assembler.begin("setmaxnreg", {Feature::setmaxnreg});
   assembler.require(set.count >= 24 && set.count <= 256 && set.count % 8 == 0,
                     "the count must be a multiple of 8 from 24 to 256");
   assembler.emit(Quorum::warpgroup, [set](Thread& first) { set_registers(first, set); });

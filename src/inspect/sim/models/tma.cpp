@@ -4,8 +4,6 @@
 namespace tilejit::sim {
 namespace {
 
-using Needs = Assembler::Needs;
-
 constexpr int mbarrier_bytes = 8;
 constexpr int box_alignment = 128;
 
@@ -94,7 +92,7 @@ Box make_box(int map, const std::vector<ir::Expr>& coordinates, const MemoryOper
 }  // namespace
 
 void assemble(const thread::MbarrierInit& init, Assembler& assembler) {
-  assembler.begin("initialisation", Needs::sm_90);
+  assembler.begin("initialisation", {Feature::clusters});
   assembler.emit([address = assembler.shared(init.barrier, Mode::write), arrivals = init.arrivals](Thread& thread) {
     Machine& machine = *thread.machine;
     address(thread, mbarrier_bytes, mbarrier_bytes).mark(mbarrier_bytes, Origin::mbarrier);
@@ -108,7 +106,7 @@ void assemble(const thread::MbarrierInit& init, Assembler& assembler) {
 }
 
 void assemble(const thread::RemoteWrite& write, Assembler& assembler) {
-  assembler.begin("remote write", Needs::sm_90);
+  assembler.begin("remote write", {Feature::clusters});
   const DType dtype = write.value->dtype;
   assembler.require(size_of(dtype) == 4 || size_of(dtype) == 8, "it moves 4 or 8 bytes");
   assembler.emit([target = assembler.shared(write.target, Mode::write, Engine::remote_write),
@@ -123,7 +121,7 @@ void assemble(const thread::RemoteWrite& write, Assembler& assembler) {
 }
 
 void assemble(const thread::MbarrierArrive& arrive, Assembler& assembler) {
-  assembler.begin("mbarrier arrival", Needs::sm_90);
+  assembler.begin("mbarrier arrival", {Feature::clusters});
   assembler.require(arrive.expect_bytes >= 0, "the byte count is negative");
   if (arrive.block) {
     assembler.require(arrive.expect_bytes == 0, "a remote one expects no bytes");
@@ -139,7 +137,7 @@ void assemble(const thread::MbarrierArrive& arrive, Assembler& assembler) {
 }
 
 void assemble(const thread::MbarrierWait& wait, Assembler& assembler) {
-  assembler.begin("mbarrier wait", Needs::sm_90);
+  assembler.begin("mbarrier wait", {Feature::clusters});
   assembler.emit([address = assembler.shared(wait.barrier, Mode::read),
                   parity = assembler.control(wait.parity, "a parity")](Thread& thread) {
     const auto value = static_cast<int>(parity(thread));
@@ -149,7 +147,7 @@ void assemble(const thread::MbarrierWait& wait, Assembler& assembler) {
 }
 
 void assemble(const thread::TmaLoad& load, Assembler& assembler) {
-  assembler.begin("TMA load", Needs::sm_90);
+  assembler.begin("TMA load", load.multicast ? Features{Feature::tma, Feature::multicast} : Features{Feature::tma});
   const MemoryOperand tile = assembler.shared(load.target, Mode::write, Engine::tma_load);
   assembler.emit([box = make_box(load.map, load.coordinates, tile, Mode::read, Engine::tma_load, assembler),
                   barrier = assembler.shared(load.barrier, Mode::read), multicast = load.multicast](Thread& thread) {
@@ -167,7 +165,7 @@ void assemble(const thread::TmaLoad& load, Assembler& assembler) {
 }
 
 void assemble(const thread::TmaStore& store, Assembler& assembler) {
-  assembler.begin("TMA store", Needs::sm_90);
+  assembler.begin("TMA store", {Feature::tma});
   const MemoryOperand tile = assembler.shared(store.source, Mode::read, Engine::bulk_read);
   assembler.emit(
       [box = make_box(store.map, store.coordinates, tile, Mode::write, Engine::bulk, assembler)](Thread& thread) {
@@ -186,7 +184,7 @@ void assemble(const thread::TmaStore& store, Assembler& assembler) {
 }
 
 void assemble(const thread::PrefetchMap& prefetch, Assembler& assembler) {
-  assembler.begin("tensor map prefetch", Needs::sm_90);
+  assembler.begin("tensor map prefetch", {Feature::tma});
   assembler.tensor_map(prefetch.map);
 }
 

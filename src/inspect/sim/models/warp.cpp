@@ -67,7 +67,7 @@ void assemble(const thread::LoadMatrix& load, Assembler& assembler) {
 }
 
 void assemble(const thread::StoreMatrix& store, Assembler& assembler) {
-  assembler.begin("stmatrix", Assembler::Needs::sm_90);
+  assembler.begin("stmatrix", {Feature::stmatrix});
   emit_matrix_move(store.row, Mode::write, store.source, store.matrices, store.transpose, assembler);
 }
 

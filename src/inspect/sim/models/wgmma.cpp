@@ -151,7 +151,7 @@ void check_form(const thread::Wgmma& wgmma, const Assembler& assembler) {
 }  // namespace
 
 void assemble(const thread::Wgmma& wgmma, Assembler& assembler) {
-  assembler.begin("wgmma", Assembler::Needs::sm_90a);
+  assembler.begin("wgmma", {Feature::wgmma});
   check_form(wgmma, assembler);
   const auto lent = [&](const thread::Registers& registers, int words) {
     assembler.array(registers.array).used_by_wgmma = true;
