@@ -1,17 +1,15 @@
 #include "base/dtype.hpp"
 
 #include <algorithm>
-#include <array>
 #include <bit>
 #include <cmath>
 #include <cstring>
 #include <limits>
 
+#include "base/error.hpp"
+
 namespace tilejit {
 namespace {
-
-constexpr std::array<std::string_view, 15> names = {"f16", "bf16", "f32", "f64", "e4m3", "e5m2", "i8",     "u8",
-                                                    "i16", "u16",  "i32", "u32", "i64",  "u64",  "boolean"};
 
 /// A float of 8 or 16 bits. Magnitudes are bit patterns without the sign, so they order as their values do.
 struct NarrowFloat {
@@ -24,10 +22,13 @@ struct NarrowFloat {
 };
 
 constexpr NarrowFloat format_of(DType dtype) {
-  if (dtype == DType::f16) return {10, 15, 0x8000, 0x7bff, 0x7c00, 0x7c00};
-  if (dtype == DType::bf16) return {7, 127, 0x8000, 0x7f7f, 0x7f80, 0x7f80};
-  if (dtype == DType::e4m3) return {3, 7, 0x80, 0x7e, 0, 0x7e};
-  return {2, 15, 0x80, 0x7b, 0x7c, 0x7b};
+  const detail::DTypeRow& row = detail::row_of(dtype);
+  const Bits sign = Bits{1} << (row.bits - 1);
+  const Bits infinity = row.kind == detail::DTypeKind::ieee_float ? sign - (Bits{1} << row.mantissa_bits) : 0;
+  const Bits largest = infinity != 0 ? infinity - 1 : sign - 2;
+  const bool saturates = row.bits < 16;
+  return {row.mantissa_bits, (1 << (row.exponent_bits - 1)) - 1, sign, largest,
+          infinity,          saturates ? largest : infinity};
 }
 
 constexpr int double_fraction_bits = 52;
@@ -68,7 +69,7 @@ Bits narrow(double value, const NarrowFloat& format) {
 }
 
 Bits wrap(Bits value, DType dtype) {
-  const int unused = 64 - 8 * size_of(dtype);
+  const int unused = 64 - bits_of(dtype);
   if (is_signed_integer(dtype)) return static_cast<Bits>(static_cast<std::int64_t>(value << unused) >> unused);
   return value << unused >> unused;
 }
@@ -76,7 +77,7 @@ Bits wrap(Bits value, DType dtype) {
 Bits truncate_and_saturate(double value, DType dtype) {
   if (std::isnan(value)) return 0;
   const bool is_signed = is_signed_integer(dtype);
-  const int magnitude_bits = 8 * size_of(dtype) - static_cast<int>(is_signed);
+  const int magnitude_bits = bits_of(dtype) - static_cast<int>(is_signed);
   const Bits largest = ~Bits{0} >> (64 - magnitude_bits);
   const double limit = power_of_two(magnitude_bits);
   if (value >= limit) return largest;
@@ -108,15 +109,16 @@ void store_word(void* address, Bits value) {
 
 }  // namespace
 
-std::string_view name_of(DType dtype) {
-  const auto index = static_cast<std::size_t>(dtype);
-  return index < names.size() ? names[index] : "unknown";
+void detail::refuse_size_of(DType dtype) {
+  fail("an element of {} has {} bits, and so no size in bytes. Use bits_of or bytes_for.", dtype, bits_of(dtype));
 }
 
+std::string_view name_of(DType dtype) { return detail::row_of(dtype).name; }
+
 std::optional<DType> parse_dtype(std::string_view name) {
-  const auto* const found = std::ranges::find(names, name);
-  if (found == names.end()) return std::nullopt;
-  return static_cast<DType>(found - names.begin());
+  const auto* const found = std::ranges::find(detail::dtype_rows, name, &detail::DTypeRow::name);
+  if (found == std::end(detail::dtype_rows)) return std::nullopt;
+  return static_cast<DType>(found - std::begin(detail::dtype_rows));
 }
 
 Bits convert(Bits value, DType from, DType to) {

@@ -8,17 +8,27 @@
 
 namespace tilejit {
 
-constexpr bool is_float(DType dtype) { return dtype <= DType::e5m2; }
-constexpr bool is_integer(DType dtype) { return !is_float(dtype) && dtype != DType::boolean; }
+using detail::dtype_count;
+
+/// Whether a number from a file or a caller is one of the enumerators.
+constexpr bool is_known(DType dtype) { return static_cast<int>(dtype) < dtype_count; }
+
+constexpr bool is_float(DType dtype) {
+  const detail::DTypeKind kind = detail::row_of(dtype).kind;
+  return kind == detail::DTypeKind::ieee_float || kind == detail::DTypeKind::finite_float;
+}
 constexpr bool is_signed_integer(DType dtype) {
-  return dtype == DType::i8 || dtype == DType::i16 || dtype == DType::i32 || dtype == DType::i64;
+  return detail::row_of(dtype).kind == detail::DTypeKind::signed_integer;
+}
+constexpr bool is_integer(DType dtype) {
+  return is_signed_integer(dtype) || detail::row_of(dtype).kind == detail::DTypeKind::unsigned_integer;
 }
 
 /// The type in which arithmetic on `dtype` is done: f32 for narrower floats, i32 for narrower integers and booleans.
-constexpr DType arithmetic_type(DType dtype) {
-  if (size_of(dtype) >= 4) return dtype;
-  return is_float(dtype) ? DType::f32 : DType::i32;
-}
+constexpr DType arithmetic_type(DType dtype) { return detail::row_of(dtype).arithmetic; }
+
+/// The PTX spelling, without the dot: "s32", "bf16".
+constexpr std::string_view ptx_type(DType dtype) { return detail::row_of(dtype).ptx_name; }
 
 std::optional<DType> parse_dtype(std::string_view name);
 

@@ -96,7 +96,7 @@ DType read_dtype(std::string_view text) {
     if (alias == name) return dtype;
   }
   std::vector<std::string> names;
-  for (int i = 0; i <= static_cast<int>(DType::boolean); ++i) names.emplace_back(name_of(static_cast<DType>(i)));
+  for (const detail::DTypeRow& row : detail::dtype_rows) names.emplace_back(row.name);
   fail("{}", unknown("dtype", text, names));
 }
 

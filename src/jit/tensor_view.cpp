@@ -25,7 +25,7 @@ cuda::MemoryCheck check_view(const TensorView& view) {
 
 TensorView::TensorView(Unchecked, Pointer data, DType dtype, const Dims& shape, const Dims& strides, Device device)
     : data_(data), dtype_(dtype), shape_(shape), strides_(strides), device_(device) {
-  if (dtype > DType::boolean) fail("{} is not the number of a dtype.", static_cast<int>(dtype));
+  if (!is_known(dtype)) fail("{} is not the number of a dtype.", static_cast<int>(dtype));
   if (strides.size() != shape.size()) {
     fail("a view of shape {} has strides {}; give one for each dimension.", to_string(shape), to_string(strides));
   }

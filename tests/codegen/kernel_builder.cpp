@@ -92,7 +92,7 @@ std::string KernelBuilder::compile() const { return cuda::compile_cubin(source()
 
 std::vector<DType> all_dtypes() {
   std::vector<DType> dtypes;
-  for (int i = 0; i <= static_cast<int>(DType::boolean); ++i) dtypes.push_back(static_cast<DType>(i));
+  for (int i = 0; i < dtype_count; ++i) dtypes.push_back(static_cast<DType>(i));
   return dtypes;
 }
 

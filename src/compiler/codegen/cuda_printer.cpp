@@ -123,7 +123,7 @@ class KernelPrinter {
   void print(const thread::Declare& declare) {
     const ir::Buffer& array = declare.array;
     const DType item = register_type(array->dtype);
-    const std::int64_t bytes = product(ir::tile_shape(array)) * size_of(array->dtype);
+    const std::int64_t bytes = bytes_for(array->dtype, product(ir::tile_shape(array)));
     const std::int64_t items = std::max<std::int64_t>(ceil_div<std::int64_t>(bytes, size_of(item)), 1);
     const std::string name = context_.names.bind(array.get(), array->name);
     // Setting an element reads its word, and an undefined word would spoil the whole result.

@@ -118,7 +118,7 @@ bool operator_suffices(const Expr& expr) {
     case Op::shift_left:
     case Op::shift_right: {
       const ir::Interval count = values_of(expr->operands[1]);
-      return count.min >= 0 && count.max < std::int64_t{8} * size_of(expr->dtype);
+      return count.min >= 0 && count.max < bits_of(expr->dtype);
     }
     case Op::abs:
     case Op::min:

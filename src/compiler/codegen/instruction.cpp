@@ -149,16 +149,6 @@ Instruction mnemonic(const std::string& opcode, std::string_view operand_text, s
 
 std::string_view type_name(DType dtype) { return dtype == DType::boolean ? "bool" : name_of(dtype); }
 
-std::string_view ptx_type(DType dtype) {
-  switch (dtype) {
-    case DType::i8: return "s8";
-    case DType::i16: return "s16";
-    case DType::i32: return "s32";
-    case DType::i64: return "s64";
-    default: return name_of(dtype);
-  }
-}
-
 std::string signature_of(const Instruction& instruction) {
   return fmt::format("{}({})", instruction.name, list_of(instruction, false, parameter_of));
 }

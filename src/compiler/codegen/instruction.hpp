@@ -48,9 +48,6 @@ Instruction mnemonic(const std::string& opcode, std::string_view operand_text, s
 /// The C++ spelling of a dtype in generated code.
 std::string_view type_name(DType dtype);
 
-/// The PTX spelling, without the dot: "s32", "bf16".
-std::string_view ptx_type(DType dtype);
-
 /// The name and parameter list, which tell one wrapper from another.
 std::string signature_of(const Instruction& instruction);
 std::string definition_of(const Instruction& instruction);

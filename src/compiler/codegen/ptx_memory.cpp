@@ -76,7 +76,7 @@ std::string atomic_loop(const Context& outer, const thread::Atomic& atomic, cons
   const std::string load = context.prelude.call(
       mnemonic(fmt::format("ld.volatile.{}.{}", space, word), "$value, [$address]", {result("value", word), address}));
   const std::string swap = context.prelude.call(
-      mnemonic(fmt::format("atom.{}.cas.b{}", space, 8 * size_of(word)), "$found, [$address], $expected, $desired",
+      mnemonic(fmt::format("atom.{}.cas.b{}", space, bits_of(word)), "$found, [$address], $expected, $desired",
                {result("found", word), address, input("expected", word, "expected"),
                 value_operand(context, "desired", ir::reinterpret(word, ir::cast(dtype, combined)))}));
   return fmt::format(R"(DEVICE {0} {1}({2} address, {0} value, bool guard) {{

@@ -236,7 +236,7 @@ Linear Meeting::product(const Linear& a, const Linear& b, Side side) {
 
 Linear Meeting::wrapped(const Linear& number, DType dtype) {
   if (size_of(dtype) == 8 || !is_small(number)) return fresh();
-  const std::int64_t count = std::int64_t{1} << (8 * size_of(dtype)), least = is_signed_integer(dtype) ? -count / 2 : 0;
+  const std::int64_t count = std::int64_t{1} << (bits_of(dtype)), least = is_signed_integer(dtype) ? -count / 2 : 0;
   const Linear result = fresh();
   known_ &= is_within(result, least, least + count) &
             one_of({is_equal(result, number), is_below(number, least), at_most(least + count, number)});

@@ -96,7 +96,7 @@ class FormulaWriter {
   void wrap_to(DType dtype) {
     if (dtype == DType::i64) return;
     if (dtype == DType::boolean) return postfix(0, Code::equal, 0, Code::equal);
-    const std::int64_t sign = std::int64_t{1} << (8 * size_of(dtype) - 1);
+    const std::int64_t sign = std::int64_t{1} << (bits_of(dtype) - 1);
     postfix(2 * sign - 1, Code::bit_and);
     if (is_signed_integer(dtype)) postfix(sign, Code::bit_xor, sign, Code::subtract);
   }

@@ -18,7 +18,7 @@ Expr shift(Op op, std::string_view symbol, const Operand& value, const Operand& 
 
   ir::Expr places = promoted(right);
   if (size_of(places->dtype) > size_of(dtype)) {
-    places = ir::apply(Op::min, {ir::cast(u64, places), ir::integer(8 * size_of(dtype), u64)});
+    places = ir::apply(Op::min, {ir::cast(u64, places), ir::integer(bits_of(dtype), u64)});
   }
   return make_expr(ir::apply(op, {to_type(dtype, left), ir::cast(dtype, places)}), left.where);
 }
@@ -50,7 +50,7 @@ Expr operator-(const Operand& a) {
   const ir::Expr value = promoted(term);
   if (value->op != Op::constant) return make_expr(ir::apply(Op::negate, {value}), term.where);
   if (!is_float(value->dtype)) return Access::expr(ir::apply(Op::negate, {value}), term.is_number);
-  const Bits sign = Bits{1} << (8 * size_of(value->dtype) - 1);
+  const Bits sign = Bits{1} << (bits_of(value->dtype) - 1);
   return Access::expr(ir::constant(value->dtype, value->bits ^ sign), term.is_number);
 }
 

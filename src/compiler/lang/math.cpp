@@ -41,7 +41,7 @@ Expr reinterpret(DType dtype, const Operand& value) {
   }
   if (size_of(dtype) != size_of(from)) {
     fail_at(term.where, "reinterpret: {} has {} bits but {} has {}. First cast() the value to a type of {} bits.", from,
-            8 * size_of(from), dtype, 8 * size_of(dtype), 8 * size_of(dtype));
+            bits_of(from), dtype, bits_of(dtype), bits_of(dtype));
   }
   return make_expr(ir::reinterpret(dtype, term.node), term.where);
 }

@@ -23,7 +23,7 @@ bool survives(const ir::Expr& number, const ir::Expr& converted) {
   if (is_float(converted->dtype)) return fit_number(number->bits, number->dtype, converted->dtype).has_value();
   if (is_float(number->dtype)) {
     // Conversion saturates, and the largest 64-bit integers round back to the float just past them.
-    const int value_bits = 8 * size_of(converted->dtype) - (is_signed_integer(converted->dtype) ? 1 : 0);
+    const int value_bits = bits_of(converted->dtype) - (is_signed_integer(converted->dtype) ? 1 : 0);
     const double value = to_double(number->bits, number->dtype);
     return value == to_double(converted->bits, converted->dtype) && value < std::ldexp(1.0, value_bits);
   }
@@ -38,7 +38,7 @@ std::string number_text(const ir::Expr& number) {
 }  // namespace
 
 void check_dtype(DType dtype, Location where) {
-  if (dtype > DType::boolean) fail_at(where, "{} is not a DType. Use a name such as f32.", static_cast<int>(dtype));
+  if (!is_known(dtype)) fail_at(where, "{} is not a DType. Use a name such as f32.", static_cast<int>(dtype));
 }
 
 DType common_type(const Term& a, const Term& b) {

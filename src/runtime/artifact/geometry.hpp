@@ -20,7 +20,7 @@ std::int64_t element_count(const Dims& shape);
 
 /// Of a dense tensor.
 inline std::size_t byte_count(const Dims& shape, DType dtype) {
-  return static_cast<std::size_t>(element_count(shape) * size_of(dtype));
+  return static_cast<std::size_t>(bytes_for(dtype, element_count(shape)));
 }
 
 Dims dense_strides(const Dims& shape);

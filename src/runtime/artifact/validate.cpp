@@ -22,7 +22,7 @@ class Validator {
     arguments_.insert(arguments_.end(), signature.workspaces.begin(), signature.workspaces.end());
     require(arguments_.size() <= max_parameters && signature.dynamics.size() <= max_dynamics, "a signature's length");
     for (const ParameterSpec& spec : arguments_) {
-      require(spec.dtype <= DType::boolean && spec.shape.size() <= max_rank && spec.alignment >= 0, "an argument");
+      require(is_known(spec.dtype) && spec.shape.size() <= max_rank && spec.alignment >= 0, "an argument");
       for (const Formula& extent : spec.shape) check(extent);
     }
     for (const auto& [extent, cluster] : signature.clustered) {

@@ -18,7 +18,7 @@ Expr as_integer(const Expr& expr) { return is_integer(expr.dtype()) ? expr : T::
 }  // namespace
 
 DType Generator::any_dtype() {
-  if (choose_.one_in(3)) return static_cast<DType>(choose_.below(static_cast<int>(DType::boolean) + 1));
+  if (choose_.one_in(3)) return static_cast<DType>(choose_.below(dtype_count));
   return choose_.pick({T::f32, T::f32, T::f16, T::f16, T::bf16, T::i32});
 }
 

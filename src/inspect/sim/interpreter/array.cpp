@@ -28,7 +28,7 @@ Array::Array(const ir::Buffer& tile, Origins& origins)
     strides_.push_back(1);
     elements *= extent;
   }
-  storage_ = Storage(elements * size_of(dtype_));
+  storage_ = Storage(bytes_for(dtype_, elements));
   base_ = storage_.at(0);
 }
 

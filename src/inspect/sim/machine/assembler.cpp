@@ -90,7 +90,7 @@ const TensorMap& Assembler::tensor_map(int index) const {
 }
 
 const RegisterArray& Assembler::declare(const ir::Buffer& array) {
-  const auto bytes = static_cast<int>(product(ir::tile_shape(array))) * size_of(array->dtype);
+  const auto bytes = static_cast<int>(bytes_for(array->dtype, product(ir::tile_shape(array))));
   const Origin unwritten = launch_.origins.of(array->name, array->where);
   launch_.arrays.push_back({array->name, array->dtype, launch_.register_bytes, bytes, unwritten});
   launch_.register_bytes += round_up(bytes, word_bytes);

@@ -11,7 +11,7 @@ namespace {
 
 template <DType dtype>
 std::span<const float> values_of() {
-  static constinit std::array<float, std::size_t{1} << 8 * size_of(dtype)> table{};
+  static constinit std::array<float, std::size_t{1} << bits_of(dtype)> table{};
   static constinit std::once_flag filled;  // Unlike a static's guard, it starts over in a forked child.
   std::call_once(filled, [] {
     for (Bits bits = 0; bits < table.size(); ++bits)
