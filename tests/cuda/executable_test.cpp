@@ -11,13 +11,15 @@ using Kind = KernelParameter::Kind;
 
 struct Bench {
   void run(std::vector<KernelPlan> plans, const BoundCall& call = {}) {
-    const cuda::Executable executable(gpu, {.kernels = std::move(plans)});
+    const cuda::Executable executable(gpu, {.signature = signature, .target = target, .kernels = std::move(plans)});
     const cuda::ContextScope scope(gpu);
     executable.launch(call, scope.check_stream(nullptr));
   }
 
   FakeDriver driver;
   cuda::Gpu gpu{cuda::driver(), 0};
+  Signature signature;
+  std::string target = "sm_90a";
 };
 
 KernelPlan plan_of(std::int64_t blocks, bool persistent = false) {
@@ -50,6 +52,28 @@ TEST_CASE_METHOD(Bench, "a launch passes what the plan names") {
   };
   run({plan}, {arguments, values});
   CHECK(driver.launches == 1);
+}
+
+TEST_CASE_METHOD(Bench, "where TMA may add, a map has its tensor's float type") {
+  using cuda::MapElement;
+  alignas(16) std::array<std::byte, 16> memory{};
+  const std::array<BoundArgument, 1> arguments{{{memory.data(), 0, {8, 64}, {64, 1}}}};
+  KernelPlan plan = plan_of(1);
+  plan.parameters = {{Kind::tensor_map, 0}};
+  target = "sm_90a+bulk_reduce";
+  MapElement seen{};
+  driver.on_launch = [&](const FakeLaunch&, void** parameters) {
+    seen = static_cast<FakeMap*>(parameters[0])->element;
+  };
+  for (const auto& [dtype, element] : {std::pair{DType::f16, MapElement::f16},
+                                       {DType::bf16, MapElement::bf16},
+                                       {DType::i16, MapElement::u16},
+                                       {DType::f32, MapElement::f32}}) {
+    signature.workspaces = {{.dtype = dtype}};
+    plan.tensor_maps = {{0, size_of(dtype), {8, 1}, 0}};
+    run({plan}, {arguments});
+    CHECK(seen == element);
+  }
 }
 
 TEST_CASE_METHOD(Bench, "a tensor map is encoded again only when what it describes changes") {

@@ -97,7 +97,9 @@ class Collector {
     if (load.multicast) lowering("multicast"), form("multicast to {} blocks", plan.cluster);
   }
 
-  void note(const TmaStore& store, const KernelPlan& plan) { note_tma("store", plan.tensor_maps[store.map]); }
+  void note(const TmaStore& store, const KernelPlan& plan) {
+    note_tma(store.adds ? "reduce" : "store", plan.tensor_maps[store.map]);
+  }
 
   void note(const WaitGroup& wait, const KernelPlan& /*plan*/) {
     constexpr std::array kinds{"cp.async", "wgmma", "bulk read", "bulk"};
@@ -134,6 +136,9 @@ class Collector {
         [&](const Write& write) { form("store {} {:2} bytes", space_of(write.target), size_of(write.value->dtype)); },
         [&](const ReadVector& read) { form("load {} {:2} bytes, vector", space_of(read.source), read.bytes); },
         [&](const WriteVector& write) { form("store {} {:2} bytes, vector", space_of(write.target), write.bytes); },
+        [&](const AddVector& add) {
+          lowering("vector atomic"), form("atomic add global {}, {:2} bytes", add.target.buffer->dtype, add.bytes);
+        },
         [&](const Atomic& atomic) {
           const std::string_view op = atomic.op == ir::Op::add ? "add" : atomic.op == ir::Op::min ? "min" : "max";
           lowering("atomic");

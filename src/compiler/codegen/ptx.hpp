@@ -3,14 +3,19 @@
 #include <string>
 
 #include "compiler/codegen/expressions.hpp"
+#include "target/instructions.hpp"
 
 namespace tilejit::codegen {
+
+/// That of the first form of this kind that the features allow, with `variant` filled in.
+std::string copy_opcode(CopyKind kind, Features features, std::string_view variant);
 
 std::string print_call(Context& context, const thread::Read& read);
 std::string print_call(Context& context, const thread::Write& write);
 std::string print_call(Context& context, const thread::ReadVector& read);
 std::string print_call(Context& context, const thread::WriteVector& write);
 std::string print_call(Context& context, const thread::Atomic& atomic);
+std::string print_call(Context& context, const thread::AddVector& add);
 std::string print_call(Context& context, const thread::AwaitFlag& wait);
 std::string print_call(Context& context, const thread::AsyncCopy& copy);
 std::string print_call(Context& context, const thread::TmaLoad& load);

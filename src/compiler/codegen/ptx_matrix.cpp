@@ -7,12 +7,6 @@ namespace {
 using Role = Operand::Role;
 
 constexpr int word_bytes = 4;
-constexpr int k_bytes = 32;
-
-std::string_view factor_type(DType dtype) { return dtype == DType::f32 ? "tf32" : ptx_type(dtype); }
-
-/// "m16n8k16".
-std::string shape_name(int m, int n, DType factor) { return fmt::format("m{}n{}k{}", m, n, k_bytes / size_of(factor)); }
 
 /// "f32.bf16.bf16".
 std::string product_types(DType c, DType a, DType b) {
@@ -30,17 +24,19 @@ std::string print_call(Context& context, const thread::LoadMatrix& load) {
 }
 
 std::string print_call(Context& context, const thread::StoreMatrix& store) {
-  return context.prelude.call(mnemonic(
-      fmt::format("stmatrix.sync.aligned.m8n8.x{}{}.shared.b16", store.matrices, store.transpose ? ".trans" : ""),
-      "[$row], $source",
-      {address_operand(context, "row", store.row),
-       registers_operand(context, Role::input, "source", store.source, store.matrices * word_bytes)}));
+  return context.prelude.call(
+      mnemonic(copy_opcode(CopyKind::stmatrix, context.prelude.features(),
+                           fmt::format("x{}{}", store.matrices, store.transpose ? ".trans" : "")),
+               "[$row], $source",
+               {address_operand(context, "row", store.row),
+                registers_operand(context, Role::input, "source", store.source, store.matrices * word_bytes)}));
 }
 
 std::string print_call(Context& context, const thread::Mma& mma) {
   const DType a = mma.a.array->dtype;
   const DType c = mma.c.array->dtype;
-  return context.prelude.call(mnemonic(fmt::format("mma.sync.aligned.{}.row.col.{}.{}", shape_name(16, 8, a),
+  const MmaForm& form = mma_form(mma_sync_instruction, a, mma.b.array->dtype);
+  return context.prelude.call(mnemonic(fmt::format("{}.{}.row.col.{}.{}", form.instruction->opcode, form.shape_name(8),
                                                    product_types(c, a, mma.b.array->dtype), ptx_type(c)),
                                        "$c, $a, $b, $c",
                                        {registers_operand(context, Role::update, "c", mma.c, 4 * word_bytes),
@@ -49,6 +45,7 @@ std::string print_call(Context& context, const thread::Mma& mma) {
 }
 
 std::string print_call(Context& context, const thread::Wgmma& wgmma) {
+  const MmaForm& form = mma_form(wgmma_instruction, wgmma.a_type, wgmma.b_type);
   const bool a_in_registers = wgmma.a.array != nullptr;
   std::vector<Operand> operands = {registers_operand(context, Role::update, "c", wgmma.c, wgmma.n / 2 * word_bytes),
                                    a_in_registers ? registers_operand(context, Role::bits, "a", wgmma.a, 4 * word_bytes)
@@ -57,7 +54,7 @@ std::string print_call(Context& context, const thread::Wgmma& wgmma) {
                                    value_operand(context, "keep_c", wgmma.accumulate)};
 
   std::string options = is_float(wgmma.a_type) ? ", 1, 1" : "";  // neither factor is negated
-  if (size_of(wgmma.a_type) == 2) {
+  if (form.transposes) {
     if (!a_in_registers) operands.push_back(immediate("transpose_a", static_cast<int>(wgmma.a_mn_major)));
     operands.push_back(immediate("transpose_b", static_cast<int>(wgmma.b_mn_major)));
     options += a_in_registers ? ", $transpose_b" : ", $transpose_a, $transpose_b";
@@ -65,10 +62,10 @@ std::string print_call(Context& context, const thread::Wgmma& wgmma) {
     ensure(!wgmma.a_mn_major && !wgmma.b_mn_major, "wgmma transposes only 16-bit operands");
   }
 
-  const std::string shape = shape_name(64, wgmma.n, wgmma.a_type);
+  const std::string shape = form.shape_name(wgmma.n);
   return context.prelude.call(
       {fmt::format("wgmma_{}_{}_{}", shape, factor_type(wgmma.a_type), factor_type(wgmma.b_type)),
-       fmt::format("wgmma.mma_async.sync.aligned.{}.{}\n$c,\n$a, $b, $keep_c{};", shape,
+       fmt::format("{}.{}.{}\n$c,\n$a, $b, $keep_c{};", form.instruction->opcode, shape,
                    product_types(wgmma.c.array->dtype, wgmma.a_type, wgmma.b_type), options),
        std::move(operands)});
 }

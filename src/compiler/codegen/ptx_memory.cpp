@@ -110,6 +110,12 @@ std::string add_box(Context& context, int map, const std::vector<ir::Expr>& coor
 
 }  // namespace
 
+std::string copy_opcode(CopyKind kind, Features features, std::string_view variant) {
+  const CopyForm* const form = copy_form(kind, features);
+  ensure(form != nullptr, "a copy needs a feature that the target lacks");
+  return fmt::format(fmt::runtime(form->opcode), variant);
+}
+
 std::string print_call(Context& context, const thread::Read& read) {
   const DType dtype = read.result->dtype;
   return call_guarded(
@@ -172,6 +178,18 @@ std::string print_call(Context& context, const thread::Atomic& atomic) {
   return call_guarded(context, std::move(instruction), atomic.guard);
 }
 
+std::string print_call(Context& context, const thread::AddVector& add) {
+  const DType dtype = add.target.buffer->dtype;
+  Operand source = registers_operand(context, Role::input, "source", add.source, add.bytes);
+  const std::string vector = source.count > 1 ? fmt::format("v{}.", source.count) : "";
+  const std::string type = dtype == DType::f32 ? vector + "f32" : fmt::format("noftz.{}{}x2", vector, dtype);
+  if (source.count == 1) source = input("source", source.dtype, fmt::format("*({})", source.argument));  // no braces
+  return call_guarded(context,
+                      mnemonic(copy_opcode(CopyKind::vector_atomics, context.prelude.features(), type),
+                               "[$address], $source", {address_operand(context, "address", add.target), source}),
+                      add.guard);
+}
+
 std::string print_call(Context& context, const thread::AwaitFlag& wait) {
   return context.prelude.call(
       {"wait_at_least",
@@ -187,8 +205,8 @@ std::string print_call(Context& context, const thread::AsyncCopy& copy) {
   const bool whole = ir::as_integer(copy.source_bytes) == copy.bytes;
   Instruction instruction{
       fmt::format("cp_async_{}", copy.bytes),
-      fmt::format("cp.async.{}.shared.global [$target], [$source], {}{};", cache, copy.bytes,
-                  whole ? "" : ", $valid_bytes"),
+      fmt::format("{} [$target], [$source], {}{};", copy_opcode(CopyKind::cp_async, context.prelude.features(), cache),
+                  copy.bytes, whole ? "" : ", $valid_bytes"),
       {address_operand(context, "target", copy.target), address_operand(context, "source", copy.source)}};
   if (!whole) instruction.operands.push_back(value_operand(context, "valid_bytes", copy.source_bytes));
   return context.prelude.call(instruction);
@@ -214,9 +232,10 @@ std::string print_call(Context& context, const thread::TmaLoad& load) {
     suffixes += ".L2::cache_hint";
     extras += ", $policy";
   }
-  instruction.text = fmt::format(
-      "cp.async.bulk.tensor.{}d.shared::cluster.global.mbarrier::complete_tx::bytes{}\n[$target], {}, [$barrier]{};",
-      load.coordinates.size(), suffixes, box, extras);
+  // Only the form that names the cluster's shared memory can multicast.
+  const Features features = load.multicast ? Features{Feature::tma} : context.prelude.features();
+  const std::string opcode = copy_opcode(CopyKind::tma_load, features, std::to_string(load.coordinates.size()));
+  instruction.text = fmt::format("{}{}\n[$target], {}, [$barrier]{};", opcode, suffixes, box, extras);
   return context.prelude.call(instruction);
 }
 
@@ -224,10 +243,10 @@ std::string print_call(Context& context, const thread::TmaStore& store) {
   std::vector<Operand> operands;
   const std::string box = add_box(context, store.map, store.coordinates, operands);
   operands.push_back(address_operand(context, "source", store.source));
-  return context.prelude.call({"tma_store",
-                               fmt::format("cp.async.bulk.tensor.{}d.global.shared::cta.bulk_group {}, [$source];",
-                                           store.coordinates.size(), box),
-                               std::move(operands)});
+  const std::string opcode = copy_opcode(store.adds ? CopyKind::bulk_reduce : CopyKind::tma_store,
+                                         context.prelude.features(), std::to_string(store.coordinates.size()));
+  return context.prelude.call(
+      {store.adds ? "tma_add" : "tma_store", fmt::format("{} {}, [$source];", opcode, box), std::move(operands)});
 }
 
 std::string print_call(Context& context, const thread::PrefetchMap& prefetch) {

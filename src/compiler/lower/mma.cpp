@@ -16,7 +16,7 @@ class MmaLowering {
         gemm_(product.gemm),
         tile_(ir::shape_of(gemm_.c), product.warps, context.thread() / layout::warp_size),
         depth_(passes::shape_of(gemm_).k),
-        half_step_(16 / size_of(gemm_.a.buffer->dtype)) {}
+        half_step_(mma_form(mma_sync_instruction, gemm_.a.buffer->dtype, gemm_.b.buffer->dtype).k / 2) {}
 
   void emit() {
     context_.repeat("k", depth_ / (2 * half_step_), [&](const Expr& step) {

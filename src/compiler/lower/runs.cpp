@@ -79,6 +79,15 @@ void write_run(Context& context, const Run& run, const thread::Registers& source
   for_each_access(context, run, guard, write);
 }
 
+void add_run(Context& context, const Run& run, const thread::Registers& source, const Expr& guard) {
+  const auto add = [&](bool wide, const Expr& offset, const thread::Address& address, const Expr& wanted) {
+    const thread::Registers from = advanced(source, offset);
+    if (wide) return context.emit(thread::AddVector{address, from, run.width * size_of(run.buffer->dtype), wanted});
+    context.emit(thread::Atomic{Op::add, address, load(from.array, {from.index}), wanted});
+  };
+  for_each_access(context, run, guard, add);
+}
+
 thread::Registers converted(Context& context, const thread::Registers& source, DType dtype, int count) {
   if (source.array->dtype == dtype) return source;
   thread::Registers result{context.declare(fmt::format("as_{}", dtype), dtype, count), integer(0)};

@@ -19,6 +19,9 @@ int widest_access(const Context& context, const Buffer& buffer, const Expr& colu
 void read_run(Context& context, const Run& run, const thread::Registers& target);
 void write_run(Context& context, const Run& run, const thread::Registers& source, const Expr& guard);
 
+/// Adds to a run of a global atomically.
+void add_run(Context& context, const Run& run, const thread::Registers& source, const Expr& guard);
+
 /// `count` registers as another dtype.
 thread::Registers converted(Context& context, const thread::Registers& source, DType dtype, int count);
 

@@ -1,4 +1,4 @@
-// Accumulators to shared memory, and tiles to global memory by TMA.
+// Accumulators to shared memory, and tiles stored or added to global memory by TMA.
 #include <numeric>
 
 #include "base/math.hpp"
@@ -97,8 +97,9 @@ void store_through_panels(Context& context, const BulkStore& store) {
       context.emit(thread::Signal::proxy_fence);
       context.emit(thread::Signal::warp_sync);
       context.when(is_zero(context.lane()), [&] {
-        store_box(context, {map, tma_coordinates(target, {tile.first_row(band), tile.first_column() + panel * columns}),
-                            unswizzled_address_of(context, store.scratch, indices(integer(0), integer(0)))});
+        store_box(context,
+                  {map, tma_coordinates(target, {tile.first_row(band), tile.first_column() + panel * columns}),
+                   unswizzled_address_of(context, store.scratch, indices(integer(0), integer(0))), store.copy.adds});
         context.emit(thread::Signal::bulk_commit);
       });
     });
@@ -147,7 +148,7 @@ void store_through_strips(Context& context, const BulkStore& store) {
         const Expr row = box / panels * box_rows, column = box % panels * box_columns;
         context.when(less(box, integer(boxes)), [&] {
           store_box(context, {map, tma_coordinates(target, {tile.first_column() + first_row + row, column}),
-                              unswizzled_address_of(context, store.scratch, indices(row, column))});
+                              unswizzled_address_of(context, store.scratch, indices(row, column)), store.copy.adds});
         });
       });
       context.emit(thread::Signal::bulk_commit);
@@ -174,7 +175,7 @@ void lower_matrix_store(Context& context, const MatrixStore& store) {
 }
 
 void lower_bulk_store(Context& context, const BulkStore& store) {
-  context.comment("copy " + passes::describe(store.copy));
+  context.comment((store.copy.adds ? "add " : "copy ") + passes::describe(store.copy));
   if (store.in_strips) {
     store_through_strips(context, store);
   } else if (store.scratch) {
@@ -183,7 +184,7 @@ void lower_bulk_store(Context& context, const BulkStore& store) {
     context.when(is_zero(context.thread()), [&] {
       for_each_box(context, store.copy.target, store.copy.source,
                    [&](int map, const std::vector<Expr>& at, const thread::Address& box) {
-                     store_box(context, {map, at, box});
+                     store_box(context, {map, at, box, store.copy.adds});
                    });
       context.emit(thread::Signal::bulk_commit);
     });

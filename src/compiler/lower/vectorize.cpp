@@ -9,6 +9,7 @@
 #include "compiler/ir/simplify.hpp"
 #include "compiler/ir/walk.hpp"
 #include "compiler/lower/addressing.hpp"
+#include "target/instructions.hpp"
 
 namespace tilejit::lower {
 namespace {
@@ -53,8 +54,7 @@ class Vectorizer {
     for (std::size_t at = 0; at < body.size(); ++at) {
       context_.set_location(body[at].where());
       const Stmt stmt = map_exprs(body[at], [&](const Expr& expr) { return hoist(expr, false); });
-      const auto* store = stmt.as<Store>();
-      if (!store || !sink(*store, stmt.where(), later[at], looped)) looped.push_back(stmt);
+      if (!sink(stmt, later[at], looped)) looped.push_back(stmt);
       add_effects(body[at], earlier_);
       if (const auto* let = stmt.as<Let>()) bound_in_loop_.insert(let->var);
       if (const auto* atomic = stmt.as<Atomic>(); atomic && atomic->previous) bound_in_loop_.insert(atomic->previous);
@@ -75,8 +75,8 @@ class Vectorizer {
     });
   }
 
-  /// The access as a run along the lanes, if it is one that moves at least a word at a time.
-  std::optional<Run> as_run(const Buffer& buffer, std::vector<Expr> indices) {
+  /// The access as a run along the lanes, if it is one that moves from a word to `most_bytes` at a time.
+  std::optional<Run> as_run(const Buffer& buffer, std::vector<Expr> indices, int most_bytes = 16) {
     if (indices.empty()) return std::nullopt;
     indices.back() = simplify(indices.back() - ref(lane_));
     if (!std::ranges::all_of(indices, [&](const Expr& index) { return is_invariant(index); })) return std::nullopt;
@@ -84,7 +84,9 @@ class Vectorizer {
       return run.buffer == buffer &&
              std::ranges::equal(run.first, indices, [](const Expr& a, const Expr& b) { return same(a, b); });
     });
-    const int width = found != aligned_.end() ? found->width : widest_access(context_, buffer, indices.back(), lanes_);
+    const int aligned_width =
+        found != aligned_.end() ? found->width : widest_access(context_, buffer, indices.back(), lanes_);
+    const int width = std::min(aligned_width, most_bytes / size_of(buffer->dtype));
     if (width < 2 || width * size_of(buffer->dtype) < 4) return std::nullopt;
     for (Expr& index : indices) index = scalar_.value(index);
     return Run{buffer, std::move(indices), lanes_, width, found != aligned_.end()};
@@ -138,8 +140,17 @@ class Vectorizer {
     return {array, integer(0)};
   }
 
-  /// Moves the store behind the loop, if that makes it wider.
-  bool sink(const Store& store, const Location& where, const Effects& later, Block& looped) {
+  /// Moves a store or an atomic addition behind the loop, if that makes it wider.
+  bool sink(const Stmt& stmt, const Effects& later, Block& looped) {
+    if (const auto* store = stmt.as<Store>()) return sink_store(*store, stmt.where(), later, looped);
+    const auto* atomic = stmt.as<Atomic>();
+    if (!atomic || atomic->op != Op::add || atomic->previous || atomic->buffer->space != Space::global) return false;
+    if (later.touched.contains(atomic->buffer)) return false;
+    const int most_bytes = widest_atomic_add(atomic->buffer->dtype, context_.schedule().target.features);
+    return sink_run({atomic->buffer, atomic->indices, atomic->value}, add_run, most_bytes, stmt.where(), later, looped);
+  }
+
+  bool sink_store(const Store& store, const Location& where, const Effects& later, Block& looped) {
     if (later.touched.contains(store.buffer)) return false;
     const Expr unrounded = rounded_in_pairs(store.value);
     const Expr value = unrounded ? unrounded : store.value;
@@ -150,14 +161,21 @@ class Vectorizer {
       after_loop_.emplace_back([this, move] { context_.emit(move); });
       return true;
     }
+    return is_memory(store.buffer) && sink_run(store, write_run, 16, where, later, looped);
+  }
+
+  bool sink_run(const Store& store, decltype(&write_run) write, int most_bytes, const Location& where,
+                const Effects& later, Block& looped) {
     const auto reads_updated = [&](const Expr& index) { return reads_any(index, written_); };
-    if (!is_memory(store.buffer) || std::ranges::any_of(store.indices, reads_updated)) return false;
-    const auto run = as_run(store.buffer, store.indices);
+    if (std::ranges::any_of(store.indices, reads_updated)) return false;
+    const auto run = as_run(store.buffer, store.indices, most_bytes);
     if (!run) return false;
-    const thread::Registers source = collect(value, store.buffer->name, where, later, looped);
-    after_loop_.emplace_back([this, run, source, where] {
+    const Expr unrounded = rounded_in_pairs(store.value);
+    const thread::Registers source =
+        collect(unrounded ? unrounded : store.value, store.buffer->name, where, later, looped);
+    after_loop_.emplace_back([this, write, run, source, where] {
       context_.set_location(where);
-      write_run(context_, *run, converted(context_, source, run->buffer->dtype, lanes_), scalar_.is_writer());
+      write(context_, *run, converted(context_, source, run->buffer->dtype, lanes_), scalar_.is_writer());
     });
     return true;
   }

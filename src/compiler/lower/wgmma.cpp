@@ -143,7 +143,7 @@ class WgmmaLowering {
   const TensorGemm& product_;
   const Gemm& gemm_ = product_.gemm;
   int depth_ = passes::shape_of(gemm_).k;
-  int k_step_ = 32 / size_of(gemm_.a.buffer->dtype);
+  int k_step_ = mma_form(wgmma_instruction, gemm_.a.buffer->dtype, gemm_.b.buffer->dtype).k;
   WarpTile tile_;
   std::optional<Descriptors> a_;
   Descriptors b_;

@@ -11,22 +11,55 @@ namespace {
 
 using layout::WarpGrid;
 
+bool takes_types(const MmaForm& form, const ir::Gemm& gemm) {
+  const DType a = gemm.a.buffer->dtype;
+  return form.multiplies(a, gemm.b.buffer->dtype) && form.sum == arithmetic_type(gemm.c.buffer->dtype) &&
+         (a != DType::f32 || gemm.tf32);
+}
+
+bool starts_on_warpgroup(const Schedule& schedule) { return schedule.crew.first_thread % layout::warpgroup_size == 0; }
+
 bool has_warpgroups(const WarpGrid& warps, const Schedule& schedule) {
-  return schedule.target.has(Feature::wgmma) && warps.rows % 4 == 0 &&
-         schedule.crew.first_thread % layout::warpgroup_size == 0;
+  return schedule.target.has(Feature::wgmma) && warps.rows % 4 == 0 && starts_on_warpgroup(schedule);
 }
 
-bool have_tensor_cores(DType a, DType b, bool tf32) {
-  if (size_of(a) == 1 && size_of(b) == 1) return a != DType::boolean && b != DType::boolean;
-  return a == b && (a == DType::f16 || a == DType::bf16 || (a == DType::f32 && tf32));
+/// N of the widest wgmma of this form that serves, or 0.
+int widest_wgmma(const MmaForm& form, const ir::Gemm& gemm, const WarpGrid& warps, int b_panel,
+                 const Schedule& schedule) {
+  if (!has_warpgroups(warps, schedule)) return 0;
+  constexpr int other_registers = 32;
+  const int n = shape_of(gemm).n;
+  const int share = n / warps.columns;
+  constexpr int max_registers = 256;  // beyond them the accumulator is in memory, where wgmma can't leave it
+  const int sums = shape_of(gemm).m / (16 * warps.rows) * share / 2;
+  if (sums > max_registers) return 0;
+  // ptxas fits each instruction into the registers that a thread starts with, whatever setmaxnreg adds.
+  const RegisterBudget budget = register_budget(schedule.crew.threads);
+  int widest = std::min(share, 2 * (budget.entry - other_registers));
+  // Partial sums need registers beside the accumulator's.
+  if (gemm.promotes) widest = std::min(widest, std::max(32, 2 * (budget.consumer - other_registers - sums)));
+  for (int width = widest / 8 * 8; width > 0; width -= 8) {
+    const bool starts_on_panels = b_panel == 0 || width == n || width % b_panel == 0;
+    if (share % width == 0 && form.has_n(width) && starts_on_panels) return width;
+  }
+  return 0;
 }
 
-enum class Instruction : std::uint8_t { multiply_add, mma, wgmma };
+Obstacle wgmma_obstacle(const ir::Gemm& gemm, const Schedule& schedule) {
+  if (!starts_on_warpgroup(schedule)) {
+    return {"wgmma needs the roles before this one to have a multiple of 128 threads",
+            "put this role first, or round the earlier roles' threads up"};
+  }
+  return {fmt::format("wgmma needs each warpgroup of 128 threads to take 64 rows and whole panels of b, within its "
+                      "registers, and this is {}x{} over {} threads",
+                      shape_of(gemm).m, shape_of(gemm).n, schedule.kernel.threads),
+          "use a multiple of 64 rows and of 128 threads, at most 256 sums for each thread, and no annotation on them"};
+}
 
-Instruction instruction_for(const ir::Gemm& gemm, const Schedule& schedule) {
-  if (tensor_core_obstacle(gemm)) return Instruction::multiply_add;
-  const bool has_wgmma = choose_wgmma_width(gemm, choose_warp_grid(gemm, schedule, false), 0, schedule) > 0;
-  return has_wgmma ? Instruction::wgmma : Instruction::mma;
+/// The place in the table of the form that the gemm would get; past its end for plain multiply-adds.
+std::ptrdiff_t rank_of_form(const ir::Gemm& gemm, const Schedule& schedule) {
+  if (tensor_core_obstacle(gemm)) return std::ssize(mma_forms());
+  return choose_mma(gemm, choose_warp_grid(gemm, schedule, false), 0, schedule).form - mma_forms().data();
 }
 
 }  // namespace
@@ -43,23 +76,27 @@ ir::Gemm transposed(ir::Gemm gemm) {
 }
 
 bool gains_by_transposing(const ir::Gemm& gemm, const Schedule& schedule) {
-  return instruction_for(transposed(gemm), schedule) > instruction_for(gemm, schedule);
+  return rank_of_form(transposed(gemm), schedule) < rank_of_form(gemm, schedule);
 }
 
 Obstacle tensor_core_obstacle(const ir::Gemm& gemm) {
   const DType a = gemm.a.buffer->dtype;
   const DType b = gemm.b.buffer->dtype;
   const DType sum = arithmetic_type(gemm.c.buffer->dtype);
-  if (!have_tensor_cores(a, b, gemm.tf32) || sum != (is_float(a) ? DType::f32 : DType::i32)) {
+  const MmaForm* smallest = nullptr;
+  for (const MmaForm& form : mma_forms()) {
+    if (takes_types(form, gemm)) smallest = &form;
+  }
+  if (!smallest) {
     return {fmt::format("tensor cores don't multiply {} by {} into {}{}", a, b, sum,
                         a == DType::f32 && !gemm.tf32 ? " unless tf32 is asked for" : ""),
             "multiply f16, bf16, fp8, or f32 with the tf32 option, into f32; or 8-bit integers into i32"};
   }
   const auto [m, n, k] = shape_of(gemm);
-  const int k_step = 32 / size_of(a);
-  if (m % 16 != 0 || n % 8 != 0 || k % k_step != 0) {
-    return {fmt::format("{}x{}x{} is no multiple of the tensor cores' 16x8x{}", m, n, k, k_step),
-            fmt::format("pad the tiles to {}x{}x{}", round_up(m, 16), round_up(n, 8), round_up(k, k_step))};
+  const int m_step = smallest->instruction->m, n_step = smallest->instruction->most_n, k_step = smallest->k;
+  if (m % m_step != 0 || n % n_step != 0 || k % k_step != 0) {
+    return {fmt::format("{}x{}x{} is no multiple of the tensor cores' {}x{}x{}", m, n, k, m_step, n_step, k_step),
+            fmt::format("pad the tiles to {}x{}x{}", round_up(m, m_step), round_up(n, n_step), round_up(k, k_step))};
   }
   return {};
 }
@@ -77,25 +114,15 @@ WarpGrid choose_warp_grid(const ir::Gemm& gemm, const Schedule& schedule, bool b
   return std::ranges::max(layout::warp_grids(shape.m, shape.n, schedule.kernel.threads / layout::warp_size), {}, merit);
 }
 
-int choose_wgmma_width(const ir::Gemm& gemm, const WarpGrid& warps, int b_panel, const Schedule& schedule) {
-  if (!has_warpgroups(warps, schedule)) return 0;
-  constexpr int other_registers = 32;
-  const int n = shape_of(gemm).n;
-  const int share = n / warps.columns;
-  constexpr int max_registers = 256;  // beyond them the accumulator is in memory, where wgmma can't leave it
-  const int sums = shape_of(gemm).m / (16 * warps.rows) * share / 2;
-  if (sums > max_registers) return 0;
-  // ptxas fits each instruction into the registers that a thread starts with, whatever setmaxnreg adds.
-  const RegisterBudget budget = register_budget(schedule.crew.threads);
-  int widest = std::min({share, 256, 2 * (budget.entry - other_registers)});
-  // Partial sums need registers beside the accumulator's.
-  if (gemm.promotes) widest = std::min(widest, std::max(32, 2 * (budget.consumer - other_registers - sums)));
-  for (int width = widest / 8 * 8; width > 0; width -= 8) {
-    const bool exists = is_float(gemm.a.buffer->dtype) || width <= 24 || width % 16 == 0;
-    const bool starts_on_panels = b_panel == 0 || width == n || width % b_panel == 0;
-    if (share % width == 0 && exists && starts_on_panels) return width;
+MmaChoice choose_mma(const ir::Gemm& gemm, const WarpGrid& warps, int b_panel, const Schedule& schedule) {
+  Obstacle declined;
+  for (const MmaForm& form : mma_forms()) {
+    if (!takes_types(form, gemm) || !schedule.target.features.contains(form.instruction->needs)) continue;
+    if (!form.instruction->is_async) return {&form, 0, declined};
+    if (const int width = widest_wgmma(form, gemm, warps, b_panel, schedule); width > 0) return {&form, width};
+    declined = wgmma_obstacle(gemm, schedule);
   }
-  return 0;
+  internal_error("no tensor-core instruction fits a gemm that has no obstacle");
 }
 
 }  // namespace tilejit::passes

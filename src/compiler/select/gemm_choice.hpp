@@ -1,6 +1,7 @@
 // Which instruction a gemm gets, and how warps share it.
 #pragma once
 #include "compiler/passes/schedule.hpp"
+#include "target/instructions.hpp"
 
 namespace tilejit::passes {
 
@@ -25,7 +26,14 @@ Obstacle tensor_core_obstacle(const ir::Gemm& gemm);
 /// `by_rows` keeps whole rows within a warp where possible, as a product that feeds another one wants.
 layout::WarpGrid choose_warp_grid(const ir::Gemm& gemm, const Schedule& schedule, bool by_rows);
 
-/// N of the widest wgmma that serves, or 0. `b_panel` is the elements of N in a panel of b if b is N-major, else 0.
-int choose_wgmma_width(const ir::Gemm& gemm, const layout::WarpGrid& warps, int b_panel, const Schedule& schedule);
+struct MmaChoice {
+  const MmaForm* form;
+  int wgmma_width;    ///< 0 for mma.sync.
+  Obstacle declined;  ///< What ruled out a faster form that the target has.
+};
+
+/// The first form that fits a gemm without a `tensor_core_obstacle`. `b_panel` is the elements of N in a panel of b if
+/// b is N-major, else 0.
+MmaChoice choose_mma(const ir::Gemm& gemm, const layout::WarpGrid& warps, int b_panel, const Schedule& schedule);
 
 }  // namespace tilejit::passes

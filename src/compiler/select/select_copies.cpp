@@ -1,3 +1,5 @@
+#include <fmt/format.h>
+
 #include <numeric>
 
 #include "base/math.hpp"
@@ -7,7 +9,9 @@
 #include "compiler/ir/walk.hpp"
 #include "compiler/passes/loops.hpp"
 #include "compiler/passes/passes.hpp"
+#include "compiler/select/revisits.hpp"
 #include "compiler/select/tma.hpp"
+#include "target/instructions.hpp"
 
 namespace tilejit::passes {
 namespace {
@@ -40,11 +44,24 @@ Stmt either_way(const Expr& suits, const StmtNode& fast, const Stmt& plain) {
   return is_true(condition) ? chosen : Stmt(If{condition, {chosen}, {plain}}, plain.where());
 }
 
+std::optional<CopyRoute> route_of(const Copy& copy) {
+  const Space from = copy.source.buffer->space, to = copy.target.buffer->space;
+  if (to == Space::global && from != Space::global)
+    return copy.adds ? CopyRoute::tile_added_to_global : CopyRoute::tile_to_global;
+  if (to != Space::shared || from == Space::shared || copy.adds) return std::nullopt;
+  return from == Space::global ? CopyRoute::global_to_shared : CopyRoute::registers_to_shared;
+}
+
+/// Neighbouring forms that one obstacle rules out.
+struct DeclinedForms {
+  std::vector<std::string_view> names;
+  Obstacle obstacle;
+};
+
 class CopySelector {
  public:
-  CopySelector(Schedule& schedule, Allowance allowance) : schedule_(schedule), allowance_(allowance) {
-    note_global_uses(schedule.kernel.body, nullptr);
-  }
+  CopySelector(Schedule& schedule, Allowance allowance)
+      : schedule_(schedule), allowance_(allowance), revisited_(revisited_tensors(schedule.kernel.body)) {}
 
   Block select(const Block& block, bool in_loop) {
     Block out;
@@ -60,45 +77,84 @@ class CopySelector {
   }
 
  private:
-  /// A TMA store is outside the order that barriers give, so its target must be left alone but for earlier reads.
-  void note_global_uses(const Block& block, const Effects* enclosing_loop) {
-    for (const Stmt& stmt : block) {
-      if (const auto* branch = stmt.as<If>()) {
-        note_global_uses(branch->then_body, enclosing_loop);
-        note_global_uses(branch->else_body, enclosing_loop);
+  Stmt select_copy(const Stmt& stmt, const Copy& copy, bool in_loop) {
+    std::vector<DeclinedForms> declined;
+    const CopyForm* chosen = nullptr;
+    for (const CopyForm& form : copy_forms()) {
+      if (form.route != route_of(copy) || !is_candidate(form, copy)) continue;
+      if (&form != copy_form(form.kind, schedule_.target.features)) {
+        offer_option(form, stmt, copy);
         continue;
       }
-      const Effects effects = effects_of(stmt);
-      if (const auto* loop = stmt.as<For>()) {
-        note_global_uses(loop->body, enclosing_loop ? enclosing_loop : &effects);
-        continue;
+      const Obstacle obstacle = obstacle_to(form, copy);
+      if (!obstacle) {
+        chosen = &form;
+        break;
       }
-      for (const Buffer& buffer : effects.touched) {
-        if (buffer->space != Space::global) continue;
-        if (written_.contains(buffer)) revisited_.insert(buffer);
-        if (!effects.writes.contains(buffer)) continue;
-        written_.insert(buffer);
-        if (enclosing_loop && enclosing_loop->reads.contains(buffer)) revisited_.insert(buffer);
-      }
+      if (declined.empty() || declined.back().obstacle.reason != obstacle.reason) declined.push_back({{}, obstacle});
+      declined.back().names.push_back(form.name);
+    }
+    for (const DeclinedForms& forms : declined) schedule_.remarks.push_back(remark_on(stmt, copy, forms));
+    return chosen ? with_form(*chosen, stmt, copy, in_loop) : stmt;
+  }
+
+  static Remark remark_on(const Stmt& stmt, const Copy& copy, const DeclinedForms& forms) {
+    return {Remark::Kind::copy, stmt.where(),
+            fmt::format("the {} {} doesn't use {}: {}", copy.adds ? "addition of" : "copy from", describe(copy),
+                        fmt::join(forms.names, " or "), forms.obstacle.reason),
+            forms.obstacle.remedy};
+  }
+
+  /// Says so where only an option of the target stands between an addition and a TMA reduce.
+  void offer_option(const CopyForm& form, const Stmt& stmt, const Copy& copy) {
+    if (form.kind != CopyKind::bulk_reduce || obstacle_to(form, copy)) return;
+    if (const auto name = name_with(schedule_.target, form.needs)) {
+      schedule_.asides.push_back(
+          remark_on(stmt, copy, {{form.name}, {schedule_.target.name + " leaves it off", "compile for " + *name}}));
     }
   }
 
-  Stmt select_copy(const Stmt& stmt, const Copy& copy, bool in_loop) {
-    const Space from = copy.source.buffer->space;
-    const Space to = copy.target.buffer->space;
-    if (from == Space::global && to == Space::shared) return select_load(stmt, copy);
-    if (!schedule_.target.has(Feature::tma)) return stmt;
-    if (to == Space::shared && suits_stmatrix(copy)) return either_way(in_bounds(copy.target), MatrixStore{copy}, stmt);
-    if (to == Space::global && from != Space::global) return select_store(stmt, copy, in_loop);
-    return stmt;
+  /// Whether the form would gain anything, so that declining it is worth a remark.
+  bool is_candidate(const CopyForm& form, const Copy& copy) const {
+    const Buffer& source = copy.source.buffer;
+    if (!form.takes(copy.target.buffer->dtype)) return false;
+    switch (form.kind) {
+      case CopyKind::tma_load:
+      case CopyKind::cp_async:
+      case CopyKind::vector_atomics: return true;
+      case CopyKind::stmatrix: return suits_stmatrix(copy);
+      case CopyKind::tma_store:
+      case CopyKind::bulk_reduce:
+        // Accesses from any other layout are coalesced already, which is enough for stores.
+        return source->space == Space::shared ? copy.adds || schedule_.shared_layouts.at(source).swizzled
+                                              : accumulator_warps(copy.source).has_value();
+    }
+    internal_error("a copy's form has an unknown kind");
   }
 
-  Stmt decline(const Stmt& stmt, const Copy& copy, std::string_view instruction, const Obstacle& obstacle) {
-    schedule_.remarks.push_back(
-        {Remark::Kind::copy, stmt.where(),
-         fmt::format("the copy from {} doesn't use {}: {}", describe(copy), instruction, obstacle.reason),
-         obstacle.remedy});
-    return stmt;
+  Obstacle obstacle_to(const CopyForm& form, const Copy& copy) const {
+    switch (form.kind) {
+      case CopyKind::tma_load:
+      case CopyKind::cp_async: return load_obstacle(copy);
+      case CopyKind::tma_store:
+      case CopyKind::bulk_reduce: return store_obstacle(copy);
+      case CopyKind::stmatrix:
+      case CopyKind::vector_atomics: return {};
+    }
+    internal_error("a copy's form has an unknown kind");
+  }
+
+  Stmt with_form(const CopyForm& form, const Stmt& stmt, const Copy& copy, bool in_loop) {
+    switch (form.kind) {
+      case CopyKind::tma_load:  // it stays a cp.async unless the scheduler gives it to a producer
+      case CopyKind::cp_async:
+        return {AsyncCopy{copy, aligned_bytes(copy) / size_of(copy.target.buffer->dtype)}, stmt.where()};
+      case CopyKind::stmatrix: return either_way(in_bounds(copy.target), MatrixStore{copy}, stmt);
+      case CopyKind::tma_store:
+      case CopyKind::bulk_reduce: return bulk_store(stmt, copy, in_loop);
+      case CopyKind::vector_atomics: return stmt;  // lowering widens the atomics of any loop
+    }
+    internal_error("a copy's form has an unknown kind");
   }
 
   /// The most bytes that every run of the copy is aligned to, on both sides.
@@ -132,18 +188,13 @@ class CopySelector {
 
   static Obstacle conversion() { return {"it converts", "give the shared tile the tensor's dtype"}; }
 
-  Stmt select_load(const Stmt& stmt, const Copy& copy) {
+  Obstacle load_obstacle(const Copy& copy) const {
     const DType dtype = copy.target.buffer->dtype;
-    const int bytes = aligned_bytes(copy);
-    Obstacle obstacle;
-    if (bytes < 4) obstacle = misalignment(copy);
-    if (copy.source.buffer->dtype != dtype) obstacle = conversion();
+    if (has_valid(copy.target)) return {"its target ends early", "put the valid count on the source"};
     if (!same(copy.pad, constant(dtype, 0)))
-      obstacle = {"it pads with something other than 0", "pad with 0, and mask the values where they are used"};
-    if (has_valid(copy.target)) obstacle = {"its target ends early", "put the valid count on the source"};
-    if (obstacle)
-      return decline(stmt, copy, schedule_.target.has(Feature::tma) ? "TMA or cp.async" : "cp.async", obstacle);
-    return {AsyncCopy{copy, bytes / size_of(dtype)}, stmt.where()};
+      return {"it pads with something other than 0", "pad with 0, and mask the values where they are used"};
+    if (copy.source.buffer->dtype != dtype) return conversion();
+    return aligned_bytes(copy) < 4 ? misalignment(copy) : Obstacle{};
   }
 
   /// The warps that hold the region, if it is all of an accumulator-shaped fragment without replicas.
@@ -155,48 +206,51 @@ class CopySelector {
   }
 
   bool suits_stmatrix(const Copy& copy) const {
+    if (!accumulator_warps(copy.source)) return false;
     const Axis& columns = copy.target.axes.back();
-    return accumulator_warps(copy.source) && size_of(copy.target.buffer->dtype) == 2 && !has_valid(copy.target) &&
-           columns.kept && is_multiple(columns.start, 8) &&
+    return !has_valid(copy.target) && columns.kept && is_multiple(columns.start, 8) &&
            schedule_.shared_layouts.at(copy.target.buffer).panel_bytes % 16 == 0;
   }
 
-  Stmt select_store(const Stmt& stmt, const Copy& copy, bool in_loop) {
-    const Buffer& source = copy.source.buffer;
+  /// Of the part of a row that passes through one scratch buffer.
+  static int panel_row_bytes(const Copy& copy, const layout::WarpGrid& warps) {
+    return copy.target.axes.back().size / (warps.transposed ? 1 : warps.columns) * size_of(copy.target.buffer->dtype);
+  }
+
+  Obstacle store_obstacle(const Copy& copy) const {
+    const Buffer& tensor = copy.target.buffer;
     const auto warps = accumulator_warps(copy.source);
-    // Plain stores from any other layout are coalesced already.
-    if (source->space == Space::shared ? !schedule_.shared_layouts.at(source).swizzled : !warps) return stmt;
-
-    const int element_bytes = size_of(copy.target.buffer->dtype);
-    const int sharers = warps && !warps->transposed ? warps->columns : 1;
-    const int panel_row_bytes = warps ? copy.target.axes.back().size / sharers * element_bytes : 0;
-    const std::string& name = copy.target.buffer->name;
-    Obstacle obstacle = tma_obstacle(copy, copy.target, schedule_);
-    if (revisited_.contains(copy.target.buffer))
-      obstacle = {"the kernel comes back to " + name,
-                  fmt::format("make this the kernel's only write of {}, and its last use", name)};
-    if (schedule_.crew.exchanged.contains(copy.target.buffer))
-      obstacle = {"another role uses " + name, fmt::format("leave {} to one role", name)};
-    if (has_valid(copy.source)) obstacle = {"its source ends early", "put the valid count on the target"};
-    if (!warps && source->dtype != copy.target.buffer->dtype) obstacle = conversion();
-    if (!warps && !obstacle) obstacle = tma_obstacle(copy.source, schedule_);
-    if (warps && (panel_row_bytes % 32 != 0 || element_bytes > 4)) {
-      obstacle = {"a warp's columns make no swizzled panel",
-                  "give each warp a multiple of 32 bytes of a row, in elements of at most 4 bytes"};
+    if (stores_ == schedule_.crew.tensor_maps()) return too_many_maps();
+    if (warps && allowance_.store_panels == 0) return {"shared memory is short", "use fewer stages or smaller tiles"};
+    if (warps && (panel_row_bytes(copy, *warps) % 32 != 0 || size_of(tensor->dtype) > 4)) {
+      return {"a warp's columns make no swizzled panel",
+              "give each warp a multiple of 32 bytes of a row, in elements of at most 4 bytes"};
     }
-    if (warps && allowance_.store_panels == 0)
-      obstacle = {"shared memory is short", "use fewer stages or smaller tiles"};
-    if (stores_ == schedule_.crew.tensor_maps()) obstacle = too_many_maps();
-    if (obstacle) return decline(stmt, copy, "TMA", obstacle);
+    if (!warps && copy.source.buffer->dtype != tensor->dtype) return conversion();
+    if (has_valid(copy.source)) return {"its source ends early", "put the valid count on the target"};
+    if (schedule_.crew.exchanged.contains(tensor))
+      return {"another role uses " + tensor->name, fmt::format("leave {} to one role", tensor->name)};
+    if (revisited_.contains(tensor)) {
+      return {"the kernel comes back to " + tensor->name,
+              copy.adds ? fmt::format("only add to {} in this kernel, and fill or read it in another", tensor->name)
+                        : fmt::format("make this the kernel's only write of {}, and its last use", tensor->name)};
+    }
+    if (Obstacle obstacle = tma_obstacle(copy, copy.target, schedule_)) return obstacle;
+    return warps ? Obstacle{} : tma_obstacle(copy.source, schedule_);
+  }
 
+  Stmt bulk_store(const Stmt& stmt, const Copy& copy, bool in_loop) {
     ++stores_;
-    BulkStore store{.copy = copy, .repeats = in_loop};
+    // Additions commute, so none waits for an earlier one to land.
+    BulkStore store{.copy = copy, .repeats = in_loop && !copy.adds};
     const Expr suits = suits_bulk_store(copy.target);
-    if (warps) {
-      store.lingers = in_loop ? is_true(suits) && is_on_grid(copy.target) : schedule_.kernel.persistent;
+    if (const auto warps = accumulator_warps(copy.source)) {
+      const int row_bytes = panel_row_bytes(copy, *warps);
+      store.lingers =
+          store.repeats ? is_true(suits) && is_on_grid(copy.target) : in_loop || schedule_.kernel.persistent;
       store.in_strips = warps->transposed;
-      store.scratch = store.in_strips ? make_strips(copy, panel_row_bytes, *warps, stmt.where())
-                                      : make_panels(copy, panel_row_bytes, *warps, stmt.where());
+      store.scratch = store.in_strips ? make_strips(copy, row_bytes, *warps, stmt.where())
+                                      : make_panels(copy, row_bytes, *warps, stmt.where());
     }
     return either_way(both(suits, in_bounds(copy.source)), store, stmt);
   }
@@ -227,7 +281,6 @@ class CopySelector {
 
   Schedule& schedule_;
   Allowance allowance_;
-  BufferSet written_;
   BufferSet revisited_;
   int stores_ = 0;
 };

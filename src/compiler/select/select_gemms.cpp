@@ -148,11 +148,12 @@ class GemmSelector {
     });
   }
 
-  /// Leaves the operand in shared memory, where only 16-bit elements may run along M or N. Returns whether it turned.
-  bool place_in_shared(Region& operand, bool k_major, bool wgmma) {
+  /// Leaves the operand in shared memory, running along K unless the form transposes. Returns whether it turned.
+  bool place_in_shared(Region& operand, bool k_major, const MmaForm& form) {
+    const bool wgmma = form.instruction->is_async;
     const DType dtype = operand.buffer->dtype;
     const std::string name = operand.buffer->name;
-    if (k_major || size_of(dtype) == 2) {
+    if (k_major || form.transposes) {
       if (defies(operand.buffer, wgmma)) {
         remark(fmt::format("{} is copied first: {} can't read the layout that it is annotated with", name,
                            wgmma ? "wgmma" : "ldmatrix"),
@@ -179,14 +180,13 @@ class GemmSelector {
 
   void use_tensor_cores(bool by_rows) {
     const layout::WarpGrid warps = anchor_accumulator(by_rows);
-    const bool is_fp8 = is_float(gemm_.a.buffer->dtype) && size_of(gemm_.a.buffer->dtype) == 1;
-    const bool may_use_wgmma = choose_wgmma_width(gemm_, warps, 0, schedule_) > 0;
-    if (is_fp8 && !may_use_wgmma) {
-      remark("fp8 operands are widened to f16, since only wgmma takes them",
+    const MmaForm& form = *choose_mma(gemm_, warps, 0, schedule_).form;
+    if (form.widened_to) {
+      remark(fmt::format("fp8 operands are widened to {}, since only wgmma takes them", *form.widened_to),
              "compile for sm_90a, with 64 rows for each 128 threads");
       gemm_.promotes = false;
-      gemm_.a = copied(gemm_.a, DType::f16, Space::shared);
-      gemm_.b = copied(gemm_.b, DType::f16, Space::shared);
+      gemm_.a = copied(gemm_.a, *form.widened_to, Space::shared);
+      gemm_.b = copied(gemm_.b, *form.widened_to, Space::shared);
     }
 
     const GemmShape shape = shape_of(gemm_);
@@ -194,24 +194,13 @@ class GemmSelector {
     const bool a_in_registers =
         is_whole_matrix_fragment(gemm_.a) && !gemm_.transpose_a &&
         anchor(gemm_.a.buffer, layout::left_operand_layout(shape.m, shape.k, element_bytes, warps));
-    if (!a_in_registers && place_in_shared(gemm_.a, !gemm_.transpose_a, may_use_wgmma)) gemm_.transpose_a = false;
-    if (place_in_shared(gemm_.b, gemm_.transpose_b, may_use_wgmma)) gemm_.transpose_b = true;
+    if (!a_in_registers && place_in_shared(gemm_.a, !gemm_.transpose_a, form)) gemm_.transpose_a = false;
+    if (place_in_shared(gemm_.b, gemm_.transpose_b, form)) gemm_.transpose_b = true;
 
     const int b_panel = gemm_.transpose_b ? 0 : panel_bytes_of(gemm_.b.buffer) / element_bytes;
-    const int width = choose_wgmma_width(gemm_, warps, b_panel, schedule_);
-    if (width == 0) {
-      if (schedule_.target.has(Feature::wgmma) && schedule_.crew.first_thread % layout::warpgroup_size != 0) {
-        remark("this gemm uses mma.sync: wgmma needs the roles before this one to have a multiple of 128 threads",
-               "put this role first, or round the earlier roles' threads up");
-      } else if (schedule_.target.has(Feature::wgmma)) {
-        remark(
-            fmt::format("this gemm uses mma.sync: wgmma needs each warpgroup of 128 threads to take 64 rows and whole "
-                        "panels of b, within its registers, and this is {}x{} over {} threads",
-                        shape.m, shape.n, schedule_.kernel.threads),
-            "use a multiple of 64 rows and of 128 threads, at most 256 sums for each thread, and no annotation on "
-            "them");
-      }
-    }
+    const auto [chosen, width, declined] = choose_mma(gemm_, warps, b_panel, schedule_);
+    if (declined)
+      remark(fmt::format("this gemm uses {}: {}", chosen->instruction->name, declined.reason), declined.remedy);
     if (gemm_.promotes) {
       schedule_.asides.push_back(
           {Remark::Kind::gemm, where_,

@@ -48,6 +48,7 @@ std::vector<Touch> touches_of(const Stmt& stmt) {
     if (!is_memory(buffer) || (store && store->lingers && buffer == store->scratch)) continue;
     const bool write = effects.writes.contains(buffer);
     touches.push_back({.buffer = buffer, .write = write, .async_proxy = reads_async && !write});
+    if (store && store->copy.adds && buffer == store->copy.target.buffer) touches.back().commutes_as = Op::add;
   }
   return touches;
 }

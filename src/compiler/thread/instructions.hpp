@@ -107,6 +107,14 @@ struct Atomic {
   ir::Ordering order;  ///< Only on a global integer.
 };
 
+/// red of 4, 8 or 16 bytes of a global, aligned to their size: a relaxed atomic addition to each element.
+struct AddVector {
+  Address target;
+  Registers source;
+  int bytes = 0;
+  Expr guard;
+};
+
 /// Spins with ld.acquire until a global integer is at least `value`.
 struct AwaitFlag {
   Address flag;
@@ -268,6 +276,7 @@ struct TmaStore {
   int map = 0;
   std::vector<Expr> coordinates;
   Address source;
+  bool adds = false;  ///< cp.reduce.async.bulk: a relaxed atomic addition to each element.
 };
 
 struct PrefetchMap {

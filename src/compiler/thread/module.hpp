@@ -33,8 +33,8 @@ struct If {
 };
 
 using StmtNode = std::variant<Comment, Check, Let, Declare, Assign, Move, For, If, Read, Write, ReadVector, WriteVector,
-                              TestAlignment, Atomic, AwaitFlag, Print, Shuffle, Barrier, Pace, EventBarrier, Signal,
-                              WaitGroup, AsyncCopy, LoadMatrix, StoreMatrix, Mma, Wgmma, Pin, MbarrierInit,
+                              TestAlignment, Atomic, AddVector, AwaitFlag, Print, Shuffle, Barrier, Pace, EventBarrier,
+                              Signal, WaitGroup, AsyncCopy, LoadMatrix, StoreMatrix, Mma, Wgmma, Pin, MbarrierInit,
                               MbarrierArrive, MbarrierWait, RemoteWrite, TmaLoad, TmaStore, PrefetchMap, SetRegisters>;
 
 struct Stmt {

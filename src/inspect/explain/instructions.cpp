@@ -9,6 +9,7 @@
 #include "inspect/explain/memory_access.hpp"
 #include "inspect/explain/wording.hpp"
 #include "inspect/picture/panel.hpp"
+#include "target/instructions.hpp"
 
 namespace tilejit::explain {
 namespace {
@@ -25,6 +26,7 @@ struct Traffic {
   ir::Buffer global;  ///< The tensor on either side, if there is one.
   std::set<int, std::greater<>> widths;
   std::optional<BankPrediction> banks;
+  bool is_scalar_only = false;  ///< An atomic that has no vector form: no addition, or one whose result is used.
 };
 
 /// Of a line's loops and copies over one buffer.
@@ -73,7 +75,7 @@ class InstructionReader {
     });
     for (const Traffic& traffic : traffic_) {
       report(traffic);
-      if (traffic.global && traffic.first.kind != MemoryAccess::Kind::atomic) report_width(traffic);
+      if (traffic.global) report_width(traffic);
     }
   }
 
@@ -107,6 +109,8 @@ class InstructionReader {
     if (traffic == traffic_.end()) traffic = traffic_.insert(traffic, {where_, access});
     if (buffer->space == ir::Space::global) traffic->global = buffer;
     if (const auto* copy = std::get_if<thread::AsyncCopy>(&stmt.node)) traffic->global = copy->source.buffer;
+    if (const auto* atomic = std::get_if<thread::Atomic>(&stmt.node))
+      traffic->is_scalar_only |= atomic->op != ir::Op::add || atomic->previous;
     traffic->widths.insert(access.bytes);
     if (const auto banks = banks_.find(&stmt); banks != banks_.end())
       (traffic->banks ? *traffic->banks : traffic->banks.emplace()).add(banks->second);
@@ -143,6 +147,7 @@ class InstructionReader {
     const bool is_tested = background_[key_of(traffic.where)].tested.contains(tensor);
     const bool is_minor = !fills_block && swept < largest_sweep_;  // such as a mean for each row
     if ((bytes == widest_bytes && !is_tested) || is_scalar_code || has_one_element || is_minor) return;
+    if (traffic.first.kind == MemoryAccess::Kind::atomic && !could_be_wider(traffic, run)) return;
 
     const int alignment = roles_.front().views.at(tensor).alignment;
     const int elements = widest_bytes / size_of(tensor->dtype);
@@ -167,16 +172,33 @@ class InstructionReader {
                   obstacle.remedy);
   }
 
+  /// Whether the target has a wider atomic for a thread's `run` of neighbours. If only an option has, says so.
+  bool could_be_wider(const Traffic& traffic, int run) {
+    const Target& target = roles_.front().target;
+    const DType dtype = traffic.global->dtype;
+    if (traffic.is_scalar_only) return false;
+    if (widest_atomic_add(dtype, target.features) > *traffic.widths.begin()) return true;
+    const std::optional<std::string> name = name_with(target, {Feature::paired_atomics});
+    if (name && run > 1 && widest_atomic_add(dtype, parse_target(*name).features) > size_of(dtype)) {
+      findings_.add(traffic.where, Kind::refusal,
+                    fmt::format("{} gets one atomic for each element: {} leaves vector atomics off",
+                                traffic.global->name, target.name),
+                    "compile for " + *name);
+    }
+    return false;
+  }
+
   void uses(std::string text) { findings_.add(where_, Kind::instruction, std::move(text)); }
 
   void describe(const thread::Mma& mma) {
     const DType dtype = mma.a.array->dtype;
-    uses(fmt::format("mma.sync m16n8k{}, {} into {}", 32 / size_of(dtype),
+    uses(fmt::format("mma.sync {}, {} into {}", mma_form(mma_sync_instruction, dtype, mma.b.array->dtype).shape_name(8),
                      dtype == DType::f32 ? "tf32" : name_of(dtype), mma.c.array->dtype));
   }
 
   void describe(const thread::Wgmma& wgmma) {
-    uses(fmt::format("wgmma m64n{}k{}, {} into {}, with {} in shared memory", wgmma.n, 32 / size_of(wgmma.a_type),
+    uses(fmt::format("wgmma {}, {} into {}, with {} in shared memory",
+                     mma_form(wgmma_instruction, wgmma.a_type, wgmma.b_type).shape_name(wgmma.n),
                      wgmma.a_type == DType::f32 ? "tf32" : name_of(wgmma.a_type), wgmma.c.array->dtype,
                      wgmma.a.array ? "A in registers and B" : "A and B"));
   }
@@ -188,7 +210,7 @@ class InstructionReader {
   }
 
   void describe(const thread::TmaStore& store) {
-    uses(fmt::format("TMA store from {}: {}", store.source.buffer->name,
+    uses(fmt::format("TMA {} from {}: {}", store.adds ? "reduce" : "store", store.source.buffer->name,
                      box_text(kernel_.plan.tensor_maps.at(store.map))));
   }
 

@@ -24,6 +24,7 @@ std::optional<MemoryAccess> memory_access_of(const thread::Stmt& stmt) {
           [&](const thread::Write& write) { return plain(store, "st", write.target, 0, write.guard); },
           [&](const thread::WriteVector& write) { return plain(store, "st", write.target, write.bytes, write.guard); },
           [&](const thread::Atomic& update) { return plain(atomic, "atom", update.target, 0, update.guard); },
+          [&](const thread::AddVector& add) { return plain(atomic, "atom", add.target, add.bytes, add.guard); },
           [&](const thread::LoadMatrix& read) { return matrices("ldmatrix", read.matrices, read.transpose, read.row); },
           [&](const thread::StoreMatrix& write) {
             return matrices("stmatrix", write.matrices, write.transpose, write.row);

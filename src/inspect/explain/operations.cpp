@@ -95,7 +95,7 @@ class OperationReader {
   void describe(const BulkStore& store) {
     const std::string_view panels =
         store.in_strips ? "the warps send strips of rows together" : "each warp sends its own panels";
-    say(Kind::operation, "copy {}: {}{}", passes::describe(store.copy),
+    say(Kind::operation, "{} {}: {}{}", store.copy.adds ? "add" : "copy", passes::describe(store.copy),
         store.scratch ? fmt::format("{}, through {}", panels, store.scratch->name) : "one thread sends the tile",
         store.lingers ? ", and they drain while the block moves on" : "");
   }

@@ -33,7 +33,7 @@ enum class DeviceAttribute : int { sm_count = 16, l2_bytes = 38, capability_majo
 enum class KernelAttribute : int { max_dynamic_shared_bytes = 8 };
 enum class PointerAttribute : int { memory_type = 2, device_ordinal = 9, range_start = 11, range_bytes = 12 };
 enum class MemoryType : int { none = 0, device = 2 };
-enum class MapElement : int { u8 = 0, u16 = 1, u32 = 2, u64 = 4 };
+enum class MapElement : int { u8 = 0, u16 = 1, u32 = 2, u64 = 4, f16 = 6, f32 = 7, bf16 = 9 };
 enum class MapInterleave : int { none = 0 };
 enum class MapSwizzle : int { none = 0, bytes_32 = 1, bytes_64 = 2, bytes_128 = 3 };
 enum class MapPromotion : int { bytes_128 = 2, bytes_256 = 3 };

@@ -75,7 +75,7 @@ Executable::Executable(const Gpu& gpu, const Artifact& artifact) : gpu_(&gpu) {
                fmt::format("load {}, which NVRTC {}.{} compiled for {}", artifact.signature.name,
                            artifact.nvrtc_version / 1000, artifact.nvrtc_version % 1000 / 10, artifact.target));
   try {
-    for (const KernelPlan& plan : artifact.kernels) kernels_.push_back(load(library_, plan));
+    for (const KernelPlan& plan : artifact.kernels) kernels_.push_back(load(artifact, plan));
   } catch (const Error&) {
     driver.unload_library(library_);  // Every later call tries again.
     throw;
@@ -106,15 +106,15 @@ Executable::Place Executable::place_of(const KernelParameter& parameter) {
   internal_error("a kernel parameter has an unknown kind");
 }
 
-Executable::Kernel Executable::load(CUlib_st* library, const KernelPlan& plan) const {
+Executable::Kernel Executable::load(const Artifact& artifact, const KernelPlan& plan) const {
   ensure(plan.parameters.size() <= max_kernel_parameters, "a kernel has too many parameters");
-  Kernel kernel{.plan = plan, .maps = TensorMapEncoder(plan)};
+  Kernel kernel{.plan = plan, .maps = TensorMapEncoder(plan, artifact)};
   for (const KernelParameter& parameter : plan.parameters) kernel.parameters.push_back(place_of(parameter));
   if (std::ranges::all_of(plan.grid, is_constant)) kernel.fixed_blocks = block_count(plan, {});
 
   const Driver& driver = gpu_->driver();
   const std::string action = fmt::format("load {} on the {}", plan.symbol, gpu_->model());
-  driver.check(driver.library_kernel(&kernel.handle, library, plan.symbol.c_str()), action);
+  driver.check(driver.library_kernel(&kernel.handle, library_, plan.symbol.c_str()), action);
   if (plan.shared_bytes > 0) {
     driver.check(driver.set_kernel_attribute(KernelAttribute::max_dynamic_shared_bytes, plan.shared_bytes,
                                              kernel.handle, gpu_->handle()),

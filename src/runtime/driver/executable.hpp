@@ -43,7 +43,7 @@ class Executable {
   };
 
   static Place place_of(const KernelParameter& parameter);
-  Kernel load(CUlib_st* library, const KernelPlan& plan) const;
+  Kernel load(const Artifact& artifact, const KernelPlan& plan) const;
   int resident_blocks(const Kernel& kernel, const CheckedStream& stream) const;
   void launch(const Kernel& kernel, const BoundCall& call, const CheckedStream& stream, bool in_own_context) const;
 

@@ -7,12 +7,23 @@
 #include <cstring>
 
 #include "base/error.hpp"
+#include "target/target.hpp"
 
 namespace tilejit::cuda {
 namespace {
 
-/// TMA only moves bits, so one element type of each size serves.
-MapElement element_of(int bytes) {
+/// A copy only moves bits, so one element type of each size serves. A reduce adds in the map's type.
+MapElement element_of(const TensorMapRecipe& recipe, const Artifact& artifact) {
+  if (parse_target(artifact.target).has(Feature::bulk_reduce)) {
+    const Signature& signature = artifact.signature;
+    const auto index = static_cast<std::size_t>(recipe.argument);
+    const std::size_t count = signature.parameters.size();
+    const DType dtype = (index < count ? signature.parameters[index] : signature.workspaces.at(index - count)).dtype;
+    if (dtype == DType::f16) return MapElement::f16;
+    if (dtype == DType::bf16) return MapElement::bf16;
+    if (dtype == DType::f32) return MapElement::f32;
+  }
+  const int bytes = recipe.element_bytes;
   if (bytes == 1) return MapElement::u8;
   if (bytes == 2) return MapElement::u16;
   return bytes == 4 ? MapElement::u32 : MapElement::u64;
@@ -61,7 +72,7 @@ const Entry* find(const Memory& memory, std::uint64_t form, std::size_t rank, co
   return nullptr;
 }
 
-std::uint64_t code_of(const TensorMapRecipe& recipe) {
+std::uint64_t code_of(const TensorMapRecipe& recipe, MapElement element) {
   constexpr int field_bits = 9;
   std::uint64_t code = 1;  // Where this bit ends up tells the rank.
   const auto append = [&](int field) {
@@ -69,7 +80,7 @@ std::uint64_t code_of(const TensorMapRecipe& recipe) {
     code = code << field_bits | static_cast<std::uint64_t>(field);
   };
   ensure(recipe.box.size() <= max_map_rank, "a tensor map has too many dimensions");
-  append(recipe.element_bytes);
+  append(static_cast<int>(element));
   append(recipe.swizzle_bytes);
   for (const int side : recipe.box) append(side);
   return code;
@@ -77,9 +88,12 @@ std::uint64_t code_of(const TensorMapRecipe& recipe) {
 
 }  // namespace
 
-TensorMapEncoder::TensorMapEncoder(const KernelPlan& plan) : symbol_(plan.symbol) {
+TensorMapEncoder::TensorMapEncoder(const KernelPlan& plan, const Artifact& artifact) : symbol_(plan.symbol) {
   ensure(plan.tensor_maps.size() <= max_tensor_maps, "a kernel has too many tensor maps");
-  for (const TensorMapRecipe& recipe : plan.tensor_maps) forms_.push_back({recipe, recipe.box.size(), code_of(recipe)});
+  for (const TensorMapRecipe& recipe : plan.tensor_maps) {
+    const MapElement element = element_of(recipe, artifact);
+    forms_.push_back({recipe, element, recipe.box.size(), code_of(recipe, element)});
+  }
 }
 
 void TensorMapEncoder::encode(const Driver& driver, std::span<const BoundArgument> arguments,
@@ -113,8 +127,8 @@ void TensorMapEncoder::encode_anew(const Driver& driver, const Form& form, const
   const bool on_lines = (std::bit_cast<Address>(tensor.data) | stride_bytes[1]) % 128 == 0;
   static constexpr std::array<std::uint32_t, max_map_rank> every_element{1, 1, 1, 1, 1};
   const Status status = driver.encode_tensor_map(
-      &map, element_of(recipe.element_bytes), static_cast<std::uint32_t>(form.rank), tensor.data, extents.data(),
-      &stride_bytes[1], box.data(), every_element.data(), MapInterleave::none, swizzle_of(recipe.swizzle_bytes),
+      &map, form.element, static_cast<std::uint32_t>(form.rank), tensor.data, extents.data(), &stride_bytes[1],
+      box.data(), every_element.data(), MapInterleave::none, swizzle_of(recipe.swizzle_bytes),
       on_lines ? MapPromotion::bytes_256 : MapPromotion::bytes_128, MapFill::zero);
   if (status != Status::success) {
     driver.raise(status, fmt::format("encode tensor map {} of {}", &form - forms_.data(), symbol_));

@@ -1,8 +1,7 @@
 #pragma once
 #include <span>
 
-#include "runtime/artifact/launch_plan.hpp"
-#include "runtime/artifact/signature.hpp"
+#include "runtime/artifact/artifact.hpp"
 #include "runtime/driver/driver.hpp"
 
 namespace tilejit::cuda {
@@ -13,7 +12,7 @@ inline constexpr std::size_t max_map_rank = 5;
 /// and servers launch on the same buffers again and again, so each thread remembers its latest.
 class TensorMapEncoder {
  public:
-  explicit TensorMapEncoder(const KernelPlan& plan);
+  TensorMapEncoder(const KernelPlan& plan, const Artifact& artifact);
 
   /// The variant has already ruled out the views that TMA can't take.
   void encode(const Driver& driver, std::span<const BoundArgument> arguments, std::span<TensorMap> maps) const;
@@ -21,8 +20,9 @@ class TensorMapEncoder {
  private:
   struct Form {
     TensorMapRecipe recipe;
+    MapElement element;
     std::size_t rank;
-    std::uint64_t code;  ///< The recipe but for its argument, in one word. Never 0.
+    std::uint64_t code;  ///< The element and the recipe but for its argument, in one word. Never 0.
   };
 
   void encode_anew(const Driver& driver, const Form& form, const BoundArgument& tensor, TensorMap& map) const;

@@ -100,6 +100,32 @@ void assemble(const thread::Atomic& atomic, Assembler& assembler) {
   });
 }
 
+void add_elements(Bytes sums, Bytes terms, int bytes, DType dtype) {
+  for (int at = 0; at < bytes; at += size_of(dtype)) {
+    const Bytes sum = sums + at;
+    sum.store(dtype,
+              combine_atomically(ir::Op::add, dtype, ir::Space::global, sum.load(dtype), (terms + at).load(dtype)));
+  }
+}
+
+void assemble(const thread::AddVector& add, Assembler& assembler) {
+  const DType dtype = add.target.buffer->dtype;
+  const bool is_f16_pair = dtype == DType::f16 && add.bytes == 4;
+  assembler.begin("vector atomic", {is_f16_pair ? Feature::paired_atomics : Feature::vector_atomics});
+  require_vector(add.bytes, assembler);
+  assembler.require(add.target.buffer->space == ir::Space::global, "it isn't in global memory");
+  assembler.require(dtype == DType::f16 || dtype == DType::bf16 || (dtype == DType::f32 && add.bytes > 4),
+                    "it adds two or more of f16, bf16 or f32");
+  assembler.require(add.source.array->dtype == dtype, "the dtypes differ");
+  assembler.emit([guard = assembler.control(add.guard, "a guard"), target = assembler.memory(add.target, Mode::atomic),
+                  source = assembler.words(add.source, add.bytes), bytes = add.bytes, dtype](Thread& thread) {
+    if (guard(thread) == 0) return;
+    const Bytes sums = target(thread, bytes, bytes);
+    add_elements(sums, source(thread), bytes, dtype);
+    target.check_stored(thread, sums.origin(bytes));
+  });
+}
+
 void assemble(const thread::AwaitFlag& wait, Assembler& assembler) {
   assembler.begin("wait for a flag");
   const DType dtype = wait.flag.buffer->dtype;

@@ -9,12 +9,15 @@ namespace tilejit::sim {
 void assemble(const thread::Kernel& kernel, Assembler& assembler);
 
 // memory.cpp
+/// What red and a TMA reduce do to `bytes` of a tensor.
+void add_elements(Bytes sums, Bytes terms, int bytes, DType dtype);
 void assemble(const thread::Read& read, Assembler& assembler);
 void assemble(const thread::Write& write, Assembler& assembler);
 void assemble(const thread::ReadVector& read, Assembler& assembler);
 void assemble(const thread::WriteVector& write, Assembler& assembler);
 void assemble(const thread::TestAlignment& test, Assembler& assembler);
 void assemble(const thread::Atomic& atomic, Assembler& assembler);
+void assemble(const thread::AddVector& add, Assembler& assembler);
 void assemble(const thread::AwaitFlag& wait, Assembler& assembler);
 void assemble(const thread::AsyncCopy& copy, Assembler& assembler);
 

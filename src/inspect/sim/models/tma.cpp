@@ -57,8 +57,9 @@ struct Box {
     const Observer observer = machine.order.observer(thread.index);
     std::vector<std::int64_t> corner;
     for (const ControlOperand& coordinate : coordinates) corner.push_back(coordinate(thread));
-    if (tensor_site->mode == Mode::write && std::ranges::min(corner) < 0) {
-      fail("out-of-bounds TMA store to {}: its box can't start at a negative coordinate", tensor_site->buffer);
+    if (tensor_site->mode != Mode::read && std::ranges::min(corner) < 0) {
+      fail("out-of-bounds {} to {}: its box can't start at a negative coordinate", tensor_site->instruction,
+           tensor_site->buffer);
     }
     std::int64_t address = shared_base + tile.offset(thread);
     if (address % box_alignment != 0) {
@@ -165,22 +166,29 @@ void assemble(const thread::TmaLoad& load, Assembler& assembler) {
 }
 
 void assemble(const thread::TmaStore& store, Assembler& assembler) {
-  assembler.begin("TMA store", {Feature::tma});
+  assembler.begin(store.adds ? "TMA reduce" : "TMA store", {store.adds ? Feature::bulk_reduce : Feature::tma});
+  const DType dtype = assembler.tensor_map(store.map).argument().dtype;
+  assembler.require(!store.adds || dtype == DType::f32 || dtype == DType::f16 || dtype == DType::bf16,
+                    "it adds f16, bf16 or f32");
   const MemoryOperand tile = assembler.shared(store.source, Mode::read, Engine::bulk_read);
-  assembler.emit(
-      [box = make_box(store.map, store.coordinates, tile, Mode::write, Engine::bulk, assembler)](Thread& thread) {
-        Machine& machine = *thread.machine;
-        const Access read = machine.order.stamp(thread.index, *box.tile.site);
-        const Access write = machine.order.stamp(thread.index, *box.tensor_site);
-        box.for_each_chunk(thread, machine, read, write, [&](Bytes from, Bytes to, int bytes) {
-          if (bytes % TensorMap::chunk_bytes != 0) {
-            fail("out-of-bounds TMA store to {}: it writes 16 bytes at a time, also past the end of a row",
-                 box.tensor_site->buffer);
-          }
-          machine.require_defined(from.origin(bytes), "a store to ", box.tensor_site->buffer);
-          to.copy_from(from, bytes);
-        });
-      });
+  const Mode mode = store.adds ? Mode::atomic : Mode::write;
+  assembler.emit([box = make_box(store.map, store.coordinates, tile, mode, Engine::bulk, assembler), adds = store.adds,
+                  dtype](Thread& thread) {
+    Machine& machine = *thread.machine;
+    const Site& site = *box.tensor_site;
+    const Access read = machine.order.stamp(thread.index, *box.tile.site);
+    const Access write = machine.order.stamp(thread.index, site);
+    box.for_each_chunk(thread, machine, read, write, [&](Bytes from, Bytes to, int bytes) {
+      if (bytes % TensorMap::chunk_bytes != 0) {
+        fail("out-of-bounds {} to {}: it writes 16 bytes at a time, also past the end of a row", site.instruction,
+             site.buffer);
+      }
+      machine.require_defined(from.origin(bytes), "a store to ", site.buffer);
+      if (!adds) return to.copy_from(from, bytes);
+      add_elements(to, from, bytes, dtype);
+      machine.require_defined(to.origin(bytes), "a store to ", site.buffer);
+    });
+  });
 }
 
 void assemble(const thread::PrefetchMap& prefetch, Assembler& assembler) {
