@@ -3,6 +3,7 @@
 #include "base/math.hpp"
 #include "compiler/codegen/cuda_printer.hpp"
 #include "compiler/nvrtc/nvrtc.hpp"
+#include "compiler/thread/expose_constants.hpp"
 
 namespace tilejit::test {
 namespace {
@@ -86,7 +87,11 @@ void KernelBuilder::keep(const thread::Registers& registers) {
   });
 }
 
-std::string KernelBuilder::source() const { return codegen::print_cuda(module_); }
+std::string KernelBuilder::source() const {
+  thread::Module module = module_;
+  module.kernels[0] = thread::expose_constants(module.kernels[0]);
+  return codegen::print_cuda(module);
+}
 
 std::string KernelBuilder::compile() const { return cuda::compile_cubin(source(), module_.name, module_.target).log; }
 

@@ -74,14 +74,6 @@ class KernelPrinter {
     line("const {} {} = {};", type_name(var->dtype), context_.names.bind(var.get(), var->name), value);
   }
 
-  void note_constant(const ir::Var& var, bool constant) {
-    if (constant) {
-      context_.unrolled.insert(var);
-    } else {
-      context_.unrolled.erase(var);
-    }
-  }
-
   void print_block(const thread::Block& block) {
     const std::size_t mark = context_.names.mark();
     ++depth_;
@@ -102,10 +94,7 @@ class KernelPrinter {
   void print(const thread::Check& /*check*/) {}
   void print(const thread::Read& read) { bind(read.result, print_call(context_, read)); }
 
-  void print(const thread::Let& let) {
-    note_constant(let.var, context_.becomes_constant(let.value));
-    bind(let.var, text_of(let.value));
-  }
+  void print(const thread::Let& let) { bind(let.var, text_of(let.value)); }
 
   void print(const thread::TestAlignment& test) {
     bind(test.result, fmt::format("u64({}) % {} == 0", print_address(context_, test.address), test.bytes));
@@ -162,7 +151,6 @@ class KernelPrinter {
       line("#pragma unroll{}", loop.unroll == thread::Unroll::never ? " 1" : "");
     line("for ({0} {1} = {2}; {1} < {3}; ++{1}) {{", loop.var->dtype,
          context_.names.bind(loop.var.get(), loop.var->name), start, stop);
-    note_constant(loop.var, loop.unroll == thread::Unroll::fully);
     print_block(loop.body);
     line("}}");
     context_.names.release(mark);

@@ -3,13 +3,15 @@
 #include <algorithm>
 #include <vector>
 
-#include "compiler/ir/sum.hpp"
+#include "compiler/thread/ranges.hpp"
 
 namespace tilejit::codegen {
 namespace {
 
 using ir::Expr;
 using ir::Op;
+using thread::is_bounded;
+using thread::values_of;
 
 struct Infix {
   std::string_view symbol;
@@ -78,23 +80,6 @@ std::string_view integer_helper(Op op, bool is_signed) {
     case Op::abs: return "abs";
     default: return op == Op::min ? "min" : "max";
   }
-}
-
-/// The range that an integer would have if nothing wrapped.
-ir::Interval bounds_of(const Expr& expr) {
-  if (const auto value = ir::as_integer(expr)) return {*value, *value};
-  return expr->dtype == DType::i32 ? ir::range_of(ir::to_sum(expr)) : ir::Interval{};
-}
-
-/// A range that reaches an end of i32 may have been cut off there.
-bool is_bounded(const Expr& expr) {
-  const ir::Interval range = bounds_of(expr);
-  return range.min > ir::Interval{}.min && range.max < ir::Interval{}.max;
-}
-
-/// The range of the values that an integer really takes; all of i32 stands for "unknown".
-ir::Interval values_of(const Expr& expr) {
-  return expr->op == Op::variable || is_bounded(expr) ? bounds_of(expr) : ir::Interval{};
 }
 
 bool never_wraps(const Expr& expr) {
@@ -189,53 +174,11 @@ Code element(Context& context, const ir::Buffer& array, const Code& index) {
   return {fmt::format("{}<{}>({}, {})", context.prelude.helper("get"), type_name(array->dtype), name, index.text)};
 }
 
-/// An offset as `varying + step`, where the step is a constant, never negative, once loops are unrolled.
-struct SplitOffset {
-  Expr varying;
-  Expr step;
-};
-
-void add_terms(const Context& context, const Expr& expr, SplitOffset& split) {
-  if (expr->op == Op::add) {
-    for (const Expr& operand : expr->operands) add_terms(context, operand, split);
-    return;
-  }
-  Expr& part = context.becomes_constant(expr) && values_of(expr).min >= 0 ? split.step : split.varying;
-  part = part ? ir::apply(Op::add, {part, expr}) : expr;
-}
-
-/// A condition on the unrolled loops alone that implies this comparison, or null.
-///
-///   tid + j * 128 < 4095, with tid in [0, 128)   ->   j * 128 <= 3967
-///
-/// The CUDA compiler doesn't know our ranges. It would keep a predicate for every step, run out of them, and then wait
-/// for each load before it issues the next.
-Expr sure_steps(const Context& context, const Expr& comparison) {
-  if (comparison->op != Op::less && comparison->op != Op::less_equal) return nullptr;
-  const Expr &left = comparison->operands[0], &right = comparison->operands[1];
-  if (left->dtype != DType::i32 || !is_bounded(left) || !is_bounded(right)) return nullptr;
-  const ir::Sum excess = ir::add_scaled(ir::to_sum(left), ir::to_sum(right), -1);
-  ir::Sum step, varying{.constant = excess.constant + (comparison->op == Op::less ? 1 : 0)};
-  for (const ir::Term& term : excess.terms)
-    (context.becomes_constant(term.atom) ? step : varying).terms.push_back(term);
-  if (step.terms.empty() || varying.terms.empty()) return nullptr;
-
-  const std::int64_t limit = -ir::range_of(varying).max;
-  const auto [least, most] = ir::range_of(step);
-  if (limit < least || limit >= most || !is_bounded(ir::to_expr(step))) return nullptr;
-  return ir::apply(Op::less_equal, {ir::to_expr(step), ir::integer(limit)});
-}
-
 std::string advanced(const std::string& base, const Code& offset) {
   return offset.text == "0" ? base : infix(Op::add, {base}, offset).text;
 }
 
 }  // namespace
-
-bool Context::becomes_constant(const Expr& expr) const {
-  return !ir::any_node(expr,
-                       [&](const Expr& node) { return node->buffer || (node->var && !unrolled.contains(node->var)); });
-}
 
 Code print_expr(Context& context, const Expr& expr) {
   std::vector<Code> operands;
@@ -259,20 +202,14 @@ Code print_expr(Context& context, const Expr& expr) {
     default: break;
   }
   if (is_float(expr->dtype)) return float_operation(context.prelude, expr->op, expr->dtype, operands);
-  const Code code = integer_operation(context.prelude, expr, operands);
-  const Expr sure = sure_steps(context, expr);
-  return sure ? infix(Op::logical_or, print_expr(context, sure), code) : code;
+  return integer_operation(context.prelude, expr, operands);
 }
 
 std::string print_address(Context& context, const thread::Address& address) {
   const bool global = address.buffer->space == ir::Space::global;
   std::string text =
       global ? context.names.of(address.buffer.get()) : context.names.of(context.kernel.shared_base.get());
-  // Added last, and to the pointer, the step becomes the instruction's immediate; inside a 32-bit sum it would cost
-  // each access a widening multiply and a pair of registers.
-  SplitOffset split;
-  add_terms(context, address.offset, split);
-  for (const Expr& part : {split.varying, split.step}) {
+  for (const Expr& part : {address.offset, address.step}) {
     if (part) text = advanced(text, print_expr(context, part));
   }
   return text;

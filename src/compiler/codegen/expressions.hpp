@@ -1,6 +1,5 @@
 #pragma once
 #include <string>
-#include <unordered_set>
 
 #include "compiler/codegen/names.hpp"
 #include "compiler/codegen/prelude.hpp"
@@ -14,9 +13,6 @@ struct Context {
   Prelude& prelude;
   const thread::Kernel& kernel;
   Names names;
-  std::unordered_set<ir::Var> unrolled;  ///< Variables that are constants once loops are unrolled.
-
-  bool becomes_constant(const ir::Expr& expr) const;
 };
 
 /// The C++ type of a register array's items: its own dtype, or u32 where narrower elements are packed.

@@ -10,6 +10,7 @@
 #include "compiler/ir/walk.hpp"
 #include "compiler/lower/kernel.hpp"
 #include "compiler/passes/passes.hpp"
+#include "compiler/thread/expose_constants.hpp"
 
 namespace tilejit::lower {
 namespace {
@@ -93,7 +94,7 @@ Lowering lower_with_schedules(const Program& traced, const Variant& variant, con
   for (const Kernel& kernel : program.kernels) {
     const auto& roles =
         lowering.roles.emplace_back(passes::run_passes(unscheduled(kernel, program, variant, target), observer));
-    module.kernels.push_back(lower_kernel(roles, program));
+    module.kernels.push_back(thread::expose_constants(lower_kernel(roles, program)));
     module.kernels.back().plan.symbol = symbol_for(program.name, count_of(module.kernels) - 1);
     for (const passes::Schedule& role : roles) {
       module.remarks.insert(module.remarks.end(), role.remarks.begin(), role.remarks.end());

@@ -25,6 +25,14 @@ struct Registers {
 struct Address {
   Buffer buffer;
   Expr offset;
+  Expr step;  ///< Null, or a second count, which is added to the address that `offset` gives.
+
+  /// Both together, as i64 for a global.
+  Expr total() const {
+    if (!step) return offset;
+    const DType dtype = buffer->space == ir::Space::global ? DType::i64 : offset->dtype;
+    return ir::apply(ir::Op::add, {ir::cast(dtype, offset), ir::cast(dtype, step)});
+  }
 };
 
 struct Comment {

@@ -72,7 +72,7 @@ class Site {
 
   void find_choices() {
     values_.start(0, {});
-    const Certainty certainty = values_.value_of(access_.address.offset).certainty;
+    const Certainty certainty = values_.value_of(access_.address.total()).certainty;
     if (certainty == Certainty::unknown) weaken(Basis::data);
     if (certainty == Certainty::assumed) weaken(Basis::exhaustive);
     choices_ = values_.assumptions();
@@ -113,7 +113,7 @@ class Site {
       for (int lane = 0; lane < warp_size; ++lane) active[lane] = active[lane] && holds.bits[lane] != 0;
       if (active.none()) return {};
     }
-    const Lanes offsets = values_.value_of(access_.address.offset);
+    const Lanes offsets = values_.value_of(access_.address.total());
     layout::WarpAccess access{.bytes = access_.bytes, .is_plain_load = access_.kind == MemoryAccess::Kind::load};
     for (int lane = 0; lane < warp_size; ++lane) {
       // A stand-in may lead outside shared memory. Dropping the top bits keeps the bank.

@@ -63,14 +63,14 @@ MemoryOperand Assembler::memory(const thread::Address& address, Mode mode, Engin
   if (address.buffer->space != ir::Space::global) return shared(address, mode, engine);
   const auto found = pointers_.find(address.buffer.get());
   require(found != pointers_.end(), "its tensor is no parameter of the kernel");
-  return {&site(mode, engine, *found->second), found->second, control(address.offset, "an address")};
+  return {&site(mode, engine, *found->second), found->second, control(address.total(), "an address")};
 }
 
 MemoryOperand Assembler::shared(const thread::Address& address, Mode mode, Engine engine) {
   require(address.buffer->space == ir::Space::shared, "its address isn't in shared memory");
   const Origin unwritten = launch_.origins.of(address.buffer->name, address.buffer->where);
   launch_.sites.push_back({terms_.where(), instruction_, engine, mode, address.buffer->name, unwritten});
-  return {&launch_.sites.back(), nullptr, control(address.offset, "an address")};
+  return {&launch_.sites.back(), nullptr, control(address.total(), "an address")};
 }
 
 const Site& Assembler::site(Mode mode, Engine engine, std::string buffer) {
