@@ -4,6 +4,8 @@
 
 #include "base/dtype.hpp"
 #include "base/math.hpp"
+#include "jit/backend.hpp"
+#include "jit/engine.hpp"
 
 namespace tilejit::test {
 namespace {
@@ -54,7 +56,15 @@ T::Tile loaded(Space space, const T::Tensor& tensor, const Shape& shape) {
   return tile;
 }
 
-Rig::Rig() : device_(Device::open(GENERATE(from_range(devices())))) {}
+Rig::Rig(Features wanted) : device_(Device::open(GENERATE(from_range(devices())))) {
+  const detail::Backend& backend = detail::Backend::of(device_);
+  if (backend.simulated) {
+    if (const auto name = name_with(*backend.simulated, wanted)) device_ = Device::open("sim:" + *name);
+  } else if (backend.gpu) {
+    const Target usual = detail::Engine::of(runtime_)->target_for(*backend.gpu);
+    if (const auto name = name_with(usual, wanted)) runtime_ = Runtime({.target = name});
+  }
+}
 
 void Rig::check(const std::function<void()>& function, const std::string& name) {
   CAPTURE(device_.name());
@@ -62,7 +72,7 @@ void Rig::check(const std::function<void()>& function, const std::string& name) 
   expectations_.clear();
   std::string error = "none";
   try {
-    const Function traced = Jit(name, function)();
+    const Function traced = Jit(name, function, runtime_)();
     traced.on(device_).launch(arguments_);
     device_.synchronize();
   } catch (const Error& thrown) {

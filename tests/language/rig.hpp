@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "support/test.hpp"
+#include "target/features.hpp"
 
 namespace T = tilejit::lang;
 
@@ -51,7 +52,8 @@ T::Tile loaded(Space space, const T::Tensor& tensor, const Shape& shape);
 /// Making one repeats the test case for each device, so make just one.
 class Rig {
  public:
-  Rig();
+  /// The code gets the `wanted` features wherever an option of the device's target gives them.
+  explicit Rig(Features wanted = {});
 
   const Device& device() const { return device_; }
 
@@ -77,6 +79,7 @@ class Rig {
   };
 
   Device device_;
+  Runtime runtime_ = Runtime::global();
   std::vector<Argument> arguments_;
   std::vector<Expectation> expectations_;
 };

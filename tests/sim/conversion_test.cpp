@@ -23,6 +23,19 @@ double on_floats(Op op, double a, double b = 0) {
   return to_double(ir::evaluate(op, f32, f32, from_double(a, f32), from_double(b, f32)), f32);
 }
 
+TEST_CASE("each dtype's row is in its place and adds up") {
+  CHECK(name_of(boolean) == "boolean");
+  CHECK(parse_dtype("e5m2") == e5m2);
+  for (const detail::DTypeRow& row : detail::dtype_rows) {
+    const DType dtype = parse_dtype(row.name).value();
+    CAPTURE(row.name);
+    CHECK(row.exponent_bits + row.mantissa_bits == (is_float(dtype) ? row.bits - 1 : 0));
+    CHECK(is_float(row.arithmetic) == is_float(dtype));
+    CHECK(bytes_for(dtype, 11) == 11 * size_of(dtype));
+  }
+  CHECK_FALSE(is_known(static_cast<DType>(dtype_count)));
+}
+
 TEST_CASE("narrow floats have their published values") {
   CHECK(to_double(0x3c00, f16) == 1);
   CHECK(to_double(0xfbff, f16) == -65504);

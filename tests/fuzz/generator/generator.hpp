@@ -172,6 +172,9 @@ class Generator {
   Window maybe_displaced(const Window& window);
   void update_in_place();
 
+  // additions.cpp
+  void add_to_tensor();
+
   // roles.cpp
   void roles();
   void role(const Action& body);

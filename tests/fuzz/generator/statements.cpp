@@ -39,6 +39,7 @@ void Generator::statements() {
                     {2, [&] { sum_non_finite(); }},
                     {1, [&] { sum_cancelling(); }},
                     {2, [&] { update_atomically(); }},
+                    {3, [&] { add_to_tensor(); }},
                     {1, [&] { exchange_atomically(); }},
                     {nesting_ == 0 ? 2 : 0, [&] { fill_workspace(); }},
                     {may_wait && nesting_ == 0 ? 6 : 0, [&] { hand_on(); }},
