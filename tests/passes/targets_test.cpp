@@ -40,6 +40,16 @@ TEST_CASE("TMA feeds mma.sync through a producer, and stores its result") {
   CHECK(lowered.all<thread::AsyncCopy>().empty());
 }
 
+TEST_CASE("without setmaxnreg, a producer may not crowd the sums out of the registers") {
+  const auto large = [] { gemm({.m = 256, .n = 160, .stages = 2}); };
+  const Lowered plain(large, "sm_100");
+  CHECK_THAT(plain.remarks(), contains("a producer would leave a thread 168 registers, and its sums take 160"));
+  CHECK(plain.kernel().plan.threads == 256);
+  const Lowered specific(large, "sm_100a");
+  CHECK(specific.remarks().empty());
+  CHECK(specific.all<thread::SetRegisters>().size() == 2);
+}
+
 TEST_CASE("a cluster without multicast loads its own tiles, and says so") {
   const auto clustered = [] { gemm({.n = 128, .stages = 3, .cluster = 2}); };
   CHECK_THAT(Lowered(clustered, "sm_100").remarks(), contains("isn't multicast: sm_100 has no multicast"));

@@ -218,8 +218,7 @@ class Planner {
       if (Obstacle obstacle = tma_obstacle(copy, copy.source, schedule_)) return obstacle;
       if (Obstacle obstacle = tma_obstacle(copy.target, schedule_)) return obstacle;
     }
-    if (schedule_.crew.threads + schedule_.crew.roles * layout::warp_size > layout::max_block_threads)
-      return {"the block has no room for a producer", "use fewer threads"};
+    if (Obstacle obstacle = lack_of_room_for_producers(schedule_)) return obstacle;
     if (maps_ + maps_for(fill) > schedule_.crew.tensor_maps()) return too_many_maps();
     for (const Buffer& input : effects_of(fill.slice_of(schedule_.kernel.body)).reads) {
       if (kernel_.writes.contains(input) || schedule_.crew.exchanged.contains(input) || input->space != Space::global) {

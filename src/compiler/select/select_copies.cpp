@@ -68,7 +68,7 @@ class CopySelector {
     for (const Stmt& stmt : block) {
       const auto* loop = stmt.as<Parallel>();
       if (loop) {
-        out.push_back(loop->origin && !loop->origin->adds ? select_copy(stmt, *loop->origin, in_loop) : stmt);
+        out.push_back(loop->origin ? select_copy(stmt, *loop->origin, in_loop) : stmt);
       } else {
         out.push_back(map_blocks(stmt, [&](const Block& nested) { return select(nested, in_loop || stmt.as<For>()); }));
       }

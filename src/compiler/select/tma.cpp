@@ -5,6 +5,7 @@
 
 #include "base/math.hpp"
 #include "compiler/ir/simplify.hpp"
+#include "compiler/ir/walk.hpp"
 
 namespace tilejit::passes {
 namespace {
@@ -19,6 +20,29 @@ int largest_side(int extent, int bytes_each, int alignment) {
     if (extent % side == 0 && side * bytes_each % alignment == 0) return side;
   }
   return 0;
+}
+
+/// The most that each thread of such a block can have. A quarter of the SM holds every fourth warp.
+int registers_for(int threads) {
+  constexpr int in_quarter = 16384, step = 8, most = 255;
+  return std::min(most, in_quarter / (ceil_div(threads, layout::warpgroup_size) * layout::warp_size) / step * step);
+}
+
+/// Those of a thread that hold the sums of the loop with the most.
+int accumulator_registers(const Schedule& schedule) {
+  int most = 0;
+  ir::for_each_stmt(schedule.kernel.body, [&](const ir::Stmt& stmt) {
+    if (!stmt.as<ir::For>()) return;
+    ir::BufferSet accumulators;
+    ir::for_each_operation({stmt}, [&](const ir::Stmt& inner) {
+      if (const auto* product = inner.as<ir::TensorGemm>()) accumulators.insert(product->gemm.c.buffer);
+    });
+    int registers = 0;
+    for (const ir::Buffer& sums : accumulators)
+      registers += layout::slot_count(schedule.fragment_layouts.at(sums).registers);
+    most = std::max(most, registers);
+  });
+  return most;
 }
 
 }  // namespace
@@ -64,6 +88,20 @@ Obstacle tma_obstacle(const ir::Region& tile, const Schedule& schedule) {
             "copy whole groups of 8 rows, each a multiple of 128 bytes wide"};
   }
   return {};
+}
+
+Obstacle lack_of_room_for_producers(const Schedule& schedule) {
+  const int threads = schedule.crew.threads + schedule.crew.roles * layout::warp_size;
+  if (threads > layout::max_block_threads) return {"the block has no room for a producer", "use fewer threads"};
+  // Without setmaxnreg a producer takes as many registers as any other warp.
+  const int left = registers_for(threads);
+  if (schedule.target.has(Feature::setmaxnreg) || left == registers_for(schedule.crew.threads)) return {};
+  constexpr int other_registers = 32;
+  const int sums = accumulator_registers(schedule);
+  if (sums + other_registers <= left) return {};
+  return {fmt::format("{} has no setmaxnreg, so a producer would leave a thread {} registers, and its sums take {}",
+                      schedule.target.name, left, sums),
+          "use smaller tiles, or compile for a target with the suffix a"};
 }
 
 Obstacle too_many_maps() {
