@@ -103,18 +103,36 @@ TEST_CASE("roles and their events are listed") {
   const std::string text = explained(128, [] {
     const T::Tensor X("X", {64}, T::f32), Y("Y", {64}, T::f32);
     auto tile = T::alloc_shared({64}, T::f32, "tile");
-    const T::Event loaded("loaded");
+    const T::Event loaded("loaded"), stored("stored");
     T::Role("loader", {32}, [&] {
       T::copy(X, tile);
       T::set(loaded);
+      T::wait(stored);
     });
     T::Role("storer", {128}, [&] {
       T::wait(loaded);
       T::copy(tile, Y);
+      T::set(stored);
     });
   });
   CHECK_THAT(text, contains("threads 0-31: loader") && contains("threads 32-159: storer"));
-  CHECK_THAT(text, contains("sets loaded, by bar.arrive") && contains("waits for loaded, by bar.sync"));
+  CHECK_THAT(text, contains("the wait for loaded waits for it") && contains("waits for loaded, on an mbarrier"));
+  CHECK_THAT(text, contains("sets stored, by bar.arrive") && contains("waits for stored, by bar.sync"));
+}
+
+TEST_CASE("a channel is listed with its roles, its slots and its barriers") {
+  const std::string text = explained(128, [] {
+    const T::Tensor X("X", {64}, T::f32), Y("Y", {64}, T::f32);
+    auto tile = T::alloc_shared({64}, T::f32, "tile");
+    const T::Channel rows("rows", {tile}, {.slots = 2}), turn("turn");
+    T::Role("loader", {32},
+            [&] { T::acquire(rows), T::copy(X, tile), T::commit(rows), T::wait(turn), T::release(turn); });
+    T::Role("storer", {128},
+            [&] { T::wait(rows), T::copy(tile, Y), T::release(rows), T::acquire(turn), T::commit(turn); });
+  });
+  CHECK_THAT(text, contains("rows: 2 slots of tile, from loader by TMA to storer, on mbarriers"));
+  CHECK_THAT(text, contains("turn: 1 slot of nothing, from storer to loader, on named barriers"));
+  CHECK_THAT(text, contains("into the channel rows of 2 slots") && contains("releases turn, by bar.arrive"));
 }
 
 }  // namespace

@@ -120,12 +120,12 @@ TEST_CASE("a name can't pass for another or for the text around it") {
 TEST_CASE("scheduled statements print for dumps") {
   const Region tile = whole(make_buffer("a", DType::f16, Space::shared, {8}));
   const auto channel = std::make_shared<const ChannelNode>(ChannelNode{.name = "ring"});
-  const Block block{{ChannelLoad{channel, make_var("slot"), {{tile, tile, constant(DType::f16, 0)}}}, {}},
+  const Block block{{ChannelAcquire{channel, make_var("slot"), 16}, {}},
+                    {BulkLoad{{tile, tile, constant(DType::f16, 0)}, channel, integer(0)}, {}},
                     {GemmWait{1, {tile.buffer}}, {}},
                     {Barrier{.proxy_fence = true}, {}}};
-  CHECK(to_string(block) == R"(let slot = ring_load ring {
-  copy a[0 +: 8] -> a[0 +: 8]
-}
+  CHECK(to_string(block) == R"(let slot = ring_acquire ring expects 16
+bulk_copy a[0 +: 8] -> a[0 +: 8] for ring[0]
 gemm_wait 1 retires [a]
 barrier proxy_fence
 )");

@@ -21,10 +21,13 @@ TEST_CASE("roles stand directly in a Kernel, with no work beside them") {
   CHECK_THAT(error_of([] { role({}); }), contains("must stand inside a Kernel"));
   CHECK_THAT(kernel_error_of([] { role([] { role({}); }); }), contains("can't stand inside the Role"));
   CHECK_THAT(kernel_error_of([] { T::If(true, [] { role({}); }); }), contains("can't stand inside the If"));
-  const auto persistent = [] {
-    for (auto block : T::Persistent(1)) role({});
+  const auto persistent = [](int teams) {
+    return [=] {
+      for (auto block : T::Persistent(1, {.teams = teams})) role({});
+    };
   };
-  CHECK_THAT(error_of(persistent), contains("can't stand inside the Persistent"));
+  CHECK(error_of(persistent(1)) == "no error");
+  CHECK_THAT(error_of(persistent(2)), contains("teams is 2, but this kernel has roles"));
   CHECK_THAT(kernel_error_of([] { T::clear(T::alloc_shared({4}, T::f32)), role({}); }), contains("Move this into one"));
   CHECK_THAT(kernel_error_of([] { role({}), T::alloc_var(T::i32, 0); }), contains("Move this into one"));
 }
@@ -76,6 +79,57 @@ TEST_CASE("an event leads from one role to one other") {
     });
   };
   CHECK_THAT(error_with(in_parallel), contains("can't stand inside the Parallel"));
+}
+
+TEST_CASE("a channel is recorded with its slots and tiles") {
+  const auto two_roles = [] {
+    const T::Channel channel("c", {T::alloc_shared({4}, T::f32, "x")}, {.slots = 3});
+    role([&] { T::acquire(channel), T::commit(channel); });
+    role([&] { T::wait(channel), T::release(channel); });
+  };
+  CHECK_THAT(statements_of(two_roles), contains(R"(acquire 0 "c" slots 3 of [x])") && contains(R"(commit 0 "c")") &&
+                                           contains(R"(wait 0 "c")") && contains(R"(release 0 "c")"));
+}
+
+TEST_CASE("a channel has up to 32 slots of shared tiles that are its own") {
+  const auto shared = [] { return T::alloc_shared({4}, T::f32, "x"); };
+  CHECK_THAT(kernel_error_of([] { T::Channel("c", {}, {.slots = 0}); }), contains("slots is 0"));
+  CHECK_THAT(kernel_error_of([] { T::Channel("c", {}, {.slots = 33}); }), contains("from 1 to 32"));
+  CHECK_THAT(kernel_error_of([] { T::Channel("c", {T::alloc_fragment({4}, T::f32)}); }), contains("is in registers"));
+  CHECK_THAT(kernel_error_of([] { role([] { const T::Channel late; }); }), contains("directly in a Kernel"));
+  const auto in_two = [&] {
+    const auto x = shared();
+    const T::Channel first("first", {x}), second("second", {x});
+  };
+  CHECK_THAT(kernel_error_of(in_two), contains("is in the channel first already"));
+}
+
+TEST_CASE("a channel leads from one role to others, which touch its tiles only in a slot that they hold") {
+  using Use = std::function<void(const T::Channel&, const T::Tile&)>;
+  const auto error_with = [](const std::vector<Use>& roles) {
+    return kernel_error_of([&] {
+      const auto x = T::alloc_shared({4}, T::f32, "x");
+      const T::Channel c("c", {x});
+      for (const Use& use : roles) role([&] { use(c, x); });
+    });
+  };
+  const Use writes = [](auto& c, auto& x) { T::acquire(c), T::clear(x), T::commit(c); };
+  const Use reads = [](auto& c, auto& x) { T::wait(c), T::print("x", x), T::release(c); };
+  CHECK(error_with({writes, reads, reads}) == "no error");
+  CHECK_THAT(error_with({writes}), contains("no role waits for c"));
+  CHECK_THAT(error_with({reads}), contains("deadlock: no role commits c"));
+  CHECK_THAT(error_with({writes, writes, reads}), contains("role0 writes c too"));
+  CHECK_THAT(error_with({[&](auto& c, auto& x) { writes(c, x), reads(c, x); }}), contains("both writes and reads c"));
+
+  const auto as_reader = [&](const Use& use) { return error_with({writes, use}); };
+  CHECK_THAT(as_reader([](auto& c, auto&) { T::wait(c); }), contains("this wait of c has no release after it"));
+  CHECK_THAT(as_reader([](auto& c, auto&) { T::wait(c), T::wait(c); }), contains("still holds the slot of c"));
+  CHECK_THAT(as_reader([](auto& c, auto&) { T::wait(c), T::If(true, [&] { T::release(c); }); }),
+             contains("this release of c has no wait before it in the same body"));
+  CHECK_THAT(as_reader([](auto& c, auto& x) { T::wait(c), T::clear(x), T::release(c); }), contains("can't write x"));
+  CHECK_THAT(as_reader([&](auto& c, auto& x) { reads(c, x), T::print("x", x); }), contains("no slot of it is held"));
+  CHECK_THAT(error_with({[](auto& c, auto&) { T::acquire(c); }, reads}), contains("acquire of c has no commit"));
+  CHECK_THAT(kernel_error_of([] { T::acquire(T::Channel()); }), contains("acquire must stand inside a Role"));
 }
 
 }  // namespace tilejit::test

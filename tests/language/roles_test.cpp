@@ -9,7 +9,7 @@ namespace {
 constexpr int width = 64;
 
 /// A tile's way from a giver to a taker, and back.
-struct Channel {
+struct Handshake {
   void give(const T::Expr& trip, const std::function<void()>& body) const {
     T::If(trip > 0, [&] { T::wait(free); });
     body();
@@ -26,14 +26,14 @@ struct Channel {
 };
 
 /// What running one block of these two roles reports.
-using RoleBody = std::function<void(const Channel&, const T::Tile&)>;
+using RoleBody = std::function<void(const Handshake&, const T::Tile&)>;
 std::string fault_of(const Device& device, const RoleBody& giver, const RoleBody& taker) {
   const auto function = [&] {
     for (auto block : T::Kernel(1)) {
-      const Channel channel;
+      const Handshake events;
       const auto tile = T::alloc_shared({width}, T::f32, "tile");
-      T::Role("giver", {.threads = 64}, [&] { giver(channel, tile); });
-      T::Role("taker", {.threads = 64}, [&] { taker(channel, tile); });
+      T::Role("giver", {.threads = 64}, [&] { giver(events, tile); });
+      T::Role("taker", {.threads = 64}, [&] { taker(events, tile); });
     }
   };
   try {
@@ -59,16 +59,16 @@ TEST_CASE("a role hands rows to another through a tile or a tensor") {
         for (auto b : T::Kernel(2)) {
           const T::Buffer rows = in_tensor ? workspace : T::alloc_shared({2, width}, T::f32);
           const auto trips = count(0);
-          const Channel channel;
+          const Handshake events;
           T::Role("giver", {.threads = threads}, [&] {
-            for (auto k : T::Pipelined(trips)) channel.give(k, [&] { T::copy(x(5 * b + k, T::all), rows(b, T::all)); });
-            T::wait(channel.free);
+            for (auto k : T::Pipelined(trips)) events.give(k, [&] { T::copy(x(5 * b + k, T::all), rows(b, T::all)); });
+            T::wait(events.free);
           });
           T::Role("taker", {.threads = 96}, [&] {
             const auto own = T::alloc_shared({width}, T::f32), sum = T::alloc_fragment({width}, T::f32);
             T::clear(sum);
             for (auto k : T::Pipelined(trips)) {
-              channel.take([&] { T::copy(rows(b, T::all), own); });
+              events.take([&] { T::copy(rows(b, T::all), own); });
               for (auto j : T::Parallel(width)) sum(j) += own(width - 1 - j);
             }
             T::copy(sum, y(b, T::all));
@@ -85,18 +85,18 @@ TEST_CASE("a value keeps what it read before an event") {
     rig.check_block(128, [&] {
       const T::Buffer box = in_tensor ? T::alloc_global({1}, T::i32) : T::alloc_shared({1}, T::i32);
       const auto y = rig.output({3}, T::i32, Values{7, 8, 9});
-      const Channel channel;
+      const Handshake events;
       T::Role("taker", {}, [&] {
         for (auto k : T::Serial(3)) {
-          T::wait(channel.full);
+          T::wait(events.full);
           const auto value = box(0);
-          T::set(channel.free);
+          T::set(events.free);
           y(k) = value;
         }
       });
       T::Role("giver", {}, [&] {
-        for (auto k : T::Serial(3)) channel.give(k, [&] { box(0) = 7 + k; });
-        T::wait(channel.free);
+        for (auto k : T::Serial(3)) events.give(k, [&] { box(0) = 7 + k; });
+        T::wait(events.free);
       });
     });
   }
@@ -117,23 +117,23 @@ TEST_CASE("a role multiplies operands that another makes, and both have pipeline
       const auto B = rig.input({steps * width, width}, T::f16, scattered);
       const auto C = rig.output({width, width}, T::f32, product);
       const auto doubled = T::alloc_shared({width, width}, T::f16);
-      const Channel channel;
+      const Handshake events;
       T::Role("doubler", {.threads = threads}, [&] {
         const auto a = T::alloc_shared({width, width}, T::f16);
         for (auto k : T::Pipelined(steps)) {
           T::copy(A(0, k * width), a);
-          channel.give(k, [&] {
+          events.give(k, [&] {
             for (auto [i, j] : T::Parallel(width, width)) doubled(i, j) = 2 * a(i, j);
           });
         }
-        T::wait(channel.free);
+        T::wait(events.free);
       });
       T::Role("multiplier", {}, [&] {
         const auto b = T::alloc_shared({width, width}, T::f16), c = T::alloc_fragment({width, width}, T::f32);
         T::clear(c);
         for (auto k : T::Pipelined(steps)) {
           T::copy(B(k * width, 0), b);
-          channel.take([&] { T::gemm(doubled, b, c); });
+          events.take([&] { T::gemm(doubled, b, c); });
         }
         T::copy(c, C);
       });
@@ -167,14 +167,14 @@ TEST_CASE("a missing or surplus event is reported with its line") {
   const auto at = [](int line) { return contains(fmt::format("roles_test.cpp:{}", line)); };
   const int set_line = __LINE__ + 3;
   const auto sets = [](int count) {
-    return [=](const Channel& channel, const T::Tile&) {
-      for (auto k : T::Serial(count)) T::set(channel.full);
+    return [=](const Handshake& events, const T::Tile&) {
+      for (auto k : T::Serial(count)) T::set(events.full);
     };
   };
   const int wait_line = __LINE__ + 3;
   const auto waits = [](int count) {
-    return [=](const Channel& channel, const T::Tile&) {
-      for (auto k : T::Serial(count)) T::wait(channel.full);
+    return [=](const Handshake& events, const T::Tile&) {
+      for (auto k : T::Serial(count)) T::wait(events.full);
     };
   };
   CHECK(fault_of(device, sets(1), waits(1)) == "none");
@@ -183,15 +183,15 @@ TEST_CASE("a missing or surplus event is reported with its line") {
   CHECK_THAT(fault_of(device, sets(1), waits(0)), contains("race on the event full: the block ends") && at(set_line));
   CHECK_THAT(fault_of(device, sets(2), waits(2)), contains("race on the event full: it is set again") && at(set_line));
 
-  const auto waits_first = [](const Channel& channel, const T::Tile&) { T::wait(channel.free), T::set(channel.full); };
-  const auto takes = [](const Channel& channel, const T::Tile&) { channel.take([] {}); };
+  const auto waits_first = [](const Handshake& events, const T::Tile&) { T::wait(events.free), T::set(events.full); };
+  const auto takes = [](const Handshake& events, const T::Tile&) { events.take([] {}); };
   CHECK_THAT(fault_of(device, waits_first, takes), contains("full isn't set") && contains("free isn't set"));
 }
 
 TEST_CASE("the simulator reports a tile that is touched on the wrong side of an event") {
   const Device device = Device::open(GENERATE("sim:sm_90a", "sim:sm_80"));
-  const auto sets_early = [](const Channel& channel, const T::Tile& tile) { T::set(channel.full), T::clear(tile); };
-  const auto fills = [](const Channel& channel, const T::Tile& tile) { T::wait(channel.full), T::fill(tile, 1); };
+  const auto sets_early = [](const Handshake& events, const T::Tile& tile) { T::set(events.full), T::clear(tile); };
+  const auto fills = [](const Handshake& events, const T::Tile& tile) { T::wait(events.full), T::fill(tile, 1); };
   CHECK_THAT(fault_of(device, sets_early, fills),
              contains("race on shared memory") && contains(fmt::format("roles_test.cpp:{}", __LINE__ - 3)));
 }

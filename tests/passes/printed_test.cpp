@@ -10,20 +10,22 @@
 namespace tilejit::test {
 namespace {
 
-std::string printed_schedule(const passes::Schedule& schedule) {
-  const std::string body = ir::to_string(schedule.kernel.body);
-  return schedule.producer.empty() ? body : body + "-- producer\n" + ir::to_string(schedule.producer);
-}
-
 /// `name` is the pass's, with an optional suffix after a dot.
 void check_printed(const std::string& name, std::string_view target, const std::function<void()>& function) {
   const std::string pass = name.substr(0, name.find('.'));
   const ir::Program program = lang::trace("test", function);
   std::string before, after;
+  bool is_over = false;
+  const auto record = [&](std::string_view finished, const passes::Schedule& schedule) {
+    const bool is_first = !schedule.group.is_producer && schedule.group.first_thread == 0;
+    is_over |= is_first && !after.empty();
+    if (is_over) return;
+    std::string& text = finished == pass ? after : before;
+    text = is_first ? "" : text + (schedule.group.is_producer ? "-- producer\n" : "-- " + schedule.group.role + "\n");
+    text += ir::to_string(schedule.kernel.body);
+  };
   lower::lower_with_schedules(program, Variant(ir::arguments_of(program).size(), {.alignment = 16}),
-                              parse_target(target), [&](std::string_view finished, const passes::Schedule& schedule) {
-                                if (after.empty()) (finished == pass ? after : before) = printed_schedule(schedule);
-                              });
+                              parse_target(target), record);
   REQUIRE_FALSE(after.empty());
   CHECK(before != after);
   const std::string path = TILEJIT_PRINTED_PASSES + name + ".txt", text = "== before\n" + before + "== after\n" + after;
@@ -89,6 +91,20 @@ void copy_by_counter() {
   }
 }
 
+void rows_through_channel() {
+  const T::Tensor X("X", {64, 64}, T::f32), Y("Y", {64, 64}, T::f32);
+  for ([[maybe_unused]] auto block : T::Kernel(1)) {
+    const auto x = T::alloc_shared({16, 64}, T::f32, "x");
+    const T::Channel rows("rows", {x}, {.slots = 2});
+    T::Role("storer", {}, [&] {
+      for (auto k : T::Serial(4)) T::wait(rows), T::copy(x, Y(16 * k, 0)), T::release(rows);
+    });
+    T::Role("loader", {.threads = 32}, [&] {
+      for (auto k : T::Serial(4)) T::acquire(rows), T::copy(X(16 * k, 0), x), T::commit(rows);
+    });
+  }
+}
+
 TEST_CASE("the passes that tidy a traced kernel print as recorded") {
   check_printed("recognize_copies", "sm_90a", copy_by_counter);
   check_printed("forward_values", "sm_90a", copy_by_counter);
@@ -110,6 +126,7 @@ TEST_CASE("the passes that select instructions and layouts print as recorded") {
 
 TEST_CASE("the passes that schedule and synchronize print as recorded") {
   check_printed("map_blocks", "sm_90a", [] { gemm({.n = 128, .threads = 128, .teams = 2}); });
+  check_printed("open_channels", "sm_90a", rows_through_channel);
   check_printed("pipeline_loops.tma", "sm_90a", [] { gemm({}); });
   check_printed("pipeline_loops.cp_async", "sm_80", [] { gemm({.stages = 3}); });
   check_printed("split_teams", "sm_90a", [] { gemm({.n = 128, .threads = 128, .teams = 2}); });

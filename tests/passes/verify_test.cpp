@@ -55,9 +55,8 @@ TEST_CASE_METHOD(GemmPasses, "the verifier finds a ring's operations unpaired") 
   CHECK_NOTHROW(verify(after.at("pipeline_loops"), Stage::pipelined));
   CHECK_THROWS_WITH(verify(without<ir::ChannelRelease>("pipeline_loops"), Stage::pipelined),
                     contains("never released"));
-  passes::Schedule starved = after.at("pipeline_loops");
-  starved.producer.clear();
-  CHECK_THROWS_WITH(verify(starved, Stage::pipelined), contains("nothing loads the ring"));
+  CHECK_THROWS_WITH(passes::verify_channel_ends({after.at("pipeline_loops")}, "the damage"),
+                    contains("0 groups write the channel A_B and 1 read it"));
 }
 
 }  // namespace

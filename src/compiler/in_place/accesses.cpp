@@ -171,8 +171,10 @@ class AccessFinder {
     if (const auto* loop = stmt.as<Parallel>()) visit(*loop);
     if (const auto* branch = stmt.as<If>()) visit(*branch, stmt);
     if (const auto* role = stmt.as<Role>()) within({Frame::Kind::role}, [&] { visit(role->body); });
-    if (const auto* set = stmt.as<SetEvent>()) found_.signals[set->event].sets.push_back({open_, ++time_});
-    if (const auto* wait = stmt.as<WaitEvent>()) found_.signals[wait->event].waits.push_back({open_, ++time_});
+    if (const Channel event = channel_of(stmt); event && event->kind == ChannelKind::event) {
+      Signals& signals = found_.signals[event];
+      (writes_channel(stmt) ? signals.sets : signals.waits).push_back({open_, ++time_});
+    }
   }
 
   void visit(const Block& block) {

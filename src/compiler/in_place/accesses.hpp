@@ -52,7 +52,7 @@ struct Definition {
 /// evaluated.
 struct Accesses {
   std::vector<Access> all;
-  std::unordered_map<ir::Event, Signals> signals;
+  std::unordered_map<ir::Channel, Signals> signals;
   std::unordered_map<ir::Var, Definition> definitions;  ///< Of all but the launch-time values.
   std::deque<Frame> frames;
 };

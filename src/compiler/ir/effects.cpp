@@ -60,11 +60,25 @@ Ordering hand_overs_in(const Block& block) {
 }
 
 bool meets_other_roles(const Stmt& stmt) {
-  return any_stmt({stmt}, [](const Stmt& inner) { return event_of(inner) != nullptr; });
+  return publishes_all(stmt) || any_stmt({stmt}, [](const Stmt& inner) {
+           const Channel channel = channel_of(inner);
+           return channel && channel->written_by_role;
+         });
 }
 
 bool publishes_all(const Stmt& stmt) {
-  return any_stmt({stmt}, [](const Stmt& inner) { return inner.as<SetEvent>() != nullptr; });
+  return any_stmt({stmt}, [](const Stmt& inner) {
+    if (const auto* barrier = inner.as<Barrier>()) return barrier->roles_threads > 0;
+    return inner.as<ChannelCommit>() && channel_of(inner)->kind == ChannelKind::event;
+  });
+}
+
+bool has_generic_access(const Block& block, const Buffer& tile) {
+  bool found = false;
+  for_each_operation(block, [&](const Stmt& stmt) {
+    found |= !as_wgmma(stmt) && !channel_of(stmt) && effects_of(stmt).touched.contains(tile);
+  });
+  return found;
 }
 
 bool overwrites(const Stmt& stmt, const Buffer& tile) {

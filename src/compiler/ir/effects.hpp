@@ -48,6 +48,9 @@ bool meets_other_roles(const Stmt& stmt);
 /// Whether the statement, or one in it, tells another role that all of this role's earlier work is done.
 bool publishes_all(const Stmt& stmt);
 
+/// Whether anything but wgmma accesses the tile.
+bool has_generic_access(const Block& block, const Buffer& tile);
+
 /// Whether the statement is known to replace every element of a tile without reading any.
 bool overwrites(const Stmt& stmt, const Buffer& tile);
 

@@ -104,7 +104,7 @@ class Printer : public ExprPrinter {
 
   void print(const For& loop) {
     put("for ", loop.var, " in ", loop.start, " .. ", loop.stop);
-    if (loop.stages != 0) put(" stages ", loop.stages);
+    if (loop.stages > 1) put(" stages ", loop.stages);
     nest(loop.body);
   }
 
@@ -150,11 +150,29 @@ class Printer : public ExprPrinter {
     nest(role.body);
   }
 
-  void print(const SetEvent& set) {
-    put("set ", set.event->number, " ", quote(set.event->name), flag(set.proxy_fence, " proxy_fence"));
+  /// "wait 0 "keys"" for a channel of the user's, and "ring_wait K" for a producer's.
+  void put_operation(std::string_view verb, const Channel& channel, const Var& slot = nullptr) {
+    if (slot) put("let ", slot, " = ");
+    if (!channel->written_by_role) return put("ring_", verb, " ", channel->name);
+    put(verb, " ", channel->number, " ", quote(channel->name));
   }
 
-  void print(const WaitEvent& wait) { put("wait ", wait.event->number, " ", quote(wait.event->name)); }
+  void print(const ChannelAcquire& acquire) {
+    const ChannelNode& channel = *acquire.channel;
+    put_operation("acquire", acquire.channel, acquire.slot);
+    if (channel.written_by_role) put(" slots ", channel.slots, " of [", channel.tiles, "]");
+    if (acquire.bytes > 0) put(" expects ", acquire.bytes);
+  }
+
+  void print(const ChannelCommit& commit) {
+    if (commit.channel->kind == ChannelKind::turn) return put("pass_turn");
+    put_operation(commit.channel->kind == ChannelKind::event ? "set" : "commit", commit.channel);
+    put(flag(commit.proxy_fence, " proxy_fence"));
+  }
+
+  void print(const ChannelWait& wait) {
+    wait.channel->kind == ChannelKind::turn ? put("take_turn") : put_operation("wait", wait.channel, wait.slot);
+  }
 
   void print(const TensorGemm& product) {
     print(product.gemm);
@@ -187,26 +205,25 @@ class Printer : public ExprPrinter {
     put(flag(store.repeats, " repeats"), flag(store.lingers, " lingers"), flag(store.in_strips, " in strips"));
   }
 
-  void print(const ChannelLoad& load) {
-    put("let ", load.slot, " = ring_load ", load.channel->name);
-    Block copies;
-    for (const Copy& copy : load.copies) copies.emplace_back(copy, Location());
-    nest(copies);
+  void print(const BulkLoad& load) {
+    put("bulk_");
+    print(load.copy);
+    put(" for ", load.channel->name, "[", load.slot, "]");
   }
 
   void print(const GemmWait& wait) { put("gemm_wait ", wait.pending, " retires [", wait.retired, "]"); }
   void print(const AsyncCopyCommit& /*commit*/) { put("async_commit"); }
   void print(const AsyncCopyWait& wait) { put("async_wait ", wait.pending); }
   void print(const SplitSum& sum) { put(sum.join ? "join_sum " : "split_sum ", sum.total); }
-  void print(Turn turn) { put(turn.takes ? "take_turn" : "pass_turn"); }
   void print(const Claim& claim) { put("claim ", claim.tile); }
-  void print(const ChannelWait& wait) { put("let ", wait.slot, " = ring_wait ", wait.channel->name); }
-  void print(const ChannelRelease& release) { put("ring_release ", release.channel->name); }
-  void print(const ChannelSkip& skip) { put("ring_skip ", skip.channel->name); }
+  void print(const ChannelRelease& release) { put_operation("release", release.channel); }
+  void print(const ChannelSkip& skip) { put_operation("skip", skip.channel); }
   void print(const ClusterReduce& reduce) {
     put("cluster_reduce_", name_of(reduce.op), " ", reduce.values, " through ", reduce.inbox);
   }
-  void print(const Barrier& barrier) { put("barrier", flag(barrier.proxy_fence, " proxy_fence")); }
+  void print(const Barrier& barrier) {
+    put("barrier", flag(barrier.roles_threads > 0, " across roles"), flag(barrier.proxy_fence, " proxy_fence"));
+  }
 
   std::size_t depth_ = 0;
 };

@@ -11,11 +11,13 @@ const TensorGemm* as_wgmma(const Stmt& stmt) {
   return product && product->wgmma_width > 0 ? product : nullptr;
 }
 
-Event event_of(const Stmt& stmt) {
-  if (const auto* set = stmt.as<SetEvent>()) return set->event;
-  const auto* wait = stmt.as<WaitEvent>();
-  return wait ? wait->event : nullptr;
+Channel channel_of(const Stmt& stmt) {
+  return std::visit(Overloaded{[]<ChannelOperation Node>(const Node& node) { return node.channel; },
+                               []<class Node>(const Node& /*other*/) { return Channel(); }},
+                    stmt.node());
 }
+
+bool writes_channel(const Stmt& stmt) { return stmt.as<ChannelAcquire>() || stmt.as<ChannelCommit>(); }
 
 bool has_valid(const Region& region) {
   return std::ranges::any_of(region.axes, [](const Axis& axis) { return axis.valid != nullptr; });

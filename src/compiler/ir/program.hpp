@@ -12,17 +12,19 @@
 
 namespace tilejit::ir {
 
-using StmtNode =
-    std::variant<Let, Store, Atomic, Print, For, If, Parallel, Copy, Gemm, Reduce, Scan, Role, SetEvent, WaitEvent,  //
-                 TensorGemm, GemmWait, FragmentReduce, AsyncCopy, AsyncCopyCommit, AsyncCopyWait, Claim, MatrixStore,
-                 BulkStore, ChannelLoad, ChannelWait, ChannelRelease, ChannelSkip, ClusterReduce, SplitSum, Turn,
-                 Barrier>;
+using StmtNode = std::variant<Let, Store, Atomic, Print, For, If, Parallel, Copy, Gemm, Reduce, Scan, Role,  //
+                              ChannelAcquire, ChannelCommit, ChannelWait, ChannelRelease,                    //
+                              TensorGemm, GemmWait, FragmentReduce, AsyncCopy, AsyncCopyCommit, AsyncCopyWait, Claim,
+                              MatrixStore, BulkStore, BulkLoad, ChannelSkip, ClusterReduce, SplitSum, Barrier>;
 
 /// The statements of ir/scheduled.hpp, which only passes create.
 template <class Node>
-concept ScheduledNode =
-    OneOf<Node, TensorGemm, GemmWait, FragmentReduce, AsyncCopy, AsyncCopyCommit, AsyncCopyWait, Claim, MatrixStore,
-          BulkStore, ChannelLoad, ChannelWait, ChannelRelease, ChannelSkip, ClusterReduce, SplitSum, Turn, Barrier>;
+concept ScheduledNode = OneOf<Node, TensorGemm, GemmWait, FragmentReduce, AsyncCopy, AsyncCopyCommit, AsyncCopyWait,
+                              Claim, MatrixStore, BulkStore, BulkLoad, ChannelSkip, ClusterReduce, SplitSum, Barrier>;
+
+/// The statements of ir/channel.hpp.
+template <class Node>
+concept ChannelOperation = OneOf<Node, ChannelAcquire, ChannelCommit, ChannelWait, ChannelRelease>;
 
 /// An immutable statement; copies share the node.
 class Stmt {
@@ -51,8 +53,11 @@ void for_each_operand(const Stmt& stmt, const Visit& visit) {
 /// The statement as a product that runs asynchronously, or null.
 const TensorGemm* as_wgmma(const Stmt& stmt);
 
-/// The event that the statement sets or waits for, or null.
-Event event_of(const Stmt& stmt);
+/// The channel that the statement acquires, commits, waits for or releases, or null.
+Channel channel_of(const Stmt& stmt);
+
+/// Whether it is an acquire or a commit.
+bool writes_channel(const Stmt& stmt);
 
 enum class BlockOrder : std::uint8_t {
   automatic,  ///< Grouped if blocks share operands along both indices, else linear.

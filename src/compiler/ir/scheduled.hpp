@@ -127,49 +127,16 @@ struct BulkStore {
   }
 };
 
-/// Slots that the producer fills with TMA and the consumers hand back, in order. Each tile's first dimension is the
-/// slot.
-struct ChannelNode {
-  std::string name;
-  int slots = 0;
-  std::vector<Buffer> tiles;
-  Buffer barriers;              ///< u64 [2, slots]: full, then empty.
-  bool generic_access = false;  ///< Consumers touch the tiles with something other than wgmma.
-  /// The tiles of which each block of the cluster loads a share for all. If there are any, a slot is free once every
-  /// block has released it.
-  std::vector<Buffer> multicast;
-  /// A role may wait for anything between its slots, so such a channel's releases stay where the user put them.
-  bool written_by_role = false;
-};
-using Channel = std::shared_ptr<const ChannelNode>;
-
-/// The producer waits for the next free slot, binds `slot` and starts the copies.
-struct ChannelLoad {
+/// Global to shared with TMA, by the group's first thread. The bytes count towards a slot of `channel`.
+struct BulkLoad {
+  Copy copy;
   Channel channel;
-  Var slot;
-  std::vector<Copy> copies;
+  Expr slot;
 
   static void operands(auto& self, const auto& visit) {
-    for (auto& copy : self.copies) Copy::regions(copy, visit);
-    for (auto& copy : self.copies) visit(copy.read_once);
+    Copy::regions(self.copy, visit);
+    visit(self.copy.read_once);
     visit(self.slot);
-  }
-};
-
-/// Consumers wait for the next full slot and bind `slot` for the rest of the block.
-struct ChannelWait {
-  Channel channel;
-  Var slot;
-
-  static void operands(auto& self, const auto& visit) { visit(self.slot); }
-};
-
-/// Consumers hand back the oldest slot that they hold.
-struct ChannelRelease {
-  Channel channel;
-
-  static void operands(auto& self, const auto& visit) {
-    for (const Buffer& tile : self.channel->tiles) visit(tile, Use::read);
   }
 };
 
@@ -180,17 +147,11 @@ struct ChannelSkip {
   static void operands(auto& /*self*/, const auto& /*visit*/) {}
 };
 
-/// Warpgroups, or teams, issue their products in turn, so that one's other work runs beside the next one's products.
-struct Turn {
-  bool takes = true;  ///< Otherwise it passes the turn on.
-
-  static void operands(auto& /*self*/, const auto& /*visit*/) {}
-};
-
 /// Joins the threads of the enclosing role.
 struct Barrier {
   bool proxy_fence = false;  ///< First makes each thread's shared writes visible to wgmma and TMA.
   Buffer guards;             ///< What the next statement would race on without it, if barrier insertion put it there.
+  int roles_threads = 0;     ///< If set, it joins this many threads of several roles, and publishes all their work.
 
   static void operands(auto& /*self*/, const auto& /*visit*/) {}
 };

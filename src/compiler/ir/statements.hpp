@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "compiler/ir/channel.hpp"
 #include "compiler/ir/expr.hpp"
 #include "compiler/ir/operands.hpp"
 #include "compiler/ir/ordering.hpp"
@@ -81,7 +82,8 @@ struct Print {
   }
 };
 
-/// Runs over [start, stop), which are evaluated once. Two or more `stages` let copies run ahead.
+/// Runs over [start, stop), which are evaluated once. Two or more `stages` let copies run ahead, and one
+/// lets TMA make them.
 struct For {
   Var var;
   Expr start;
@@ -211,27 +213,6 @@ struct Role {
   Block body;
 
   static void operands(auto& self, const auto& visit) { visit(self.body); }
-};
-
-/// A signal from one role to one other. The n-th wait takes the n-th set, and the next set must be ordered after it.
-struct EventNode {
-  std::string name;
-  int number = 0;  ///< Among its kernel's.
-};
-using Event = std::shared_ptr<const EventNode>;
-
-/// Publishes all that the role has done.
-struct SetEvent {
-  Event event;
-  bool proxy_fence = false;  ///< Set by the passes: first makes each thread's shared writes visible to wgmma and TMA.
-
-  static void operands(auto& /*self*/, const auto& /*visit*/) {}
-};
-
-struct WaitEvent {
-  Event event;
-
-  static void operands(auto& /*self*/, const auto& /*visit*/) {}
 };
 
 Region whole(const Buffer& buffer);

@@ -248,9 +248,9 @@ class Verifier {
     in_role_ = false;
   }
 
-  void check_event(const Event& event) const { require(event && in_role_ && !in_parallel_, "an event is misplaced"); }
-  void check_node(const SetEvent& set) const { check_event(set.event); }
-  void check_node(const WaitEvent& wait) const { check_event(wait.event); }
+  void check_node(const ChannelOperation auto& operation) const {
+    require(operation.channel->written_by_role && in_role_ && !in_parallel_, "a channel's operation is misplaced");
+  }
 
   void check_node(const ScheduledNode auto& /*node*/) const {
     require(false, "a traced program holds a scheduled statement");

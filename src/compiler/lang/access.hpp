@@ -25,7 +25,8 @@ struct detail::Access {
   static Box box(const Region& region) { return {*region.region_, region.is_origin_}; }
   static const ir::Buffer& buffer(const Buffer& buffer) { return buffer.buffer_; }
   static const ir::Buffer& buffer(const Variable& variable) { return variable.buffer_; }
-  static const ir::Event& event(const Event& event) { return event.event_; }
+  static const ir::Channel& channel(const Event& event) { return event.event_; }
+  static const ir::Channel& channel(const Channel& channel) { return channel.channel_; }
   static const std::vector<Operand>& extents(const Extents& shape) { return shape.extents_; }
 
   static Expr expr(ir::Expr node, bool is_number = false) {

@@ -14,6 +14,7 @@ inline constexpr int max_threads = 1024;
 inline constexpr int max_stages = 32;
 /// Each takes one of a block's 16 named barriers, and one more joins the whole block.
 inline constexpr int max_roles_and_events = 15;
+inline constexpr int max_slots = 32;
 inline constexpr int max_cluster = 8;  ///< What every GPU with clusters can hold.
 inline constexpr int max_teams = 3;
 inline constexpr int max_alignment = 256;

@@ -1,64 +1,45 @@
 #include "compiler/lang/roles.hpp"
 
-#include <map>
-
-#include "compiler/ir/walk.hpp"
+#include "compiler/lang/channel_rules.hpp"
 #include "compiler/lang/control.hpp"
+#include "compiler/lang/describe.hpp"
 #include "compiler/lang/limits.hpp"
 #include "compiler/lang/tracer.hpp"
 
 namespace tilejit::lang {
 namespace {
 
-Tracer& tracer_for(std::string_view what, const ir::Event& event, Location where) {
+template <class Operation>
+void emit_on(std::string_view what, const ir::Channel& channel, Location where) {
   Tracer& tracer = Tracer::current(where);
   tracer.require_block_level(what, where);
-  tracer.check_visible(event, where);
+  tracer.check_visible(channel, where);
   if (tracer.enclosing(ScopeKind::role) == nullptr) {
     fail_at(where, "{} must stand inside a Role. Outside roles, the compiler orders all statements.", what);
   }
+  tracer.emit(Operation{channel}, where);
+}
+
+Tracer& tracer_to_declare(std::string_view what, Location where) {
+  Tracer& tracer = Tracer::current(where);
+  if (tracer.scope().kind != ScopeKind::kernel)
+    fail_at(where, "{} must be declared directly in a Kernel, before its roles.", what);
   return tracer;
 }
 
-/// The first `set` or `wait` of an event.
-struct End {
-  const ir::Role* role = nullptr;
-  Location where;
-};
-
-struct Ends {
-  ir::Event event;
-  End set;
-  End wait;
-};
-
-void check_events(const ir::Block& body) {
-  std::map<int, Ends> events;
-  const ir::Role* role = nullptr;
-  ir::for_each_stmt(body, [&](const ir::Stmt& stmt) {
-    if (stmt.as<ir::Role>()) role = stmt.as<ir::Role>();
-    const ir::Event event = ir::event_of(stmt);
-    if (!event) return;
-    Ends& ends = events.try_emplace(event->number, Ends{event}).first->second;
-    const bool sets = stmt.as<ir::SetEvent>() != nullptr;
-    End& end = sets ? ends.set : ends.wait;
-    if (end.role == nullptr) end = {role, stmt.where()};
-    if (end.role != role) {
-      fail_at(stmt.where(), "the role {} {} {} too, at {}. An event joins two roles; declare one for each pair.",
-              end.role->name, sets ? "sets" : "waits for", event->name, to_string(end.where));
-    }
-  });
-  for (const auto& [number, ends] : events) {
-    const auto& [event, set, wait] = ends;
-    if (set.role == nullptr)
-      fail_at(wait.where, "deadlock: no role sets {}. Add a set, or remove this wait.", event->name);
-    if (wait.role == nullptr)
-      fail_at(set.where, "race: no role waits for {}. Add a wait, or remove this set.", event->name);
-    if (set.role == wait.role) {
-      fail_at(wait.where, "the role {} both sets and waits for {}. An event leads from one role to another.",
-              set.role->name, event->name);
-    }
+void add_tile(const Tracer& tracer, const ir::Buffer& tile, ir::ChannelNode& channel) {
+  tracer.check_visible(tile, channel.where);
+  if (tile->space != ir::Space::shared) {
+    fail_at(channel.where, "Channel: {} is in registers, which roles don't share. Use alloc_shared.", describe(tile));
   }
+  const auto require_not_in = [&](const ir::ChannelNode& other) {
+    if (std::ranges::count(other.tiles, tile) == 0) return;
+    fail_at(channel.where, "Channel: {} is in the channel {} already. Give each channel tiles of its own.",
+            describe(tile), other.name);
+  };
+  for (const ir::Channel& other : tracer.channels()) require_not_in(*other);
+  require_not_in(channel);
+  channel.tiles.push_back(tile);
 }
 
 /// Each role computes the common values for itself, while the others already run.
@@ -75,10 +56,16 @@ void check_common_values(const ir::Block& body) {
 
 }  // namespace
 
-void finish_roles(const Scope& scope, int event_count, ir::Kernel& kernel) {
-  if (std::ranges::none_of(scope.steps, [](const Step& step) { return step.stmt.as<ir::Role>() != nullptr; })) return;
+void finish_roles(const Scope& scope, const std::vector<ir::Channel>& channels, ir::Kernel& kernel) {
+  if (std::ranges::none_of(scope.steps, [](const Step& step) { return step.stmt.as<ir::Role>() != nullptr; }))
+    return check_channels(channels, kernel.body);
+  if (kernel.teams > 1) {
+    fail_at(kernel.where,
+            "Persistent: teams is {}, but this kernel has roles. Leave it out, and write a Role for each.",
+            kernel.teams);
+  }
   kernel.threads = 0;
-  int barriers = event_count;
+  auto barriers = std::ranges::count(channels, ir::ChannelKind::event, &ir::ChannelNode::kind);
   for (const Step& step : scope.steps) {
     const auto* role = step.stmt.as<ir::Role>();
     const Location& where = step.stmt.where();
@@ -95,14 +82,13 @@ void finish_roles(const Scope& scope, int event_count, ir::Kernel& kernel) {
   }
   std::ranges::stable_partition(kernel.body, [](const ir::Stmt& stmt) { return stmt.as<ir::Let>() != nullptr; });
   check_common_values(kernel.body);
-  check_events(kernel.body);
+  check_channels(channels, kernel.body);
 }
 
 void Role(std::string_view name, RoleOptions options, const std::function<void()>& body, Location where) {
   Tracer& tracer = Tracer::current(where);
   tracer.require_kernel("a Role", where);
-  if (const Scope& outer = tracer.scope();
-      outer.kind != ScopeKind::kernel || tracer.program().kernels.back().persistent) {
+  if (const Scope& outer = tracer.scope(); outer.kind != ScopeKind::kernel) {
     fail_at(where,
             "a Role can't stand inside the {} at {}. Put it directly in a Kernel, with loops and branches inside it.",
             outer.keyword, to_string(outer.where));
@@ -116,18 +102,38 @@ void Role(std::string_view name, RoleOptions options, const std::function<void()
 }
 
 Event::Event(std::string_view name, Location where) {
-  Tracer& tracer = Tracer::current(where);
-  if (tracer.scope().kind != ScopeKind::kernel)
-    fail_at(where, "an Event must be declared directly in a Kernel, before its roles.");
-  event_ = tracer.declare_event(name, where);
+  Tracer& tracer = tracer_to_declare("an Event", where);
+  event_ = tracer.declare(ir::ChannelNode{.name = tracer.name_or_next(name, "event"),
+                                          .kind = ir::ChannelKind::event,
+                                          .written_by_role = true,
+                                          .where = where});
 }
 
-void set(const Event& event, Location where) {
-  tracer_for("set", Access::event(event), where).emit(ir::SetEvent{Access::event(event)}, where);
+Channel::Channel(std::string_view name, const std::vector<Tile>& tiles, ChannelOptions options, Location where) {
+  Tracer& tracer = tracer_to_declare("a Channel", where);
+  if (options.slots < 1 || options.slots > max_slots)
+    fail_at(where, "Channel: slots is {}, but it must be from 1 to {}.", options.slots, max_slots);
+  ir::ChannelNode channel{
+      .name = tracer.name_or_next(name, "channel"), .slots = options.slots, .written_by_role = true, .where = where};
+  for (const Tile& tile : tiles) add_tile(tracer, Access::buffer(tile), channel);
+  channel_ = tracer.declare(std::move(channel));
 }
 
-void wait(const Event& event, Location where) {
-  tracer_for("wait", Access::event(event), where).emit(ir::WaitEvent{Access::event(event)}, where);
+void set(const Event& event, Location where) { emit_on<ir::ChannelCommit>("set", Access::channel(event), where); }
+void wait(const Event& event, Location where) { emit_on<ir::ChannelWait>("wait", Access::channel(event), where); }
+
+void acquire(const Channel& channel, Location where) {
+  emit_on<ir::ChannelAcquire>("acquire", Access::channel(channel), where);
+}
+
+void commit(const Channel& channel, Location where) {
+  emit_on<ir::ChannelCommit>("commit", Access::channel(channel), where);
+}
+
+void wait(const Channel& channel, Location where) { emit_on<ir::ChannelWait>("wait", Access::channel(channel), where); }
+
+void release(const Channel& channel, Location where) {
+  emit_on<ir::ChannelRelease>("release", Access::channel(channel), where);
 }
 
 }  // namespace tilejit::lang

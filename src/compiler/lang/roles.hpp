@@ -4,6 +4,6 @@
 namespace tilejit::lang {
 
 /// If the kernel that was traced in `scope` has roles, checks how they fit together and gives it their threads.
-void finish_roles(const Scope& scope, int event_count, ir::Kernel& kernel);
+void finish_roles(const Scope& scope, const std::vector<ir::Channel>& channels, ir::Kernel& kernel);
 
 }  // namespace tilejit::lang

@@ -154,10 +154,12 @@ void Tracer::declare(const ir::Buffer& buffer) {
   }
   declarations_.insert({buffer, {scope_, buffer->where}});
 }
-ir::Event Tracer::declare_event(std::string_view name, Location where) {
-  auto event = std::make_shared<const ir::EventNode>(ir::EventNode{name_or_next(name, "event"), events_++});
-  declarations_.insert({event, {scope_, where}});
-  return event;
+ir::Channel Tracer::declare(ir::ChannelNode channel) {
+  channel.number = static_cast<int>(channels_.size());
+  const Location where = channel.where;
+  declarations_.insert(
+      {channels_.emplace_back(std::make_shared<const ir::ChannelNode>(std::move(channel))), {scope_, where}});
+  return channels_.back();
 }
 void Tracer::declare_global(const ir::Var& var, Location where) {
   declarations_.insert({var, {&scopes_.front(), where}});
@@ -180,7 +182,9 @@ void Tracer::check_visible(const ir::Buffer& buffer, Location where) const {
   }
 }
 
-void Tracer::check_visible(const ir::Event& event, Location where) const { check_declared(event, event->name, where); }
+void Tracer::check_visible(const ir::Channel& channel, Location where) const {
+  check_declared(channel, channel->name, where);
+}
 
 void Tracer::check_visible(const ir::Expr& value, Location where) const {
   ir::for_each_node(value, [&](const ir::Expr& node) {
@@ -274,7 +278,10 @@ void Tracer::emit(ir::StmtNode node, Location where) {
   ++time_;
   const ir::Effects effects = ir::effects_of(stmt);
   for (const ir::Buffer& written : effects.writes) writes_.add(written, time_);
-  if (ir::event_of(stmt)) writes_.add_event(time_);
+  if (const ir::Channel channel = ir::channel_of(stmt)) {
+    if (channel->kind == ir::ChannelKind::event) writes_.add_event(time_);
+    for (const ir::Buffer& tile : channel->tiles) writes_.add(tile, time_);  // a released slot is filled again
+  }
   scope_->steps.push_back({std::move(stmt), time_});
 }
 
@@ -289,7 +296,7 @@ Scope& Tracer::push(Scope scope) {
 Scope& Tracer::open_kernel(ir::Kernel kernel, Scope scope) {
   count_statement(scope.where);
   program_.kernels.push_back(std::move(kernel));
-  events_ = 0;
+  channels_.clear();
   return push(std::move(scope));
 }
 
@@ -325,7 +332,7 @@ void Tracer::close(Scope& scope) {
   scope_ = scope.parent;
   if (scope.kind != ScopeKind::kernel) return;
   program_.kernels.back().body = build_block(scope, snapshots_, writes_);
-  finish_roles(scope, events_, program_.kernels.back());
+  finish_roles(scope, channels_, program_.kernels.back());
 }
 
 }  // namespace tilejit::lang

@@ -36,14 +36,16 @@ class Tracer {
   /// Makes a name usable until the open scope ends.
   void declare(const ir::Var& var, Location where);
   void declare(const ir::Buffer& buffer);
-  ir::Event declare_event(std::string_view name, Location where);
+  /// Numbers it among the open kernel's.
+  ir::Channel declare(ir::ChannelNode channel);
+  const std::vector<ir::Channel>& channels() const { return channels_; }
   /// Makes a name usable throughout the function.
   void declare_global(const ir::Var& var, Location where);
   void declare_global(const ir::Buffer& buffer);
 
   void check_visible(const ir::Expr& value, Location where) const;
   void check_visible(const ir::Buffer& buffer, Location where) const;
-  void check_visible(const ir::Event& event, Location where) const;
+  void check_visible(const ir::Channel& channel, Location where) const;
   const Scope& scope_of(const ir::Var& var) const { return *declarations_.at(var).scope; }
   const Scope& scope_of(const ir::Buffer& buffer) const { return *declarations_.at(buffer).scope; }
 
@@ -100,7 +102,7 @@ class Tracer {
   int statements_ = 0;
   int named_nodes_ = 0;  ///< In the expressions that `bounded` has named.
   int tiles_ = 0;
-  int events_ = 0;  ///< In the open kernel.
+  std::vector<ir::Channel> channels_;  ///< Of the open kernel, events included.
 };
 
 /// Hands a computed value to the user.

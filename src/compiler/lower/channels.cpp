@@ -5,6 +5,7 @@
 #include "compiler/ir/walk.hpp"
 #include "compiler/lower/addressing.hpp"
 #include "compiler/lower/boxes.hpp"
+#include "compiler/lower/named_barriers.hpp"
 #include "compiler/passes/loops.hpp"
 
 namespace tilejit::lower {
@@ -12,7 +13,7 @@ namespace {
 
 using namespace ir;
 
-// The rows of a ring's barriers.
+// The rows of a channel's mbarriers.
 constexpr int full = 0;
 constexpr int empty = 1;
 
@@ -24,11 +25,7 @@ int blocks_sharing(const Context& context, const Channel& channel) {
   return channel->multicast.empty() ? 1 : context.schedule().kernel.cluster;
 }
 
-bool is_multicast(const Copy& copy, const Channel& channel) {
-  return std::ranges::count(channel->multicast, copy.target.buffer) > 0;
-}
-
-Expr value_of(const Buffer& counter) { return load(counter, {integer(0)}); }
+Expr value_of(const Buffer& counter) { return counter ? load(counter, {integer(0)}) : integer(0); }
 Expr is_last(const Expr& slot, const Channel& channel) { return equal(slot, integer(channel->slots - 1)); }
 
 void set(Context& context, const Buffer& counter, const Expr& value) {
@@ -36,31 +33,61 @@ void set(Context& context, const Buffer& counter, const Expr& value) {
 }
 
 void advance(Context& context, const Buffer& counter, const Channel& channel) {
-  set(context, counter, select(is_last(value_of(counter), channel), integer(0), value_of(counter) + 1));
+  if (counter) set(context, counter, select(is_last(value_of(counter), channel), integer(0), value_of(counter) + 1));
+}
+
+void comment_on(Context& context, std::string_view verb, const Channel& channel) {
+  if (channel->written_by_role) context.comment(fmt::format("{} {}", verb, channel->name));
 }
 
 }  // namespace
 
 void initialise_channel(Context& context, const Channel& channel) {
-  const int warps = context.schedule().kernel.threads / layout::warp_size * blocks_sharing(context, channel);
+  const passes::Wiring& wiring = context.schedule().block.wiring.at(channel);
+  const int writers =
+      (channel->loaded_by_tma ? 1 : 0) + (channel->filled_by_threads ? wiring.writer_threads / layout::warp_size : 0);
+  const int readers = wiring.reader_threads() / layout::warp_size * blocks_sharing(context, channel);
   context.repeat("slot", channel->slots, [&](const Expr& slot) {
-    context.emit(thread::MbarrierInit{barrier_of(context, channel, full, slot), 1});
-    context.emit(thread::MbarrierInit{barrier_of(context, channel, empty, slot), warps});
+    context.emit(thread::MbarrierInit{barrier_of(context, channel, full, slot), writers});
+    if (channel->kind == ChannelKind::ring)
+      context.emit(thread::MbarrierInit{barrier_of(context, channel, empty, slot), readers});
+  });
+}
+
+void lower_bulk_load(Context& context, const BulkLoad& load) {
+  const Copy& copy = load.copy;
+  const thread::Address barrier = barrier_of(context, load.channel, full, load.slot);
+  const bool is_multicast = std::ranges::count(load.channel->multicast, copy.target.buffer) > 0;
+  context.comment("copy " + passes::describe(copy));
+  context.when(is_zero(context.thread()), [&] {
+    for_each_box(context, copy.source, copy.target,
+                 [&](int map, const std::vector<Expr>& at, const thread::Address& box) {
+                   context.emit(thread::TmaLoad{box, map, at, barrier, copy.read_once, is_multicast});
+                 });
   });
 }
 
 ChannelCursors::ChannelCursors(Context& context, const Block& body) : context_(context) {
+  for (const Channel& channel : context.schedule().channels) {
+    if (channel->kind == ChannelKind::turn) start_turns(context, channel);
+  }
   for_each_operation(body, [&](const Stmt& stmt) {
-    const auto* load = stmt.as<ChannelLoad>();
-    const auto* wait = stmt.as<ChannelWait>();
-    if (!load && !wait) return;
-    const Channel& channel = load ? load->channel : wait->channel;
-    if (cursors_.contains(channel)) return;
-    // A fresh barrier lets a wait on phase 1 pass, so the producer finds every slot free.
-    cursors_[channel] = {declare_counter(channel->name + "_slot", 0),
-                         declare_counter(channel->name + "_phase", load ? 1 : 0),
-                         load ? nullptr : declare_counter(channel->name + "_oldest", 0)};
+    const Channel channel = channel_of(stmt);
+    if (channel && !cursors_.contains(channel)) start(channel, writes_channel(stmt));
   });
+}
+
+void ChannelCursors::start(const Channel& channel, bool writes) {
+  Cursor& cursor = cursors_[channel] = {writes};
+  const bool is_ring = channel->kind == ChannelKind::ring;
+  if (is_ring && (channel->barriers || channel->slots > 1)) cursor.slot = declare_counter(channel->name + "_slot", 0);
+  // A fresh mbarrier lets a wait on phase 1 pass, so the writer finds every slot free.
+  if (channel->barriers && (is_ring || !writes))
+    cursor.phase = declare_counter(channel->name + "_phase", writes ? 1 : 0);
+  if (cursor.slot && (!writes || channel->filled_by_threads))
+    cursor.oldest = declare_counter(channel->name + "_oldest", 0);
+  if (!is_ring || channel->barriers || writes) return;
+  for (int slot = 0; slot < channel->slots; ++slot) signal_state(context_, channel, integer(slot), SlotState::empty);
 }
 
 Buffer ChannelCursors::declare_counter(std::string name, int start) {
@@ -69,66 +96,98 @@ Buffer ChannelCursors::declare_counter(std::string name, int start) {
   return counter;
 }
 
-void ChannelCursors::take_next(const Channel& channel, const Var& slot, int row) {
+void ChannelCursors::take_next(const Channel& channel, const Var& slot, int row, const Expr& waits) {
   const Cursor& cursor = cursors_.at(channel);
-  context_.emit(thread::Let{slot, value_of(cursor.slot)});
-  context_.emit(thread::MbarrierWait{barrier_of(context_, channel, row, ref(slot)), value_of(cursor.phase)});
+  if (slot) context_.emit(thread::Let{slot, value_of(cursor.slot)});
+  const Expr index = slot ? ref(slot) : integer(0);
+  if (channel->barriers) {
+    context_.when(waits, [&] {
+      context_.emit(thread::MbarrierWait{barrier_of(context_, channel, row, index), value_of(cursor.phase)});
+    });
+  } else {
+    await_state(context_, channel, index, row == full ? SlotState::full : SlotState::empty);
+  }
   move_on(channel);
 }
 
 void ChannelCursors::move_on(const Channel& channel) {
   const Cursor& cursor = cursors_.at(channel);
-  set(context_, cursor.phase, value_of(cursor.phase) ^ cast(DType::i32, is_last(value_of(cursor.slot), channel)));
+  if (cursor.phase)
+    set(context_, cursor.phase, value_of(cursor.phase) ^ cast(DType::i32, is_last(value_of(cursor.slot), channel)));
   advance(context_, cursor.slot, channel);
 }
 
-void ChannelCursors::load(const ChannelLoad& load) {
-  take_next(load.channel, load.slot, empty);
-  const thread::Address barrier = barrier_of(context_, load.channel, full, ref(load.slot));
-  int bytes = 0;  // whole boxes count, also where they overhang the tensor
-  for (const Copy& copy : load.copies) {
-    const int senders = is_multicast(copy, load.channel) ? blocks_sharing(context_, load.channel) : 1;
-    bytes += static_cast<int>(product(shape_of(copy.target))) * size_of(copy.pad->dtype) * senders;
-  }
-  context_.emit(thread::MbarrierArrive{barrier, bytes});
-  for (const Copy& copy : load.copies) {
-    context_.set_location(copy.where);
-    context_.comment("copy " + passes::describe(copy));
-    for_each_box(
-        context_, copy.source, copy.target, [&](int map, const std::vector<Expr>& at, const thread::Address& box) {
-          context_.emit(thread::TmaLoad{box, map, at, barrier, copy.read_once, is_multicast(copy, load.channel)});
-        });
-  }
-}
-
-void ChannelCursors::wait(const ChannelWait& wait) { take_next(wait.channel, wait.slot, full); }
-
-void ChannelCursors::release(const ChannelRelease& release) {
-  const Channel& channel = release.channel;
+void ChannelCursors::hand_on(const Channel& channel, int row) {
   const Buffer& oldest = cursors_.at(channel).oldest;
-  if (channel->generic_access) context_.emit(thread::Signal::proxy_fence);
-  context_.emit(thread::Signal::warp_sync);
-  const int blocks = blocks_sharing(context_, channel);
-  context_.when(blocks > 1 ? less(context_.lane(), integer(blocks)) : is_zero(context_.lane()), [&] {
-    context_.emit(thread::MbarrierArrive{.barrier = barrier_of(context_, channel, empty, value_of(oldest)),
-                                         .block = blocks > 1 ? simplify(context_.lane()) : nullptr});
-  });
+  if (channel->barriers) {
+    context_.emit(thread::Signal::warp_sync);
+    const int blocks = blocks_sharing(context_, channel);
+    context_.when(blocks > 1 ? less(context_.lane(), integer(blocks)) : is_zero(context_.lane()), [&] {
+      context_.emit(thread::MbarrierArrive{.barrier = barrier_of(context_, channel, row, value_of(oldest)),
+                                           .block = blocks > 1 ? simplify(context_.lane()) : nullptr});
+    });
+  } else {
+    signal_state(context_, channel, value_of(oldest), row == full ? SlotState::full : SlotState::empty);
+  }
   advance(context_, oldest, channel);
 }
 
-void ChannelCursors::skip(const ChannelSkip& skip) {
+void ChannelCursors::lower(const ChannelAcquire& acquire) {
+  const Channel& channel = acquire.channel;
+  const bool is_ring = channel->kind == ChannelKind::ring;
+  const Expr issues_loads = is_zero(context_.thread());
+  if (is_ring) {
+    comment_on(context_, "acquire", channel);
+    // A thread that the readers don't wait for could fall two phases behind, and then wait for ever.
+    take_next(channel, acquire.slot, empty, channel->filled_by_threads ? boolean(true) : issues_loads);
+  }
+  if (!channel->loaded_by_tma) return;
+  context_.when(issues_loads, [&] {
+    if (!is_ring) context_.emit(thread::Signal::proxy_fence);  // no release has fenced the last reads of the tiles
+    const Expr slot = is_ring ? ref(acquire.slot) : integer(0);
+    context_.emit(thread::MbarrierArrive{barrier_of(context_, channel, full, slot), acquire.bytes});
+  });
+}
+
+void ChannelCursors::lower(const ChannelCommit& commit) {
+  const Channel& channel = commit.channel;
+  if (channel->kind == ChannelKind::turn) return pass_turn(context_, channel);
+  if (!channel->filled_by_threads) return;
+  if (commit.proxy_fence) context_.emit(thread::Signal::proxy_fence);
+  comment_on(context_, channel->kind == ChannelKind::event ? "set" : "commit", channel);
+  hand_on(channel, full);
+}
+
+void ChannelCursors::lower(const ChannelWait& wait) {
+  if (wait.channel->kind == ChannelKind::turn) return take_turn(context_, wait.channel);
+  comment_on(context_, "wait for", wait.channel);
+  take_next(wait.channel, wait.slot, full, boolean(true));
+}
+
+void ChannelCursors::lower(const ChannelRelease& release) {
+  comment_on(context_, "release", release.channel);
+  if (release.channel->generic_access) context_.emit(thread::Signal::proxy_fence);
+  hand_on(release.channel, empty);
+}
+
+void ChannelCursors::lower(const ChannelSkip& skip) {
   move_on(skip.channel);
   advance(context_, cursors_.at(skip.channel).oldest, skip.channel);
 }
 
 void ChannelCursors::drain() {
   for (const Channel& channel : context_.schedule().channels) {
-    const auto cursor = cursors_.find(channel);
-    if (channel->multicast.empty() || cursor == cursors_.end() || cursor->second.oldest) continue;
-    context_.comment("wait for the cluster's last releases");
-    context_.repeat(
-        "last", channel->slots, [&](const Expr&) { take_next(channel, make_index("slot", channel->slots), empty); },
-        thread::Unroll::never);
+    if (channel->kind == ChannelKind::turn) end_turns(context_, channel);
+    if (channel->kind != ChannelKind::ring || !cursors_.at(channel).writes) continue;
+    if (!channel->barriers) {
+      for (int slot = 0; slot < channel->slots; ++slot) await_state(context_, channel, integer(slot), SlotState::empty);
+    } else if (!channel->multicast.empty()) {
+      context_.comment("wait for the cluster's last releases");
+      context_.repeat(
+          "last", channel->slots,
+          [&](const Expr&) { take_next(channel, make_index("slot", channel->slots), empty, boolean(true)); },
+          thread::Unroll::never);
+    }
   }
 }
 

@@ -1,3 +1,4 @@
+// Channels on mbarriers or on named barriers.
 #pragma once
 #include <map>
 
@@ -5,34 +6,43 @@
 
 namespace tilejit::lower {
 
-/// For one thread to run before any role starts.
+/// Initialises a channel's mbarriers. For one thread to run before any group starts.
 void initialise_channel(Context& context, const ir::Channel& channel);
 
-/// One role's position in each ring. Slots and phases are running counters, since loops nest, branch and restart.
+void lower_bulk_load(Context& context, const ir::BulkLoad& load);
+
+/// One group's end of each of its channels. Slots and phases are running counters, since loops nest, branch and
+/// restart.
 class ChannelCursors {
  public:
-  /// Declares the counters that `body` needs.
+  /// Declares the counters that `body` needs, and frees the slots that named barriers guard.
   ChannelCursors(Context& context, const ir::Block& body);
 
-  void load(const ir::ChannelLoad& load);
-  void wait(const ir::ChannelWait& wait);
-  void release(const ir::ChannelRelease& release);
-  void skip(const ir::ChannelSkip& skip);
+  void lower(const ir::ChannelAcquire& acquire);
+  void lower(const ir::ChannelCommit& commit);
+  void lower(const ir::ChannelWait& wait);
+  void lower(const ir::ChannelRelease& release);
+  void lower(const ir::ChannelSkip& skip);
 
-  /// Keeps a producer's block alive until the rest of the cluster has nothing left to send it.
+  /// Takes the last arrivals, so that none is left on a named barrier or sent to a block that has exited.
   void drain();
 
  private:
+  /// A counter that the channel doesn't need is null.
   struct Cursor {
+    bool writes = false;
     Buffer slot;
     Buffer phase;
-    Buffer oldest;  ///< The next slot to release.
+    Buffer oldest;  ///< The next slot to commit or release.
   };
 
+  void start(const ir::Channel& channel, bool writes);
   Buffer declare_counter(std::string name, int start);
   void move_on(const ir::Channel& channel);
-  /// Binds `slot` to the next one, waits on its barrier in `row`, and moves on.
-  void take_next(const ir::Channel& channel, const Var& slot, int row);
+  /// Binds `slot`, if there is one, to the next slot. Waits on its mbarrier in `row` where `waits` holds, and moves on.
+  void take_next(const ir::Channel& channel, const Var& slot, int row, const Expr& waits);
+  /// Each warp arrives on the oldest slot's mbarrier in `row`.
+  void hand_on(const ir::Channel& channel, int row);
 
   Context& context_;
   std::map<ir::Channel, Cursor> cursors_;

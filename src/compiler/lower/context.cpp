@@ -39,10 +39,9 @@ Context::Context(const passes::Schedule& schedule, std::vector<Buffer> arguments
       block_(&kernel.body),
       where_(schedule.kernel.where) {}
 
-void Context::enter_role(const passes::Schedule& schedule, Expr thread, thread::Barrier barrier) {
-  schedule_ = &schedule;
+void Context::enter_group(const passes::Schedule& group, Expr thread) {
+  schedule_ = &group;
   thread_ = std::move(thread);
-  barrier_ = barrier;
   warp_ = nullptr;
   registers_.clear();
 }
@@ -57,10 +56,9 @@ Expr Context::uniform_warp() {
 void Context::emit(thread::StmtNode node) { block_->push_back({std::move(node), where_}); }
 
 void Context::barrier() {
-  if (!schedule_->team) return emit(barrier_);
   for (int team = 0; team < schedule_->kernel.teams; ++team) {
-    when(equal(ref(schedule_->team), integer(team)), [&] {
-      emit(thread::Barrier{barrier_.id + team, barrier_.threads});
+    when(schedule_->team ? equal(ref(schedule_->team), integer(team)) : boolean(true), [&] {
+      emit(thread::Barrier{schedule_->group.barrier + team, schedule_->kernel.threads});
     });
   }
 }

@@ -22,9 +22,8 @@ class Context {
   const layout::FragmentLayout& fragment_layout(const Buffer& buffer) const;
   const layout::SharedLayout& shared_layout(const Buffer& buffer) const { return schedule_->shared_layouts.at(buffer); }
 
-  /// Starts the code of a thread group: `thread` numbers its threads from 0, and `barrier` joins them. Each further
-  /// team has the next barrier.
-  void enter_role(const passes::Schedule& schedule, Expr thread, thread::Barrier barrier);
+  /// Starts the code of a group, whose threads `thread` numbers from 0.
+  void enter_group(const passes::Schedule& group, Expr thread);
   const Expr& thread() const { return thread_; }
   Expr lane() const;
   /// In a form that lets the CUDA compiler keep it in a uniform register.
@@ -67,7 +66,6 @@ class Context {
   Location where_;
   Expr thread_;
   Expr warp_;
-  thread::Barrier barrier_;
   std::map<Buffer, Buffer> registers_;
   std::map<Buffer, layout::FragmentLayout> own_layouts_;
 };

@@ -1,5 +1,8 @@
 #include "compiler/lower/kernel.hpp"
 
+#include <set>
+#include <span>
+
 #include "base/math.hpp"
 #include "compiler/ir/arithmetic.hpp"
 #include "compiler/ir/effects.hpp"
@@ -15,32 +18,18 @@ namespace tilejit::lower {
 namespace {
 
 using namespace ir;
-using layout::warpgroup_size;
-using Roles = std::vector<passes::Schedule>;
+using Groups = std::span<const passes::Schedule>;
 
-bool has_producer(const passes::Schedule& role) { return !role.channels.empty(); }
-bool joins_blocks(const passes::Schedule& role) {
-  return !cluster_reductions(role.kernel.body).empty() ||
-         std::ranges::any_of(role.channels, [](const Channel& channel) { return !channel->multicast.empty(); });
+bool joins_blocks(const passes::Schedule& group) {
+  return !cluster_reductions(group.kernel.body).empty() ||
+         std::ranges::any_of(group.channels, [](const Channel& channel) { return !channel->multicast.empty(); });
+}
+bool has_mbarriers(const passes::Schedule& group) {
+  return std::ranges::any_of(group.channels, [](const Channel& channel) { return channel->barriers != nullptr; });
 }
 Expr warp_of(const Expr& thread) { return ir::apply(Op::warp_uniform, {thread / layout::warp_size}); }
-
-/// Whether the producer should be a whole warpgroup that hands its registers to the consumers. A single warp leaves
-/// more room for a second block on the SM, where the fragments are small enough for one.
-bool moves_registers(const passes::Schedule& schedule) {
-  const int threads = schedule.crew.threads;
-  if (!schedule.target.has(Feature::setmaxnreg) || threads % warpgroup_size != 0 || threads == warpgroup_size)
-    return false;
-  int words = 0;
-  for (const auto& [fragment, layout] : schedule.fragment_layouts) {
-    words += layout::slot_count(layout.registers) * size_of(fragment->dtype) / 4;
-  }
-  for_each_operation(schedule.kernel.body, [&](const Stmt& stmt) {
-    if (const TensorGemm* product = as_wgmma(stmt); product && product->gemm.promotes)
-      words += product->wgmma_width / 2;
-  });
-  const passes::RegisterBudget budget = passes::register_budget(threads);
-  return 2 * words > budget.entry && budget.consumer > budget.entry;
+int end_of(const passes::Schedule& group) {
+  return group.group.first_thread + group.kernel.threads * group.kernel.teams;
 }
 
 void add_launch_values(const Program& program, thread::Kernel& kernel) {
@@ -69,36 +58,66 @@ void add_launch_values(const Program& program, thread::Kernel& kernel) {
   }
 }
 
-/// Emits a branch for each role from `number` on, which its own warps take.
-void lower_roles(Context& context, const Roles& roles, int number, const Expr& thread) {
-  const passes::Schedule& role = roles[number];
+/// Emits a branch for each of these neighbours. The threads from the last one's end up to `end` idle.
+void lower_groups(Context& context, Groups groups, const Expr& thread, int end) {
+  if (groups.empty()) return;
+  const passes::Schedule& own = groups.front();
+  const auto lower_rest = [&] { lower_groups(context, groups.subspan(1), thread, end); };
+  if (own.group.is_producer) {
+    context.enter_group(own, integer(0));
+    context.when(equal(thread, integer(own.group.first_thread)), [&] { lower_role(context, own.kernel.body); });
+    return lower_rest();
+  }
   const auto lower_own = [&] {
-    if (!role.crew.role.empty()) context.comment("role " + role.crew.role);
-    const Var index = make_index("tid", role.kernel.threads);
+    if (!own.group.role.empty()) context.comment("role " + own.group.role);
+    const Var index = make_index("tid", own.kernel.threads);
     context.emit(
-        thread::Let{index, simplify(role.team ? thread % role.kernel.threads : thread - role.crew.first_thread)});
-    if (role.team)
-      context.emit(thread::Let{role.team, ir::apply(Op::warp_uniform, {simplify(thread / role.kernel.threads)})});
-    context.enter_role(role, ref(index), {1 + number, role.kernel.threads});
-    lower_role(context, role.kernel.body);
+        thread::Let{index, simplify(own.team ? thread % own.kernel.threads : thread - own.group.first_thread)});
+    if (own.team)
+      context.emit(thread::Let{own.team, ir::apply(Op::warp_uniform, {simplify(thread / own.kernel.threads)})});
+    context.enter_group(own, ref(index));
+    lower_role(context, own.kernel.body);
   };
-  if (number + 1 == count_of(roles)) return lower_own();
-  const Expr is_own = less(warp_of(thread), integer(roles[number + 1].crew.first_thread / layout::warp_size));
-  context.emit(thread::If{context.bind("in_role", is_own), context.capture(lower_own),
-                          context.capture([&] { lower_roles(context, roles, number + 1, thread); })});
+  if (end_of(own) == end) return lower_own();
+  const Expr is_own = less(warp_of(thread), integer(end_of(own) / layout::warp_size));
+  context.emit(thread::If{context.bind("in_role", is_own), context.capture(lower_own), context.capture(lower_rest)});
+}
+
+/// Branches first between the stretches of groups that only load and of those that don't, since the warps of a
+/// warpgroup must run one and the same setmaxnreg.
+void lower_stretches(Context& context, Groups groups, const Expr& thread, int end, bool has_others) {
+  const bool loads = passes::only_loads(groups.back());
+  std::size_t first = groups.size() - 1;
+  while (first > 0 && passes::only_loads(groups[first - 1]) == loads) --first;
+  const passes::Group& leader = groups[first].group;
+  const auto lower_last = [&] {
+    if (has_others || first > 0) context.comment(loads ? "producer" : "consumers");
+    if (leader.registers > 0) context.emit(thread::SetRegisters{leader.registers, !loads});
+    lower_groups(context, groups.subspan(first), thread, end);
+  };
+  if (first == 0) return lower_last();
+  const Expr is_last = less_equal(integer(leader.first_thread / layout::warp_size), warp_of(thread));
+  context.emit(thread::If{
+      context.bind(loads ? "is_producer" : "is_consumer", is_last), context.capture(lower_last),
+      context.capture([&] { lower_stretches(context, groups.first(first), thread, leader.first_thread, true); })});
 }
 
 /// What touches no tensor, and so may run before the last kernel has ended. Leaves a cluster's threads to wait at its
 /// barrier.
-void set_up(Context& context, const Roles& roles, const thread::Kernel& kernel, int initialiser) {
+void set_up(Context& context, Groups groups, const thread::Kernel& kernel) {
   const KernelPlan& plan = kernel.plan;
-  if (plan.cluster > 1 || std::ranges::any_of(roles, has_producer)) {
+  if (plan.cluster > 1 || std::ranges::any_of(groups, has_mbarriers)) {
+    const auto loader = std::ranges::find_if(groups, passes::only_loads);
+    const int initialiser = loader == groups.end() ? 0 : loader->group.first_thread;
     context.when(equal(ref(kernel.thread_index), integer(initialiser)), [&] {
       for (int map = 0; map < count_of(plan.tensor_maps); ++map) context.emit(thread::PrefetchMap{map});
-      for (const passes::Schedule& role : roles) {
-        context.enter_role(role, integer(0), {});
-        for (const Channel& channel : role.channels) initialise_channel(context, channel);
-        for (const ClusterReduce& reduce : cluster_reductions(role.kernel.body)) initialise_inbox(context, reduce);
+      std::set<Channel> initialised;
+      for (const passes::Schedule& group : groups) {
+        context.enter_group(group, integer(0));
+        for (const Channel& channel : group.channels) {
+          if (channel->barriers && initialised.insert(channel).second) initialise_channel(context, channel);
+        }
+        for (const ClusterReduce& reduce : cluster_reductions(group.kernel.body)) initialise_inbox(context, reduce);
       }
       context.emit(thread::Signal::mbarrier_fence);
     });
@@ -106,47 +125,17 @@ void set_up(Context& context, const Roles& roles, const thread::Kernel& kernel, 
                                   : thread::Barrier{0, plan.threads});
   }
   if (plan.early_start) context.emit(thread::Signal::await_last_grid);
-  if (plan.early_start || roles.front().precedes_early_start) context.emit(thread::Signal::start_next_grid);
-}
-
-void lower_with_producers(Context& context, const Roles& roles, thread::Kernel& kernel, bool set_registers) {
-  const int consumers = roles.front().crew.threads;
-  const passes::RegisterBudget budget = passes::register_budget(consumers);
-  const Expr thread = ref(kernel.thread_index);
-
-  thread::Block producer = context.capture([&] {
-    context.comment("producer");
-    if (set_registers) context.emit(thread::SetRegisters{budget.producer, false});
-    int feeder = consumers;
-    for (const passes::Schedule& role : roles) {
-      if (!has_producer(role)) continue;
-      context.enter_role(role, integer(0), {});
-      context.when(equal(thread, integer(feeder)), [&] { lower_role(context, role.producer); });
-      feeder += layout::warp_size;
-    }
-  });
-  thread::Block consumer = context.capture([&] {
-    context.comment("consumers");
-    if (set_registers) context.emit(thread::SetRegisters{budget.consumer, true});
-    lower_roles(context, roles, 0, thread);
-  });
-
-  set_up(context, roles, kernel, consumers);
-  if (kernel.plan.cluster > 1) context.emit(thread::Signal::cluster_wait);
-  const Expr is_producer = less_equal(integer(consumers / layout::warp_size), warp_of(thread));
-  context.emit(thread::If{context.bind("is_producer", is_producer), std::move(producer), std::move(consumer)});
+  if (plan.early_start || groups.front().precedes_early_start) context.emit(thread::Signal::start_next_grid);
 }
 
 }  // namespace
 
-thread::Kernel lower_kernel(const Roles& roles, const Program& program) {
-  const passes::Schedule& schedule = roles.back();
-  const int feeders = static_cast<int>(std::ranges::count_if(roles, has_producer)) * layout::warp_size;
-  const bool set_registers = feeders > 0 && feeders <= warpgroup_size && std::ranges::any_of(roles, moves_registers);
-  const int producer_threads = set_registers ? warpgroup_size : feeders;
-  const int threads = schedule.crew.threads + producer_threads;
+thread::Kernel lower_kernel(const std::vector<passes::Schedule>& groups, const Program& program) {
+  const passes::Schedule& schedule = groups.front();
+  const bool set_registers = schedule.group.registers > 0;
+  const int threads = round_up(end_of(groups.back()), set_registers ? layout::warpgroup_size : 1);
   // Blocks that needn't meet are scheduled more freely without their cluster.
-  const int cluster = std::ranges::any_of(roles, joins_blocks) ? schedule.kernel.cluster : 1;
+  const int cluster = std::ranges::any_of(groups, joins_blocks) ? schedule.kernel.cluster : 1;
   // ptxas doesn't see dynamic shared memory, and would spill to make room for a second block that can't come.
   const bool fills_sm = 2 * schedule.shared_bytes > schedule.target.shared_bytes;
   thread::Kernel kernel{
@@ -165,21 +154,22 @@ thread::Kernel lower_kernel(const Roles& roles, const Program& program) {
   add_launch_values(program, kernel);
 
   Context context(schedule, arguments_of(program), kernel);
-  if (producer_threads > 0) {
-    lower_with_producers(context, roles, kernel, set_registers);
-  } else if (roles.size() > 1) {
-    set_up(context, roles, kernel, 0);
+  if (groups.size() > 1) {
+    // The set-up comes first, but must know the groups' tensor maps.
+    const thread::Block work =
+        context.capture([&] { lower_stretches(context, groups, ref(kernel.thread_index), threads, false); });
+    set_up(context, groups, kernel);
     if (kernel.plan.cluster > 1) context.emit(thread::Signal::cluster_wait);
-    lower_roles(context, roles, 0, ref(kernel.thread_index));
+    kernel.body.insert(kernel.body.end(), work.begin(), work.end());
   } else {
-    set_up(context, roles, kernel, 0);
-    context.enter_role(schedule, ref(kernel.thread_index), {0, threads});
+    set_up(context, groups, kernel);
+    context.enter_group(schedule, ref(kernel.thread_index));
     lower_role(context, schedule.kernel.body, kernel.plan.cluster > 1);
   }
 
   Effects effects;
-  for (const passes::Schedule& role : roles) {
-    for (const Stmt& stmt : role.kernel.body) add_effects(stmt, effects);
+  for (const passes::Schedule& group : groups) {
+    for (const Stmt& stmt : group.kernel.body) add_effects(stmt, effects);
   }
   for (thread::Parameter& parameter : kernel.parameters) {
     // The last kernel may still be writing when one that starts early begins.

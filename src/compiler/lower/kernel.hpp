@@ -3,7 +3,7 @@
 
 namespace tilejit::lower {
 
-/// Lowers a kernel's finished roles, with a producer warp beside each one that has rings.
-thread::Kernel lower_kernel(const std::vector<passes::Schedule>& roles, const ir::Program& program);
+/// Lowers a kernel's finished groups.
+thread::Kernel lower_kernel(const std::vector<passes::Schedule>& groups, const ir::Program& program);
 
 }  // namespace tilejit::lower

@@ -15,25 +15,6 @@ namespace {
 using namespace ir;
 using Wait = thread::WaitGroup;
 
-int warpgroup_count(const Context& context) { return context.schedule().kernel.threads / layout::warpgroup_size; }
-
-/// Each team, or else each warpgroup, waits at a barrier of its own, at which the one before it arrives.
-void lower_turn(Context& context, Turn turn) {
-  const passes::Schedule& schedule = context.schedule();
-  const int first_barrier = 1 + schedule.kernel.teams;
-  const int threads = schedule.team ? schedule.kernel.threads : layout::warpgroup_size;
-  const Expr own = schedule.team ? ref(schedule.team) : context.uniform_warp() / 4;
-  const Expr place = turn.takes ? own : (own + 1) % (schedule.crew.threads / threads);
-  context.emit(thread::Pace{simplify(place + first_barrier), 2 * threads, turn.takes});
-}
-
-/// Barrier 0 joins the block, the next ones a role each, and the rest are the events'.
-void lower_event(Context& context, const Event& event, bool waits) {
-  const passes::Crew& crew = context.schedule().crew;
-  context.comment(fmt::format("{} {}", waits ? "wait for" : "set", event->name));
-  context.emit(thread::EventBarrier{event->name, 1 + crew.roles + event->number, crew.event_threads.at(event), waits});
-}
-
 /// Lowers block-level statements.
 class RoleLowering {
  public:
@@ -83,7 +64,7 @@ class RoleLowering {
   void lower_node(const For& loop) {
     // Unrolling a loop of tile operations costs compile time and registers, and hides no latency.
     const bool is_heavy =
-        any_stmt(loop.body, [](const Stmt& stmt) { return stmt.as<TensorGemm>() || stmt.as<ChannelLoad>(); });
+        any_stmt(loop.body, [](const Stmt& stmt) { return stmt.as<TensorGemm>() || stmt.as<BulkLoad>(); });
     context_.emit(thread::For{loop.var, simplify(loop.start), simplify(loop.stop),
                               is_heavy ? thread::Unroll::never : thread::Unroll::automatic, lowered(loop.body)});
   }
@@ -106,28 +87,20 @@ class RoleLowering {
 
   void lower_node(const Barrier& barrier) {
     if (barrier.proxy_fence) context_.emit(thread::Signal::proxy_fence);
-    context_.barrier();
+    barrier.roles_threads > 0 ? context_.emit(thread::Barrier{0, barrier.roles_threads}) : context_.barrier();
   }
 
-  void lower_node(const SetEvent& set) {
-    if (set.proxy_fence) context_.emit(thread::Signal::proxy_fence);
-    lower_event(context_, set.event, false);
-  }
-
-  void lower_node(const WaitEvent& wait) { lower_event(context_, wait.event, true); }
   void lower_node(const Parallel& loop) { lower_parallel(context_, loop); }
   void lower_node(const FragmentReduce& reduce) { lower_reduce(context_, reduce); }
   void lower_node(const SplitSum& sum) { lower_split_sum(context_, sum); }
-  void lower_node(Turn turn) { lower_turn(context_, turn); }
   void lower_node(const GemmWait& wait) { lower_gemm_wait(context_, wait); }
   void lower_node(const AsyncCopy& async) { lower_async_copy(context_, async); }
   void lower_node(const AsyncCopyCommit&) { context_.emit(thread::Signal::async_copy_commit); }
   void lower_node(const MatrixStore& store) { lower_matrix_store(context_, store); }
   void lower_node(const BulkStore& store) { lower_bulk_store(context_, store); }
-  void lower_node(const ChannelLoad& load) { channels_.load(load); }
-  void lower_node(const ChannelWait& wait) { channels_.wait(wait); }
-  void lower_node(const ChannelRelease& release) { channels_.release(release); }
-  void lower_node(const ChannelSkip& skip) { channels_.skip(skip); }
+  void lower_node(const BulkLoad& load) { lower_bulk_load(context_, load); }
+  void lower_node(const ChannelOperation auto& operation) { channels_.lower(operation); }
+  void lower_node(const ChannelSkip& skip) { channels_.lower(skip); }
   void lower_node(const ClusterReduce& reduce) { lower_cluster_reduce(context_, reduce); }
   static void lower_node(const Claim&) {}
   static void lower_node(const OneOf<Copy, Gemm, Reduce, Scan, Role> auto&) {
@@ -155,14 +128,6 @@ void lower_role(Context& context, const Block& body, bool awaits_cluster) {
     context.emit(thread::Assign{{context.registers(reduce.round), integer(0)}, integer(0)});
   if (any_stmt(body, [](const Stmt& stmt) { return as_wgmma(stmt) != nullptr; }))
     context.uniform_warp();  // once, not in each trip
-  // The last warpgroup gives the first one the turn to start with, and the first one is left with it.
-  const bool takes_turns =
-      !context.schedule().team && any_stmt(body, [](const Stmt& stmt) { return stmt.as<Turn>() != nullptr; });
-  const auto turn_of = [&](int warpgroup, Turn turn) {
-    if (takes_turns)
-      context.when(equal(context.uniform_warp() / 4, integer(warpgroup)), [&] { lower_turn(context, turn); });
-  };
-  turn_of(warpgroup_count(context) - 1, Turn{.takes = false});
   RoleLowering lowering(context, body);
   // The block's first loads needn't wait for the others to start.
   const auto meeting =
@@ -172,7 +137,6 @@ void lower_role(Context& context, const Block& body, bool awaits_cluster) {
   if (awaits_cluster) context.emit(thread::Signal::cluster_wait);
   lowering.lower({meeting, body.end()});
   lowering.finish();
-  turn_of(0, Turn{.takes = true});
   if (any_stmt(body, [](const Stmt& stmt) { return stmt.as<BulkStore>() && stmt.as<BulkStore>()->lingers; })) {
     context.emit(Wait{Wait::Kind::bulk_read, 0});
   }

@@ -27,9 +27,9 @@ void broadcast_atomic(Atomic atomic, const Location& where, Block& out) {
 }
 
 /// Other blocks' atomics may change a tensor between two threads' reads, which would then take different branches.
-Block agree_on_contended_reads(const Block& body, const Crew& crew) {
+Block agree_on_contended_reads(const Block& body, const ThreadBlock& block) {
   BufferSet contended;
-  for (const Buffer& buffer : crew.exchanged) {
+  for (const Buffer& buffer : block.exchanged) {
     if (buffer->space == Space::global) contended.insert(buffer);  // the atomics may be another role's
   }
   for (const ElementAccess& access : element_accesses(body)) {
@@ -68,7 +68,7 @@ void bind_statement(const Stmt& stmt, Block& out) {
 }  // namespace
 
 Schedule bind_operands(Schedule schedule) {
-  schedule.kernel.body = expand_stmts(agree_on_contended_reads(schedule.kernel.body, schedule.crew), bind_statement);
+  schedule.kernel.body = expand_stmts(agree_on_contended_reads(schedule.kernel.body, schedule.block), bind_statement);
   return schedule;
 }
 

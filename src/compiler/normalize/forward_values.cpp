@@ -90,7 +90,7 @@ class Forwarder {
 
   bool is_tracked(const Buffer& buffer) const {
     if (is_float(buffer->dtype) || buffer->space == Space::global) return false;
-    return buffer->space == Space::local || (steering_.contains(buffer) && !schedule_.crew.exchanged.contains(buffer));
+    return buffer->space == Space::local || (steering_.contains(buffer) && !schedule_.block.exchanged.contains(buffer));
   }
 
   /// Whether the value is the same wherever it is computed.

@@ -21,11 +21,13 @@ class Runner {
   Runner(const Schedule& kernel, const AfterPass& observer)
       : observer_(observer), verifier_(verifies_every_pass() ? std::make_unique<Verifier>(kernel) : nullptr) {}
 
-  /// For a pass that takes one role at a time.
+  /// For a pass that takes one group at a time. A producer needs none of them.
   template <class Pass, class... Options>
   void each(Roles& roles, std::string_view name, Stage reached, Pass pass, Options... options) const {
     all(roles, name, reached, [&](Roles& every) {
-      for (Schedule& schedule : every) schedule = pass(std::move(schedule), options...);
+      for (Schedule& schedule : every) {
+        if (!schedule.group.is_producer) schedule = pass(std::move(schedule), options...);
+      }
     });
   }
 
@@ -46,6 +48,7 @@ class Runner {
       if (verifier_) verifier_->check(schedule, reached, name);
       if (observer_) observer_(name, schedule);
     }
+    if (verifier_) verify_channel_ends(roles, name);
   }
 
   const AfterPass& observer_;
@@ -55,7 +58,8 @@ class Runner {
 Roles spend(const Runner& run, Roles roles, Allowance allowance) {
   run.each(roles, "select_copies", Stage::shared_laid_out, select_copies, allowance);
   run.each(roles, "map_blocks", Stage::blocks_mapped, map_blocks);
-  run.each(roles, "pipeline_loops", Stage::pipelined, pipeline_loops, allowance);
+  run.all(roles, "open_channels", Stage::blocks_mapped, open_channels);
+  run.all(roles, "pipeline_loops", Stage::pipelined, [&](Roles& every) { pipeline_loops(every, allowance); });
   run.each(roles, "split_teams", Stage::pipelined, split_teams);
   run.each(roles, "rotate_loops", Stage::overlapped, rotate_loops);
   run.each(roles, "sink_gemm_waits", Stage::overlapped, sink_gemm_waits);
@@ -112,7 +116,7 @@ Roles fit_shared_memory(const Runner& run, const Roles& roles) {
 
 ir::BufferSet changing_buffers(const Schedule& schedule) {
   ir::BufferSet changing = ir::effects_of(schedule.kernel.body).writes;
-  for (const ir::Buffer& buffer : schedule.crew.exchanged) changing.insert(buffer);
+  for (const ir::Buffer& buffer : schedule.block.exchanged) changing.insert(buffer);
   return changing;
 }
 
@@ -136,6 +140,8 @@ std::vector<Schedule> run_passes(const Schedule& kernel, const AfterPass& observ
   roles = fit_shared_memory(run, roles);
   run.each(roles, "insert_barriers", Stage::allocated, insert_barriers);
   run.each(roles, "take_turns", Stage::allocated, take_turns);
+  run.all(roles, "allocate_registers", Stage::allocated, allocate_registers);
+  run.all(roles, "allocate_barriers", Stage::allocated, allocate_barriers);
   return roles;
 }
 

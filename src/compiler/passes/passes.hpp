@@ -4,16 +4,18 @@
 
 namespace tilejit::passes {
 
-/// Is shown each role after each pass. Where shared memory is short, the passes that spend it run more than once.
+/// Is shown each group after each pass. Where shared memory is short, the passes that spend it run more than once.
 using AfterPass = std::function<void(std::string_view pass, const Schedule&)>;
 
-/// Takes each role of a traced kernel to the point where lowering has nothing left to decide. Throws if they don't fit.
+/// Takes a traced kernel to groups in which lowering has nothing left to decide: its roles in order, and then the
+/// producers. Throws if they don't fit.
 std::vector<Schedule> run_passes(const Schedule& kernel, const AfterPass& observer);
 
 /// What the role writes, or another role may.
 ir::BufferSet changing_buffers(const Schedule& schedule);
 
-/// Makes each role a kernel of its own, which the other passes take one at a time.
+/// Makes each role a kernel of its own, which the other passes take one at a time. In a persistent block, those
+/// that share events or bare tiles meet after each tile.
 ///
 ///   let n; role a: x(n); role b: y(n)   ->   a: let n; x(n)   b: let n; y(n)
 std::vector<Schedule> split_roles(const Schedule& kernel);
@@ -97,11 +99,17 @@ Schedule select_copies(Schedule schedule, Allowance allowance);
 /// Binds the user's block indices from the one-dimensional grid, in a loop over tiles if the kernel is persistent.
 Schedule map_blocks(Schedule schedule);
 
-/// Lets the copies of `Pipelined` loops run ahead into rings of slots: by TMA from a producer, or else by cp.async.
+/// Gives the user's channels their slots and their kind of barrier, and turns copies into them into TMA loads.
 ///
-///   for k: copy(A(k), a); use(a)   ->   producer: for k: load(ring, A(k))
+///   acquire(c); copy(A(k), a); commit(c)   ->   s = acquire(c, bytes); bulk_load(A(k), a[s]); commit(c)
+void open_channels(std::vector<Schedule>& roles);
+
+/// Lets the copies of `Pipelined` loops run ahead into rings of slots: by TMA from a producer, or else by cp.async.
+/// A producer is a new group, after the roles.
+///
+///   for k: copy(A(k), a); use(a)   ->   producer: for k: s = acquire(ring); bulk_load(A(k), a[s]); commit(ring)
 ///                                       consumers: for k: s = wait(ring); use(a[s]); release(ring)
-Schedule pipeline_loops(Schedule schedule, Allowance allowance);
+void pipeline_loops(std::vector<Schedule>& groups, Allowance allowance);
 
 /// Gives each of a persistent block's tiles to one of its teams. They share the rings.
 ///
@@ -120,7 +128,7 @@ Schedule rotate_loops(Schedule schedule);
 Schedule sink_gemm_waits(Schedule schedule);
 
 /// Gives every shared tile an offset. Tiles whose lifetimes don't meet share space, if one role has both to itself.
-void allocate_shared(std::vector<Schedule>& roles);
+void allocate_shared(std::vector<Schedule>& groups);
 
 /// Adds the barriers, proxy fences and cp.async waits that make the block act as if statements ran one by one.
 ///
@@ -132,5 +140,11 @@ Schedule insert_barriers(Schedule schedule);
 ///
 ///   for k: first; last; work   ->   for k: take_turn; first; last; pass_turn; work
 Schedule take_turns(Schedule schedule);
+
+/// Gives each group its warps, and moves registers from the warpgroups that only load to the others.
+void allocate_registers(std::vector<Schedule>& groups);
+
+/// Finds whom each channel joins, and numbers the named barriers of the groups and of the channels without mbarriers.
+void allocate_barriers(std::vector<Schedule>& groups);
 
 }  // namespace tilejit::passes

@@ -1,5 +1,7 @@
 #pragma once
+#include <functional>
 #include <map>
+#include <numeric>
 #include <string>
 #include <vector>
 
@@ -20,20 +22,46 @@ struct Obstacle {
   explicit operator bool() const { return !reason.empty(); }
 };
 
-/// Where a role stands among the others of its block. A kernel without roles is the only role of its block.
-struct Crew {
-  std::string role;  ///< Its name, if the user gave the kernel roles.
+/// A group is a set of warps that run one body: a role, a producer, or all the threads of a kernel without either.
+/// Teams are copies of a group.
+struct Group {
+  std::string role;          ///< Its name, if the user gave the kernel roles.
+  bool is_producer = false;  ///< Its first thread feeds another group's rings, and the rest of its warp idles.
   int first_thread = 0;
-  int roles = 1;
-  int threads = 0;          ///< Of all the roles and teams.
-  ir::BufferSet exchanged;  ///< Shared tiles that several roles touch, and such globals if one writes them.
-  std::map<ir::Event, int> event_threads;  ///< Of the two roles that each event joins.
-
-  /// How many the role may use for loads, and again for stores.
-  int tensor_maps() const { return max_tensor_maps / 2 / roles; }
+  int barrier = 0;    ///< The named barrier that joins its threads. Each further team has the next.
+  int registers = 0;  ///< For each thread, after setmaxnreg; or 0 if the block keeps those that it starts with.
 };
 
-/// One role, as a kernel of its own, and the decisions made about it so far. The maps are for look-up: their order
+/// Whom a channel joins.
+struct Wiring {
+  struct Reader {
+    int first_thread;
+    int threads;
+  };
+  int writer_threads = 0;
+  std::vector<Reader> readers;
+  int first_barrier = 0;  ///< If it uses named barriers.
+
+  int reader_threads() const {
+    return std::transform_reduce(readers.begin(), readers.end(), 0, std::plus(), std::mem_fn(&Reader::threads));
+  }
+};
+
+/// What all the groups of a block agree on.
+struct ThreadBlock {
+  int roles = 1;
+  int threads = 0;           ///< Of all the roles and teams; the producers come after them.
+  int consumer_threads = 0;  ///< Those of them that share the registers which a loading warpgroup leaves.
+  ir::BufferSet exchanged;   ///< Shared tiles that several roles touch, and such globals if one writes them.
+  int roles_own_maps = 0;    ///< The tensor maps of the TMA loads that roles issue themselves.
+  std::map<ir::Channel, Wiring> wiring;
+
+  /// How many tensor maps each role may use.
+  int maps_for_stores() const { return max_tensor_maps / 2 / roles; }
+  int maps_for_producer() const { return (max_tensor_maps / 2 - roles_own_maps) / roles; }
+};
+
+/// One group, as a kernel of its own, and the decisions made about it so far. The maps are for look-up: their order
 /// depends on addresses.
 struct Schedule {
   Target target;
@@ -45,17 +73,17 @@ struct Schedule {
 
   bool precedes_early_start = false;  ///< The function's next kernel may start before this one ends.
 
-  Crew crew;
-  ir::Kernel kernel;   ///< With the role's threads and body.
-  ir::Block producer;  ///< What one extra thread runs to feed the rings; empty if there are none.
-  std::vector<ir::Channel> channels;
+  Group group;
+  ThreadBlock block;
+  ir::Kernel kernel;                  ///< With the group's threads and body.
+  std::vector<ir::Channel> channels;  ///< The opened ones that it writes or reads.
 
   std::map<ir::Buffer, layout::FragmentLayout> fragment_layouts;
   std::map<ir::Buffer, layout::SharedLayout> shared_layouts;
   std::map<ir::Buffer, std::int64_t> shared_offsets;
   ir::BufferSet team_tiles;       ///< Those of which each team has its own,
   int team_bytes = 0;             ///< this far apart.
-  std::int64_t shared_bytes = 0;  ///< Those of earlier roles included.
+  std::int64_t shared_bytes = 0;  ///< Of the whole block.
   std::vector<Remark> remarks;
   std::vector<Remark> asides;  ///< The same, but too common to be told unasked: only an explanation has them.
 };

@@ -33,13 +33,6 @@ class ScheduleCheck {
     if (stage_ < Stage::blocks_mapped)
       visible.insert(schedule_.kernel.block_indices.begin(), schedule_.kernel.block_indices.end());
     check(schedule_.kernel.body, visible, false);
-    check(schedule_.producer, visible, false);
-    for (const Channel& channel : schedule_.channels) {
-      const auto loads = [&](const Stmt& stmt) {
-        return stmt.as<ChannelLoad>() && stmt.as<ChannelLoad>()->channel == channel;
-      };
-      require(any_stmt(schedule_.producer, loads), "nothing loads the ring " + channel->name);
-    }
   }
 
  private:
@@ -63,17 +56,16 @@ class ScheduleCheck {
       current_ = &stmt;
       require(!in_parallel || is_scalar_code(stmt), "a tile operation stands inside Parallel");
       const std::size_t outer = bound.size();
-      if (stmt.as<ChannelLoad>()) bind(stmt);  // Its copies go to the slot that it binds.
       check_kind(stmt);
       check_operands(stmt, visible);
-      if (!stmt.as<ChannelLoad>()) bind(stmt);
+      bind(stmt);
       for_each_operand(stmt, [&](const Block& nested) {
         check(nested, visible, in_parallel || stmt.as<Parallel>());
         forget_from(outer);
       });
     }
     forget_from(0);
-    if (stage_ == Stage::pipelined) check_slots(block);
+    check_slots(block);
     current_ = nullptr;
   }
 
@@ -116,13 +108,18 @@ class ScheduleCheck {
     std::map<Channel, const Stmt*> held;
     for (const Stmt& stmt : block) {
       current_ = &stmt;
-      if (const auto* wait = stmt.as<ChannelWait>())
-        require(held.emplace(wait->channel, &stmt).second, "a slot is waited for before the last one is released");
-      if (const auto* release = stmt.as<ChannelRelease>())
-        require(held.erase(release->channel) == 1, "a slot is released that wasn't waited for");
+      const Channel channel = channel_of(stmt);
+      if (!channel || channel->kind != ChannelKind::ring) continue;
+      if (stage_ > Stage::pipelined && !channel->written_by_role && !writes_channel(stmt)) continue;
+      if (stmt.as<ChannelAcquire>() || stmt.as<ChannelWait>()) {
+        require(held.emplace(channel, &stmt).second, "a slot is taken while the last one is held");
+      } else {
+        require(held.erase(channel) == 1, "a slot is handed on that isn't held");
+      }
     }
     current_ = held.empty() ? nullptr : held.begin()->second;
-    require(held.empty(), "a slot is never released");
+    require(held.empty(),
+            current_ && writes_channel(*current_) ? "a slot is never committed" : "a slot is never released");
   }
 
   const Schedule& schedule_;
@@ -147,6 +144,28 @@ Verifier::Verifier(const Schedule& kernel) {
 
 void Verifier::check(const Schedule& schedule, Stage stage, std::string_view pass) const {
   ScheduleCheck(schedule, stage, pass).run(from_launch_);
+}
+
+void verify_channel_ends(const std::vector<Schedule>& groups, std::string_view pass) {
+  struct Ends {
+    std::set<const Schedule*> writers;
+    std::set<const Schedule*> readers;
+  };
+  std::map<Channel, Ends> channels;
+  for (const Schedule& group : groups) {
+    for_each_stmt(group.kernel.body, [&](const Stmt& stmt) {
+      const Channel channel = channel_of(stmt);
+      if (channel) (writes_channel(stmt) ? channels[channel].writers : channels[channel].readers).insert(&group);
+    });
+  }
+  for (const auto& [channel, ends] : channels) {
+    const bool is_circular = channel->kind == ChannelKind::turn;
+    if (ends.writers.size() == 1 && !ends.readers.empty() &&
+        ends.readers.contains(*ends.writers.begin()) == is_circular)
+      continue;
+    internal_error(fmt::format("after {}, {} groups write the channel {} and {} read it", pass, ends.writers.size(),
+                               channel->name, ends.readers.size()));
+  }
 }
 
 void verify_every_pass() { is_verifying = true; }

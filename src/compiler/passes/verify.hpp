@@ -16,8 +16,8 @@ enum class Stage : std::uint8_t {
   fragments_laid_out,   ///< Every fragment and every `Parallel` has a layout.
   shared_laid_out,      ///< So has every shared tile.
   blocks_mapped,        ///< The user's block indices are bound by `Let`s.
-  pipelined,            ///< On every path, a block releases the slots that it waits for. The producer loads each ring.
-  overlapped,           ///< A slot may now be released in the next iteration.
+  pipelined,            ///< On every path, a block releases the slots that it waits for.
+  overlapped,           ///< A producer's slot may now be released in the next iteration.
   allocated,            ///< Every shared tile has an offset.
 };
 
@@ -32,6 +32,9 @@ class Verifier {
  private:
   std::set<ir::Var> from_launch_;
 };
+
+/// Checks that one group writes each channel, and that others read it.
+void verify_channel_ends(const std::vector<Schedule>& groups, std::string_view pass);
 
 /// Has `run_passes` verify after every pass, as the tests and the fuzzer do.
 void verify_every_pass();

@@ -57,7 +57,7 @@ bool is_common_to_cluster(const Fill& fill, const Schedule& schedule) {
 Obstacle multicast_obstacle(const Schedule& schedule) {
   if (!schedule.target.has(Feature::multicast))
     return {schedule.target.name + " has no multicast", "compile for sm_90a or sm_100a"};
-  if (!schedule.crew.role.empty()) return {"the kernel has roles", "write it without roles"};
+  if (!schedule.group.role.empty()) return {"the kernel has roles", "write it without roles"};
   // Blocks that reached it at different points of their rings would wait for each other.
   const bool may_differ = any_stmt(schedule.kernel.body, [&](const Stmt& stmt) {
     const auto* loop = stmt.as<For>();

@@ -8,24 +8,12 @@
 #include "compiler/passes/passes.hpp"
 #include "compiler/passes/slice.hpp"
 #include "compiler/schedule/pipeline_plan.hpp"
+#include "compiler/schedule/slots.hpp"
 
 namespace tilejit::passes {
 namespace {
 
 using namespace ir;
-
-bool has_generic_access(const Block& block, const Buffer& tile) {
-  bool found = false;
-  for_each_operation(block,
-                     [&](const Stmt& stmt) { found |= !as_wgmma(stmt) && effects_of(stmt).touched.contains(tile); });
-  return found;
-}
-
-Copy into_slot(Copy copy, const Buffer& slots, const Var& slot) {
-  copy.target.buffer = slots;
-  copy.target.axes.insert(copy.target.axes.begin(), {.start = ref(slot), .kept = false});
-  return copy;
-}
 
 /// TMA stops only where the tensor does, so the consumers clear what it brought from past a `valid` count.
 Block clear_past_valid(const std::vector<Copy>& copies, int threads, const Location& where) {
@@ -107,24 +95,38 @@ class Pipeliner {
  public:
   Pipeliner(Schedule& schedule, std::vector<Fill> fills) : schedule_(schedule), fills_(std::move(fills)) {}
 
-  void run() {
+  /// Gives the producer, if there is one.
+  std::optional<Schedule> run() {
     const Block original = schedule_.kernel.body;
     schedule_.kernel.body = without_unused_lets(rewrite(original));
-    schedule_.producer = slice(original, [&](const Stmt& stmt) {
-      const auto load = loads_.find(stmt.as<AsyncCopy>());
-      return load == loads_.end() ? std::nullopt : std::optional(Stmt(load->second, stmt.where()));
-    });
+    if (rings_.empty()) return std::nullopt;
+    schedule_.channels.insert(schedule_.channels.end(), rings_.begin(), rings_.end());
+
+    Schedule producer = schedule_;
+    producer.group = {.role = schedule_.group.role, .is_producer = true};
+    producer.kernel.threads = layout::warp_size;
+    producer.kernel.teams = 1;
+    producer.kernel.body = producer_body(original);
+    producer.channels = rings_;
+    producer.fragment_layouts.clear();
+    producer.remarks.clear();
+    producer.asides.clear();
+    return producer;
   }
 
  private:
-  Buffer make_slots(const Buffer& tile, int slots) {
-    std::vector<int> shape = tile_shape(tile);
-    shape.insert(shape.begin(), slots);
-    Buffer channel = make_buffer(tile->name, tile->dtype, Space::shared, shape, tile->where);
-    layout::SharedLayout layout = schedule_.shared_layouts.at(tile);
-    layout.slots = slots;
-    schedule_.shared_layouts[channel] = layout;
-    return channel;
+  /// The way to each fill, and the fill.
+  Block producer_body(const Block& original) const {
+    // `slice` takes one statement for another, so each fill passes through it as a branch.
+    const Block sliced = slice(original, [&](const Stmt& stmt) {
+      const auto load = loads_.find(stmt.as<AsyncCopy>());
+      return load == loads_.end() ? std::nullopt : std::optional(Stmt(If{boolean(true), load->second}, stmt.where()));
+    });
+    return expand_stmts(sliced, [](const Stmt& stmt, Block& out) {
+      const auto* fill = stmt.as<If>();
+      if (!fill || !is_true(fill->condition)) return out.push_back(stmt);
+      out.insert(out.end(), fill->then_body.begin(), fill->then_body.end());
+    });
   }
 
   Block rewrite(const Block& block) {
@@ -160,7 +162,7 @@ class Pipeliner {
     }
     if (uses.empty()) return;  // an inner pipeline overwrites the tile before any use
 
-    const Buffer slots = make_slots(fill.tile(), fill.slots);
+    const Buffer slots = make_slots(fill.tile(), fill.slots, schedule_);
     Var slot;
     if (fill.by_tma) {
       ChannelDraft& draft = draft_for(uses.front(), uses.back(), fill.slots, drafts);
@@ -200,39 +202,48 @@ class Pipeliner {
     for (ChannelDraft& draft : drafts) {
       if (draft.first_use == first_use && draft.last_use == last_use) return draft;
     }
-    drafts.push_back({first_use, last_use, {.slots = slots}, make_index("slot", slots)});
+    drafts.push_back({first_use, last_use, {.slots = slots, .loaded_by_tma = true}, make_index("slot", slots)});
     return drafts.back();
   }
 
   void finish(ChannelDraft& draft, std::vector<Block>& pieces, const Location& where) {
-    const std::vector<int> barriers{2, draft.channel.slots};
-    draft.channel.barriers = make_buffer(draft.channel.name + "_barriers", DType::u64, Space::shared, barriers, where);
-    schedule_.shared_layouts[draft.channel.barriers] = layout::row_major(barriers, size_of(DType::u64));
-    const Channel channel = std::make_shared<const ChannelNode>(draft.channel);
-    schedule_.channels.push_back(channel);
+    draft.channel.where = where;
+    add_mbarriers(draft.channel, schedule_);
+    const Channel channel = rings_.emplace_back(std::make_shared<const ChannelNode>(draft.channel));
 
     Block arrival = clear_past_valid(draft.copies, schedule_.kernel.threads, where);
     arrival.emplace(arrival.begin(), ChannelWait{channel, draft.slot}, where);
     pieces[draft.first_use].insert(pieces[draft.first_use].begin(), arrival.begin(), arrival.end());
     pieces[draft.last_use].emplace_back(ChannelRelease{channel}, where);
 
+    ChannelAcquire acquire{channel, draft.slot};
+    Block& fill = loads_[draft.last_copy];
     for (Copy& copy : draft.loads) {
       for (Axis& axis : copy.source.axes) axis.valid = nullptr;
+      const bool is_multicast = std::ranges::count(channel->multicast, copy.target.buffer) > 0;
+      acquire.bytes += loaded_bytes(copy) * (is_multicast ? schedule_.kernel.cluster : 1);
+      fill.emplace_back(BulkLoad{copy, channel, ref(draft.slot)}, copy.where);
     }
-    loads_.emplace(draft.last_copy, ChannelLoad{channel, draft.slot, draft.loads});
+    fill.emplace(fill.begin(), std::move(acquire), draft.last_copy->copy.where);
+    fill.emplace_back(ChannelCommit{channel}, draft.last_copy->copy.where);
   }
 
   Schedule& schedule_;
   std::vector<Fill> fills_;
+  std::vector<Channel> rings_;
   std::map<const For*, AsyncPipeline> pipelines_;
-  std::map<const AsyncCopy*, ChannelLoad> loads_;
+  std::map<const AsyncCopy*, Block> loads_;  ///< What the producer runs in place of each ring's last copy.
 };
 
 }  // namespace
 
-Schedule pipeline_loops(Schedule schedule, Allowance allowance) {
-  Pipeliner(schedule, plan_pipelines(schedule, allowance)).run();
-  return schedule;
+void pipeline_loops(std::vector<Schedule>& groups, Allowance allowance) {
+  std::vector<Schedule> producers;
+  for (Schedule& role : groups) {
+    if (auto producer = Pipeliner(role, plan_pipelines(role, allowance)).run())
+      producers.push_back(*std::move(producer));
+  }
+  std::ranges::move(producers, std::back_inserter(groups));
 }
 
 }  // namespace tilejit::passes

@@ -8,6 +8,7 @@
 #include "compiler/passes/loops.hpp"
 #include "compiler/passes/slice.hpp"
 #include "compiler/schedule/multicast.hpp"
+#include "compiler/schedule/slots.hpp"
 #include "compiler/select/tma.hpp"
 
 namespace tilejit::passes {
@@ -48,13 +49,6 @@ struct Leftover {
   }
 };
 
-bool are_apart(const Region& a, const Region& b) {
-  return !std::ranges::equal(a.axes, b.axes, [](const Axis& x, const Axis& y) {
-    const std::int64_t gap = as_integer(y.start).value() - as_integer(x.start).value();
-    return gap < x.size && -gap < y.size;
-  });
-}
-
 /// The copies from `statements.front()` on that cover its tile before anything else touches it, and what follows them.
 std::optional<Fill> find_fill(std::span<const Stmt>& statements) {
   const Buffer tile = statements.front().as<AsyncCopy>()->copy.target.buffer;
@@ -67,7 +61,7 @@ std::optional<Fill> find_fill(std::span<const Stmt>& statements) {
     const Region& part = async->copy.target;
     if (!std::ranges::all_of(part.axes, [](const Axis& axis) { return as_integer(axis.start).has_value(); }) ||
         !std::ranges::all_of(fill.copies,
-                             [&](const AsyncCopy* other) { return are_apart(part, other->copy.target); })) {
+                             [&](const AsyncCopy* other) { return are_disjoint_parts(part, other->copy.target); })) {
       return std::nullopt;
     }
     fill.copies.push_back(async);
@@ -121,7 +115,9 @@ class Planner {
 
   /// Whether the statement is a copy that has been neither planned nor declined.
   bool is_open(const Stmt& stmt) const {
-    return stmt.as<AsyncCopy>() && !declined_.contains(stmt.as<AsyncCopy>()) &&
+    const auto* async = stmt.as<AsyncCopy>();
+    // `open_channels` has decided on the copies into tiles that roles share.
+    return async && !declined_.contains(async) && !schedule_.block.exchanged.contains(async->copy.target.buffer) &&
            std::ranges::none_of(fills_, [&](const Fill& fill) { return fill.has(stmt); });
   }
 
@@ -178,8 +174,6 @@ class Planner {
   }
 
   Obstacle reason_to_stay(const Fill& fill, std::span<const Stmt> rest, const For* loop) const {
-    if (schedule_.crew.exchanged.contains(fill.tile()))
-      return {"another role uses the tile", "let the role that uses it copy it"};
     const int uses = count_touches(rest, fill.tile());
     const int own = uses + count_of(fill.copies);
     const bool has_others = touches_.at(fill.tile()) != own;
@@ -196,18 +190,14 @@ class Planner {
       if (trip.writes.contains(input)) return dependence(input, "the loop writes");
       if (input->space == Space::global && kernel_.writes.contains(input) && hand_overs_in(loop->body))
         return dependence(input, "blocks hand each other within the loop");
-      if (schedule_.crew.exchanged.contains(input)) return dependence(input, "another role uses");
+      if (schedule_.block.exchanged.contains(input)) return dependence(input, "another role uses");
     }
     return {};
   }
 
   /// Neighbours that move the same shape out of one tensor share a map.
   static int maps_for(const Fill& fill) {
-    const auto is_alike = [](const AsyncCopy* a, const AsyncCopy* b) {
-      const auto same_size = [](const Axis& x, const Axis& y) { return x.size == y.size && x.kept == y.kept; };
-      return a->copy.source.buffer == b->copy.source.buffer &&
-             std::ranges::equal(a->copy.source.axes, b->copy.source.axes, same_size);
-    };
+    const auto is_alike = [](const AsyncCopy* a, const AsyncCopy* b) { return load_alike(a->copy, b->copy); };
     std::vector<const AsyncCopy*> kinds = fill.copies;
     return static_cast<int>(std::unique(kinds.begin(), kinds.end(), is_alike) - kinds.begin());
   }
@@ -219,9 +209,10 @@ class Planner {
       if (Obstacle obstacle = tma_obstacle(copy.target, schedule_)) return obstacle;
     }
     if (Obstacle obstacle = lack_of_room_for_producers(schedule_)) return obstacle;
-    if (maps_ + maps_for(fill) > schedule_.crew.tensor_maps()) return too_many_maps();
+    if (maps_ + maps_for(fill) > schedule_.block.maps_for_producer()) return too_many_maps();
     for (const Buffer& input : effects_of(fill.slice_of(schedule_.kernel.body)).reads) {
-      if (kernel_.writes.contains(input) || schedule_.crew.exchanged.contains(input) || input->space != Space::global) {
+      if (kernel_.writes.contains(input) || schedule_.block.exchanged.contains(input) ||
+          input->space != Space::global) {
         return dependence(input, "the kernel writes");
       }
     }

@@ -3,26 +3,32 @@
 
 #include "base/math.hpp"
 #include "compiler/layout/warp_grid.hpp"
+#include "compiler/passes/schedule.hpp"
 
 namespace tilejit::passes {
 
-/// Registers for each thread when one block, the user's threads and a producer warpgroup, has an SM to itself.
+/// Registers for each thread when one block has an SM to itself, and has warpgroups that only load beside its
+/// consumers.
 struct RegisterBudget {
   int entry;     ///< At launch.
   int consumer;  ///< After setmaxnreg.
   int producer;
 };
 
-constexpr RegisterBudget register_budget(int consumer_threads) {
+constexpr RegisterBudget register_budget(int consumer_threads, int loading_warpgroups = 1) {
   constexpr int register_file = 65536;
   constexpr int step = 8;
   constexpr int fewest = 24;
   constexpr int most = 240;
   const int consumers = ceil_div(consumer_threads, layout::warpgroup_size);
-  const int entry = register_file / (layout::warpgroup_size * (consumers + 1)) / step * step;
-  const int pool = entry * (consumers + 1);
-  const int consumer = std::min(most, (pool - fewest) / consumers / step * step);
-  return {entry, consumer, (pool - consumer * consumers) / step * step};
+  const int warpgroups = consumers + loading_warpgroups;
+  const int entry = register_file / (layout::warpgroup_size * warpgroups) / step * step;
+  const int pool = entry * warpgroups;
+  const int consumer = std::min(most, (pool - fewest * loading_warpgroups) / consumers / step * step);
+  return {entry, consumer, (pool - consumer * consumers) / loading_warpgroups / step * step};
 }
+
+/// Whether the group issues TMA loads, and otherwise only runs scalar code and meets other groups.
+bool only_loads(const Schedule& group);
 
 }  // namespace tilejit::passes

@@ -33,7 +33,7 @@ Schedule split_teams(Schedule schedule) {
     schedule.remarks.push_back(
         {Remark::Kind::pipeline, kernel.where, "a block has one team: " + obstacle.reason, obstacle.remedy});
     kernel.teams = 1;
-    schedule.crew.threads = kernel.threads;
+    schedule.block.threads = schedule.block.consumer_threads = kernel.threads;
     return schedule;
   }
   schedule.team = make_index("team", kernel.teams);

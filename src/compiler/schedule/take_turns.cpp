@@ -17,7 +17,10 @@ bool waits_for_others(const Stmt& stmt) {
          (store && store->in_strips);
 }
 
-Block with_turns(Block body) {
+StmtNode take(const Channel& turn) { return ChannelWait{turn}; }
+StmtNode pass(const Channel& turn) { return ChannelCommit{turn}; }
+
+Block with_turns(Block body, const Channel& turn) {
   const auto first = std::ranges::find_if(body, as_wgmma);
   const auto end = std::find_if(body.rbegin(), body.rend(), as_wgmma).base();
   if (first >= end - 1 || any_stmt({first, end}, waits_for_others)) return body;
@@ -29,45 +32,52 @@ Block with_turns(Block body) {
 
   const Location where = first->where();
   const auto take_at = first - body.begin();
-  body.emplace(end, Turn{.takes = false}, where);
-  body.emplace(body.begin() + take_at, Turn{.takes = true}, where);
+  body.emplace(end, pass(turn), where);
+  body.emplace(body.begin() + take_at, take(turn), where);
   return body;
 }
 
 /// A team that waited for a slot before the last team had seen its own fill could mistake the phase. It passes the turn
 /// as soon as it has no slot left to wait for, with its last products still running.
-Stmt with_team_turns(const Stmt& stmt, const For& rounds) {
+Stmt with_team_turns(const Stmt& stmt, const For& rounds, const Channel& turn) {
   If branch = *stmt.as<If>();
   Block& tile = branch.then_body;
   const auto waits = [](const Stmt& outer) {
     return any_stmt({outer}, [](const Stmt& inner) { return inner.as<ChannelWait>() != nullptr; });
   };
-  const auto turn_if = [&](const Expr& condition, Turn turn) {
-    return Stmt(If{condition, {{turn, stmt.where()}}, {}}, stmt.where());
+  const auto turn_if = [&](const Expr& condition, const StmtNode& step) {
+    return Stmt(If{condition, {{step, stmt.where()}}, {}}, stmt.where());
   };
   tile.insert(std::find_if(tile.rbegin(), tile.rend(), waits).base(),
-              turn_if(less(ref(rounds.var) + 1, rounds.stop), Turn{.takes = false}));
-  tile.insert(std::ranges::find_if(tile, waits), turn_if(less(integer(0), ref(rounds.var)), Turn{.takes = true}));
+              turn_if(less(ref(rounds.var) + 1, rounds.stop), pass(turn)));
+  tile.insert(std::ranges::find_if(tile, waits), turn_if(less(integer(0), ref(rounds.var)), take(turn)));
   return {std::move(branch), stmt.where()};
+}
+
+Block with_all_turns(const Schedule& schedule, const Channel& turn) {
+  if (schedule.team) {
+    return expand_stmts(schedule.kernel.body, [&](const Stmt& stmt, Block& out) {
+      const auto* rounds = stmt.as<For>();
+      if (!rounds || rounds->var != schedule.round) return out.push_back(stmt);
+      out.push_back(
+          map_blocks(stmt, [&](const Block& body) { return Block{with_team_turns(body.front(), *rounds, turn)}; }));
+    });
+  }
+  // Roles are scheduled by hand. Two warpgroups fall into turns by themselves, and are slower for being told to.
+  if (!schedule.group.role.empty() || schedule.kernel.threads < 3 * layout::warpgroup_size) return schedule.kernel.body;
+  return expand_stmts(schedule.kernel.body, [&](const Stmt& stmt, Block& out) {
+    const bool is_loop = stmt.as<For>() && !stmt.as<For>()->body.empty();
+    out.push_back(is_loop ? map_blocks(stmt, [&](const Block& body) { return with_turns(body, turn); }) : stmt);
+  });
 }
 
 }  // namespace
 
 Schedule take_turns(Schedule schedule) {
-  if (schedule.team) {
-    schedule.kernel.body = expand_stmts(schedule.kernel.body, [&](const Stmt& stmt, Block& out) {
-      const auto* rounds = stmt.as<For>();
-      if (!rounds || rounds->var != schedule.round) return out.push_back(stmt);
-      out.push_back(map_blocks(stmt, [&](const Block& body) { return Block{with_team_turns(body.front(), *rounds)}; }));
-    });
-    return schedule;
-  }
-  if (!schedule.crew.role.empty()) return schedule;  // roles and events have the barriers
-  // Two warpgroups fall into turns by themselves, and are slower for being told to.
-  if (schedule.kernel.threads < 3 * layout::warpgroup_size) return schedule;
-  schedule.kernel.body = expand_stmts(schedule.kernel.body, [](const Stmt& stmt, Block& out) {
-    out.push_back(stmt.as<For>() && !stmt.as<For>()->body.empty() ? map_blocks(stmt, with_turns) : stmt);
-  });
+  const auto turn = std::make_shared<const ChannelNode>(ChannelNode{.name = "turn", .kind = ChannelKind::turn});
+  schedule.kernel.body = with_all_turns(schedule, turn);
+  if (any_stmt(schedule.kernel.body, [&](const Stmt& stmt) { return channel_of(stmt) == turn; }))
+    schedule.channels.push_back(turn);
   return schedule;
 }
 

@@ -17,7 +17,7 @@ bool takes_types(const MmaForm& form, const ir::Gemm& gemm) {
          (a != DType::f32 || gemm.tf32);
 }
 
-bool starts_on_warpgroup(const Schedule& schedule) { return schedule.crew.first_thread % layout::warpgroup_size == 0; }
+bool starts_on_warpgroup(const Schedule& schedule) { return schedule.group.first_thread % layout::warpgroup_size == 0; }
 
 bool has_warpgroups(const WarpGrid& warps, const Schedule& schedule) {
   return schedule.target.has(Feature::wgmma) && warps.rows % 4 == 0 && starts_on_warpgroup(schedule);
@@ -34,7 +34,7 @@ int widest_wgmma(const MmaForm& form, const ir::Gemm& gemm, const WarpGrid& warp
   const int sums = shape_of(gemm).m / (16 * warps.rows) * share / 2;
   if (sums > max_registers) return 0;
   // ptxas fits each instruction into the registers that a thread starts with, whatever setmaxnreg adds.
-  const RegisterBudget budget = register_budget(schedule.crew.threads);
+  const RegisterBudget budget = register_budget(schedule.block.consumer_threads);
   int widest = std::min(share, 2 * (budget.entry - other_registers));
   // Partial sums need registers beside the accumulator's.
   if (gemm.promotes) widest = std::min(widest, std::max(32, 2 * (budget.consumer - other_registers - sums)));

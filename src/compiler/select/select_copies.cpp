@@ -220,7 +220,7 @@ class CopySelector {
   Obstacle store_obstacle(const Copy& copy) const {
     const Buffer& tensor = copy.target.buffer;
     const auto warps = accumulator_warps(copy.source);
-    if (stores_ == schedule_.crew.tensor_maps()) return too_many_maps();
+    if (stores_ == schedule_.block.maps_for_stores()) return too_many_maps();
     if (warps && allowance_.store_panels == 0) return {"shared memory is short", "use fewer stages or smaller tiles"};
     if (warps && (panel_row_bytes(copy, *warps) % 32 != 0 || size_of(tensor->dtype) > 4)) {
       return {"a warp's columns make no swizzled panel",
@@ -228,7 +228,7 @@ class CopySelector {
     }
     if (!warps && copy.source.buffer->dtype != tensor->dtype) return conversion();
     if (has_valid(copy.source)) return {"its source ends early", "put the valid count on the target"};
-    if (schedule_.crew.exchanged.contains(tensor))
+    if (schedule_.block.exchanged.contains(tensor))
       return {"another role uses " + tensor->name, fmt::format("leave {} to one role", tensor->name)};
     if (revisited_.contains(tensor)) {
       return {"the kernel comes back to " + tensor->name,

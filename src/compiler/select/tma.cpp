@@ -91,11 +91,11 @@ Obstacle tma_obstacle(const ir::Region& tile, const Schedule& schedule) {
 }
 
 Obstacle lack_of_room_for_producers(const Schedule& schedule) {
-  const int threads = schedule.crew.threads + schedule.crew.roles * layout::warp_size;
+  const int threads = schedule.block.threads + schedule.block.roles * layout::warp_size;
   if (threads > layout::max_block_threads) return {"the block has no room for a producer", "use fewer threads"};
   // Without setmaxnreg a producer takes as many registers as any other warp.
   const int left = registers_for(threads);
-  if (schedule.target.has(Feature::setmaxnreg) || left == registers_for(schedule.crew.threads)) return {};
+  if (schedule.target.has(Feature::setmaxnreg) || left == registers_for(schedule.block.threads)) return {};
   constexpr int other_registers = 32;
   const int sums = accumulator_registers(schedule);
   if (sums + other_registers <= left) return {};

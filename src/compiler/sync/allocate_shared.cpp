@@ -34,6 +34,7 @@ class Lifetimes {
   explicit Lifetimes(const Schedule& schedule) {
     number(schedule.kernel.body);
     for (const Channel& channel : schedule.channels) {
+      if (channel->written_by_role) continue;
       // The producer starts with the kernel.
       for (const Buffer& tile : channel->tiles) use(tile).span.first = 0;
       use(channel->barriers).span = {0, forever};
@@ -137,28 +138,33 @@ void place_for_teams(const std::vector<Lifetime>& lifetimes, Schedule& schedule)
 
 void allocate_own(Schedule& schedule) {
   std::vector<Lifetime> lifetimes = Lifetimes(schedule).take();
-  std::erase_if(lifetimes, [&](const Lifetime& lifetime) { return schedule.crew.exchanged.contains(lifetime.tile); });
+  std::erase_if(lifetimes, [&](const Lifetime& lifetime) { return schedule.block.exchanged.contains(lifetime.tile); });
   schedule.team ? place_for_teams(lifetimes, schedule) : place(lifetimes, schedule);
 }
 
 }  // namespace
 
-void allocate_shared(std::vector<Schedule>& roles) {
-  std::map<Buffer, std::int64_t> exchanged;
+void allocate_shared(std::vector<Schedule>& groups) {
+  std::map<Buffer, std::int64_t> offsets;
   std::int64_t taken = 0;
-  for (const Schedule& role : roles) {
-    for (const Buffer& tile : role.crew.exchanged) {
-      const auto layout = role.shared_layouts.find(tile);
-      if (layout == role.shared_layouts.end() || exchanged.contains(tile)) continue;
-      exchanged[tile] = round_up<std::int64_t>(taken, layout->second.alignment());
-      taken = exchanged[tile] + layout->second.bytes();
+  for (const Schedule& group : groups) {
+    for (const Buffer& tile : group.block.exchanged) {
+      const auto layout = group.shared_layouts.find(tile);
+      if (layout == group.shared_layouts.end() || offsets.contains(tile)) continue;
+      offsets[tile] = round_up<std::int64_t>(taken, layout->second.alignment());
+      taken = offsets[tile] + layout->second.bytes();
     }
   }
-  for (Schedule& role : roles) {
-    role.shared_offsets = exchanged;
-    role.shared_bytes = taken;
-    allocate_own(role);
-    taken = role.shared_bytes;
+  for (Schedule& group : groups) {
+    if (group.group.is_producer) continue;  // its rings are placed with their readers' tiles
+    group.shared_bytes = taken;
+    allocate_own(group);
+    taken = group.shared_bytes;
+    offsets.merge(group.shared_offsets);
+  }
+  for (Schedule& group : groups) {
+    group.shared_offsets = offsets;
+    group.shared_bytes = taken;
   }
 }
 

@@ -34,7 +34,8 @@ std::vector<Touch> touches_of(const Stmt& stmt) {
   if (stmt.as<Parallel>() || stmt.as<Let>() || stmt.as<Store>() || stmt.as<Atomic>() || stmt.as<Print>()) {
     return touches_of_elements(stmt);
   }
-  if (stmt.as<ChannelRelease>()) return {};
+  // A channel orders its own TMA loads, whose tensors nothing writes.
+  if (channel_of(stmt) || stmt.as<BulkLoad>()) return {};
   if (const auto* async = stmt.as<AsyncCopy>()) {
     const Touch source{.buffer = async->copy.source.buffer, .in_flight = !async->runs_ahead};
     if (async->runs_ahead) return {source};

@@ -48,6 +48,13 @@ struct Pending {
     }
   }
 
+  /// The slot comes back only after every warp has let go of it.
+  void hand_over(const std::vector<Buffer>& tiles) {
+    const auto is_in_slot = [&](const Buffer& buffer) { return std::ranges::count(tiles, buffer) > 0; };
+    std::erase_if(touches, [&](const Touch& touch) { return is_in_slot(touch.buffer); });
+    std::erase_if(unfenced, is_in_slot);
+  }
+
   void pass_copy_wait() {
     for (Touch& touch : touches) touch.in_flight = false;
   }
@@ -74,8 +81,8 @@ class BarrierInserter {
         If result{branch->condition, visit(branch->then_body, pending), visit(branch->else_body, otherwise)};
         pending.join(otherwise);
         out.emplace_back(std::move(result), stmt.where());
-      } else if (stmt.as<SetEvent>()) {
-        visit_set(stmt, pending, out);
+      } else if (stmt.as<ChannelCommit>() || publishes_all(stmt)) {
+        visit_publication(stmt, pending, out);
       } else {
         visit_operation(stmt, pending, out);
       }
@@ -111,15 +118,26 @@ class BarrierInserter {
   }
 
   /// Each thread publishes its own work, so the role needn't meet first.
-  void visit_set(const Stmt& stmt, Pending& pending, Block& out) const {
-    const auto is_exchanged = [&](const Buffer& buffer) { return schedule_.crew.exchanged.contains(buffer); };
+  void visit_publication(const Stmt& stmt, Pending& pending, Block& out) const {
+    const Channel channel = channel_of(stmt);
+    const bool is_ring = channel && channel->kind == ChannelKind::ring;
+    const auto is_published = [&](const Buffer& buffer) {
+      return is_ring ? std::ranges::count(channel->tiles, buffer) > 0 : schedule_.block.exchanged.contains(buffer);
+    };
     if (std::ranges::any_of(pending.touches,
-                            [&](const Touch& touch) { return touch.in_flight && is_exchanged(touch.buffer); })) {
+                            [&](const Touch& touch) { return touch.in_flight && is_published(touch.buffer); })) {
       out.emplace_back(AsyncCopyWait{}, stmt.where());
       pending.pass_copy_wait();
     }
-    const bool proxy_fence = schedule_.target.has(Feature::tma) && std::ranges::any_of(pending.unfenced, is_exchanged);
-    out.emplace_back(SetEvent{event_of(stmt), proxy_fence}, stmt.where());
+    const bool proxy_fence = schedule_.target.has(Feature::tma) && std::ranges::any_of(pending.unfenced, is_published);
+    if (channel) {
+      out.emplace_back(ChannelCommit{channel, proxy_fence}, stmt.where());
+      pending.hand_over(channel->tiles);
+    } else {
+      out.emplace_back(Barrier{.proxy_fence = proxy_fence, .roles_threads = stmt.as<Barrier>()->roles_threads},
+                       stmt.where());
+      pending.pass_barrier(proxy_fence);
+    }
   }
 
   void visit_operation(const Stmt& stmt, Pending& pending, Block& out) const {
@@ -135,7 +153,10 @@ class BarrierInserter {
     out.push_back(stmt);
     pending.pass_bindings(stmt);
     if (const auto* barrier = stmt.as<Barrier>()) pending.pass_barrier(barrier->proxy_fence);
-    if (stmt.as<WaitEvent>()) pending.pass_barrier(false);
+    if (const Channel channel = channel_of(stmt); channel && channel->written_by_role) {
+      if (stmt.as<ChannelWait>() && !channel->barriers) pending.pass_barrier(false);
+      if (stmt.as<ChannelRelease>()) pending.hand_over(channel->tiles);
+    }
     if (const auto* reduce = stmt.as<FragmentReduce>(); reduce && reduce->scratch) {
       pending.pass_barrier(false);
       touches = {{.buffer = reduce->scratch}};

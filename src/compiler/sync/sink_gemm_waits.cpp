@@ -64,10 +64,12 @@ int count_through_last(const Queue& queue, const Test& test) {
   return static_cast<int>(queue.rend() - std::find_if(queue.rbegin(), queue.rend(), test));
 }
 
+bool waits_for_producer(const Stmt& stmt) { return stmt.as<ChannelWait>() && !channel_of(stmt)->written_by_role; }
+
 /// A loop or branch that no product stays in flight across.
 bool is_boundary(const Stmt& stmt) {
   return (stmt.as<For>() || stmt.as<If>()) &&
-         any_stmt({stmt}, [](const Stmt& inner) { return as_wgmma(inner) || inner.as<ChannelWait>(); });
+         any_stmt({stmt}, [](const Stmt& inner) { return as_wgmma(inner) || waits_for_producer(inner); });
 }
 
 /// Nested blocks have their waits already.
@@ -131,9 +133,8 @@ void sink_loop(const Stmt& stmt, Block& out) {
     return std::ranges::any_of(left, [&](const InFlight& flight) { return flight.reads(buffer); });
   });
   // The producer can't get past a ring of one slot until that slot comes back.
-  const bool stalls_producer = any_stmt(original.body, [](const Stmt& inner) {
-    return inner.as<ChannelWait>() && inner.as<ChannelWait>()->channel->slots == 1;
-  });
+  const bool stalls_producer = any_stmt(
+      original.body, [](const Stmt& inner) { return waits_for_producer(inner) && channel_of(inner)->slots == 1; });
   if (!can_carry || stalls_producer) retire(left, count_of(left), loop.body);
   if (!left.empty()) {
     // Waiting for products that were never issued does no harm, so the first trip differs only in its releases.

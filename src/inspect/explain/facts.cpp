@@ -2,7 +2,6 @@
 
 #include "compiler/ir/walk.hpp"
 #include "compiler/nvrtc/ptxas_log.hpp"
-#include "inspect/explain/memory_access.hpp"
 #include "inspect/explain/resources.hpp"
 #include "inspect/explain/wording.hpp"
 
@@ -24,39 +23,51 @@ std::string launch_text(const KernelPlan& plan) {
   return text;
 }
 
-void add_roles(const thread::Kernel& kernel, const Roles& roles, std::vector<Fact>& facts) {
-  std::string consumer_registers, producer_registers;
-  for_each_instruction(kernel.body, [&](const thread::Stmt& stmt) {
-    if (const auto* set = std::get_if<thread::SetRegisters>(&stmt.node))
-      (set->increase ? consumer_registers : producer_registers) = fmt::format(", with {} registers", set->count);
-  });
-  const auto add = [&](int first, int count, const std::string& job) {
-    facts.push_back({"roles", fmt::format("threads {}-{}: {}", first, first + count - 1, job)});
-  };
-  const int consumers = roles.front().crew.threads;
-  const bool has_producer = kernel.plan.threads > consumers;
-  for (const passes::Schedule& role : roles) {
-    const ir::Kernel& own = role.kernel;
-    for (int team = 0; team < own.teams; ++team) {
-      std::string job = has_producer ? "consumers" : "all the work";
-      if (own.teams > 1) job = fmt::format("team {}", team);
-      if (!role.crew.role.empty()) job = role.crew.role;
-      add(role.crew.first_thread + team * own.threads, own.threads, job + consumer_registers);
+void add_roles(const thread::Kernel& kernel, const Roles& groups, std::vector<Fact>& facts) {
+  for (const passes::Schedule& own : groups) {
+    const passes::Group& group = own.group;
+    const auto add = [&](int first, int count, const std::string& job) {
+      facts.push_back(
+          {"roles", fmt::format("threads {}-{}: {}{}", first, first + count - 1, job,
+                                group.registers > 0 ? fmt::format(", with {} registers", group.registers) : "")});
+    };
+    if (group.is_producer)
+      return add(group.first_thread, kernel.plan.threads - group.first_thread, "the producer, which issues TMA loads");
+    for (int team = 0; team < own.kernel.teams; ++team) {
+      std::string job = groups.size() > 1 ? "consumers" : "all the work";
+      if (own.kernel.teams > 1) job = fmt::format("team {}", team);
+      if (!group.role.empty()) job = group.role;
+      add(group.first_thread + team * own.kernel.threads, own.kernel.threads, job);
     }
   }
-  if (has_producer)
-    add(consumers, kernel.plan.threads - consumers, "the producer, which issues TMA loads" + producer_registers);
+}
+
+/// A channel that the user declared, from its writer's side.
+Fact channel_fact(const ir::Channel& channel, const passes::Schedule& writer, const Roles& groups) {
+  std::vector<std::string> readers;
+  for (const passes::Schedule& other : groups) {
+    if (&other != &writer && std::ranges::count(other.channels, channel) > 0) readers.push_back(other.group.role);
+  }
+  return {"channel", fmt::format("{}: {} of {}, from {}{} to {}, on {}", channel->name, counted(channel->slots, "slot"),
+                                 channel->tiles.empty() ? "nothing" : names_of(channel->tiles), writer.group.role,
+                                 channel->loaded_by_tma ? " by TMA" : "", fmt::join(readers, " and "),
+                                 channel->barriers ? "mbarriers" : "named barriers")};
+}
+
+Fact ring_fact(const ir::ChannelNode& ring) {
+  return {"pipeline",
+          fmt::format("{} of {}, by TMA into the ring {}{}{}", counted(ring.slots, "stage"), names_of(ring.tiles),
+                      ring.name, ring.multicast.empty() ? "" : "; the cluster shares the loads of ",
+                      names_of(ring.multicast))};
 }
 
 void add_pipelines(const Roles& roles, std::vector<Fact>& facts) {
   const std::size_t before = facts.size();
   for (const passes::Schedule& role : roles) {
     for (const ir::Channel& channel : role.channels) {
-      facts.push_back(
-          {"pipeline", fmt::format("{} of {}, by TMA into the ring {}{}{}", counted(channel->slots, "stage"),
-                                   names_of(channel->tiles), channel->name,
-                                   channel->multicast.empty() ? "" : "; the cluster shares the loads of ",
-                                   names_of(channel->multicast))});
+      const auto writes = [&](const ir::Stmt& stmt) { return writes_channel(stmt) && channel_of(stmt) == channel; };
+      if (channel->kind != ir::ChannelKind::ring || !ir::any_stmt(role.kernel.body, writes)) continue;
+      facts.push_back(channel->written_by_role ? channel_fact(channel, role, roles) : ring_fact(*channel));
     }
     std::map<int, ir::BufferSet> by_stages;
     ir::for_each_stmt(role.kernel.body, [&](const ir::Stmt& stmt) {

@@ -108,16 +108,64 @@ class OperationReader {
       say(Kind::operation, "the GPU takes plain stores for a tile that TMA can't cut at the tensor's edge");
   }
 
-  void describe(const ChannelLoad& load) {
-    for (const Copy& copy : load.copies) {
-      where_ = copy.where;
-      say(Kind::operation, "copy {}: by the producer, into the ring {} of {}", passes::describe(copy),
-          load.channel->name, counted(load.channel->slots, "slot"));
+  void describe(const BulkLoad& load) {
+    const ChannelNode& channel = *load.channel;
+    if (channel.kind == ChannelKind::event) {
+      say(Kind::operation, "copy {}: by this role's first thread; the wait for {} waits for it",
+          passes::describe(load.copy), channel.name);
+    } else {
+      say(Kind::operation, "copy {}: by {}, into {} of {}", passes::describe(load.copy),
+          channel.written_by_role ? "this role's first thread" : "the producer", ring_text(channel),
+          counted(channel.slots, "slot"));
     }
   }
 
+  static std::string ring_text(const ChannelNode& channel) {
+    return (channel.written_by_role ? "the channel " : "the ring ") + channel.name;
+  }
+
+  void say_waits(const ChannelNode& channel, std::string_view state) {
+    say(Kind::barrier, "waits on {} for the next {} slot of {}", channel.barriers ? "an mbarrier" : "a named barrier",
+        state, ring_text(channel));
+  }
+
+  void describe(const ChannelAcquire& acquire) {
+    if (acquire.channel->written_by_role && acquire.slot) say_waits(*acquire.channel, "free");
+  }
+
+  void describe(const ChannelCommit& commit) {
+    const ChannelNode& channel = *commit.channel;
+    if (!channel.written_by_role) return;
+    if (!channel.filled_by_threads)
+      return say(Kind::barrier, "commits {}: its TMA loads signal the readers", channel.name);
+    say(Kind::barrier, "{} {}, by {}", channel.kind == ChannelKind::event ? "sets" : "commits", channel.name,
+        arrival_text(channel));
+  }
+
   void describe(const ChannelWait& wait) {
-    say(Kind::barrier, "waits on an mbarrier for the next full slot of the ring {}", wait.channel->name);
+    const ChannelNode& channel = *wait.channel;
+    switch (channel.kind) {
+      case ChannelKind::ring: return say_waits(channel, "full");
+      case ChannelKind::event:
+        return say(Kind::barrier, "waits for {}, {}", channel.name,
+                   channel.barriers ? "on an mbarrier" : "by bar.sync");
+      case ChannelKind::turn:
+        return say(Kind::barrier, "{} take turns here, at named barriers", role_.team ? "teams" : "warpgroups");
+    }
+  }
+
+  void describe(const ChannelRelease& release) {
+    const ChannelNode& channel = *release.channel;
+    if (channel.written_by_role) say(Kind::barrier, "releases {}, by {}", channel.name, arrival_text(channel));
+  }
+
+  static std::string_view arrival_text(const ChannelNode& channel) {
+    return channel.barriers ? "mbarrier.arrive" : "bar.arrive";
+  }
+
+  void describe(const Barrier& barrier) {
+    if (barrier.roles_threads > 0)
+      say(Kind::barrier, "the roles that share events, or tiles outside channels, meet after each tile of the grid");
   }
 
   void describe(const GemmWait& wait) {
@@ -131,15 +179,8 @@ class OperationReader {
                           : fmt::format("all but the last {} of cp.async", counted(wait.pending, "group")));
   }
 
-  void describe(const SetEvent& set) { say(Kind::barrier, "sets {}, by bar.arrive", set.event->name); }
-  void describe(const WaitEvent& wait) { say(Kind::barrier, "waits for {}, by bar.sync", wait.event->name); }
-
-  void describe(Turn turn) {
-    if (turn.takes) say(Kind::barrier, "{} take turns here, at named barriers", role_.team ? "teams" : "warpgroups");
-  }
-
   static void describe(const OneOf<Let, Store, Atomic, Print, For, Copy, Gemm, Reduce, Scan, Role, AsyncCopyCommit,
-                                   Claim, ChannelRelease, ChannelSkip, Barrier> auto&) {}
+                                   Claim, ChannelSkip> auto&) {}
 
   const passes::Schedule& role_;
   Findings& findings_;
@@ -151,7 +192,6 @@ class OperationReader {
 void add_operations(const passes::Schedule& role, Findings& findings) {
   OperationReader reader(role, findings);
   reader.read(role.kernel.body);
-  reader.read(role.producer);
   for (const auto* remarks : {&role.remarks, &role.asides}) {
     for (const thread::Remark& remark : *remarks) {
       const Kind kind = remark.kind == thread::Remark::Kind::staging ? Kind::staging : Kind::refusal;

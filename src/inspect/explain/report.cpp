@@ -37,6 +37,8 @@ class TileLister {
     }
     for (const ir::Channel& channel : role.channels) {
       for (const ir::Buffer& tile : channel->tiles) add_shared(tile, role);
+      if (!channel->barriers || listed_.contains(channel->barriers)) continue;
+      listed_.insert(channel->barriers);
       allot(channel->barriers, role, "mbarriers");
     }
   }

@@ -109,15 +109,25 @@ Runner compile(const ir::Parallel& loop, Context& context) {
   };
 }
 
-Runner compile(const ir::SetEvent& set, Context& context) {
-  return [set, &roles = context.roles(), where = context.terms().where()](Frame& /*frame*/) {
-    roles.set(set.event, where);
-  };
-}
+template <ir::ChannelOperation Operation>
+Runner compile(const Operation& operation, Context& context) {
+  const ir::Channel& channel = operation.channel;
+  Roles& roles = context.roles();
+  const Location where = context.terms().where();
+  constexpr bool waits = std::same_as<Operation, ir::ChannelWait>;
+  if (channel->kind == ir::ChannelKind::event)
+    return
+        [channel, &roles, where](Frame& /*frame*/) { waits ? roles.wait(channel, where) : roles.set(channel, where); };
 
-Runner compile(const ir::WaitEvent& wait, Context& context) {
-  return [wait, &roles = context.roles(), where = context.terms().where()](Frame& /*frame*/) {
-    roles.wait(wait.event, where);
+  Ring::Tiles tiles;
+  for (const ir::Buffer& tile : channel->tiles) tiles.push_back(&context.own_copy(tile));
+  Ring& ring = roles.ring(channel);
+  if (waits) ring.add_reader(context.role());
+  return [&ring, tiles, role = context.role(), where](Frame& /*frame*/) {
+    if constexpr (std::same_as<Operation, ir::ChannelAcquire>) ring.acquire(tiles, where);
+    if constexpr (std::same_as<Operation, ir::ChannelCommit>) ring.commit(tiles, where);
+    if constexpr (waits) ring.wait(role, tiles, where);
+    if constexpr (std::same_as<Operation, ir::ChannelRelease>) ring.release(role);
   };
 }
 
@@ -125,6 +135,7 @@ Runner compile(const ir::WaitEvent& wait, Context& context) {
 Runner compile_roles(std::span<const ir::Stmt> statements, Context& context) {
   std::vector<std::pair<std::string, Runner>> roles;
   for (const ir::Stmt& stmt : statements) {
+    context.add_role();
     roles.emplace_back(stmt.as<ir::Role>()->name, compile(stmt.as<ir::Role>()->body, context));
   }
   return [roles, &team = context.roles()](Frame& frame) {

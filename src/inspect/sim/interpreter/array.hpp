@@ -49,6 +49,13 @@ class Array {
   /// Makes a tile undefined, as it is when a block starts.
   void forget() { storage_.forget(origin_); }
 
+  /// All of a tile.
+  const Storage& contents() const { return storage_; }
+  void assign(Storage contents) {
+    storage_ = std::move(contents);
+    base_ = storage_.at(0);
+  }
+
  private:
   [[noreturn]] void fail_outside(std::size_t dim, std::int64_t index, const Location& where) const;
 

@@ -47,7 +47,13 @@ void Context::begin_kernel(const ir::Kernel& kernel) {
   }
 }
 
+Array& Context::own_copy(const ir::Buffer& tile) {
+  return blocks_.back().held_tiles.back().try_emplace(tile.get(), tile, origins_).first->second;
+}
+
 const Array& Context::array(const ir::Buffer& buffer) {
+  if (buffer->space == ir::Space::shared && role() >= 0 && blocks_.back().held_tiles.back().contains(buffer.get()))
+    return own_copy(buffer);
   if (buffer->space != ir::Space::global) {
     return blocks_.back().tiles.try_emplace(buffer.get(), buffer, origins_).first->second;
   }

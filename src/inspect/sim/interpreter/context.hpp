@@ -49,7 +49,9 @@ struct Element {
 
 /// What each of the blocks that run together has to itself.
 struct BlockState {
-  std::unordered_map<const ir::BufferNode*, Array> tiles;
+  using Tiles = std::unordered_map<const ir::BufferNode*, Array>;
+  Tiles tiles;
+  std::deque<Tiles> held_tiles;  ///< For each role, those of the channels' slots that it holds.
   Roles roles;
 };
 
@@ -73,6 +75,12 @@ class Context {
   /// Statements that are compiled from now on act on a block of their own.
   BlockState& add_block() { return blocks_.emplace_back(); }
   Roles& roles() { return blocks_.back().roles; }
+
+  /// Statements that are compiled from now on are the block's next role's.
+  void add_role() { blocks_.back().held_tiles.emplace_back(); }
+  int role() const { return static_cast<int>(blocks_.back().held_tiles.size()) - 1; }
+  /// From now on, this role's accesses to a channel's tile go to a copy of its own.
+  Array& own_copy(const ir::Buffer& tile);
 
   const Array& array(const ir::Buffer& buffer);
   Decision decision(const ir::Expr& expr, std::string_view use);

@@ -5,6 +5,7 @@
 
 #include "compiler/ir/program.hpp"
 #include "inspect/sim/interpreter/coroutines.hpp"
+#include "inspect/sim/interpreter/ring.hpp"
 
 namespace tilejit::sim {
 
@@ -16,12 +17,14 @@ class Roles {
     std::function<void()> run;
   };
 
-  /// Throws what a role throws, at a deadlock, and if a set isn't taken.
+  /// Throws what a role throws, at a deadlock, and if a set or a commit isn't taken.
   void run(const std::vector<Body>& bodies);
 
+  Ring& ring(const ir::Channel& channel);
+
   // For the running role.
-  void set(const ir::Event& event, const Location& where);
-  void wait(const ir::Event& event, const Location& where);
+  void set(const ir::Channel& event, const Location& where);
+  void wait(const ir::Channel& event, const Location& where);
 
  private:
   /// For each event's number, how many of its sets are known to have been taken.
@@ -29,23 +32,25 @@ class Roles {
 
   struct Role {
     std::string name;
-    ir::Event awaited;
+    std::string lacks;  ///< While it waits.
     Location waits_at;
     Knowledge knowledge;
   };
 
   struct Signal {
-    ir::Event event;
+    ir::Channel event;
     int sets = 0;
     bool is_set = false;
     Location set_at;
     Knowledge published;
   };
 
+  void await(const std::function<bool()>& is_ready, std::string lacks, const Location& where);
   [[noreturn]] void fail_deadlocked() const;
 
   std::vector<Role> roles_;
   std::map<int, Signal> signals_;
+  std::map<int, Ring> rings_;
   Coroutines coroutines_;
 };
 
