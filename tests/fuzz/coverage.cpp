@@ -121,6 +121,7 @@ class Collector {
         },
         [&](const Comment& comment) {
           if (comment.text.starts_with("the transpose of")) lowering("gemm transposed");
+          if (comment.text.starts_with("acquire ")) lowering("a role writes a channel");
           if (comment.text == "cumsum") lowering("cumsum");
           if (comment.text.starts_with("join the lanes")) lowering("running sum split over lanes");
           if (comment.text.starts_with("clear the end")) lowering("TMA load with a valid count");

@@ -30,6 +30,7 @@ std::span<const Stmt> run_up_to_commit(std::span<const Stmt> block) {
 /// Whether `event` is the last one waited for wherever the block touches the tile. `is_last` says so for its start.
 bool touches_only_after(const Channel& event, const Buffer& tile, const Block& block, bool is_last) {
   const auto waits_for_another = [&](const Stmt& stmt) {
+    if (const auto* atomic = stmt.as<Atomic>()) return atomic->order.acquires;
     return stmt.as<ChannelWait>() && channel_of(stmt) != event && channel_of(stmt)->kind == ChannelKind::event;
   };
   bool holds = true;

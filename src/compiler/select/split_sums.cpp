@@ -130,6 +130,7 @@ class SumSplitter {
       if (reduce && (reduce->absolute || known.is_non_negative(reduce->source))) non_negative_.insert(reduce->target);
       if (!stmt.as<For>() && !stmt.as<If>()) {
         known.pass(stmt);
+        if (reduce && non_negative_.contains(reduce->target)) known.assume_non_negative(reduce->target);
         out.push_back(stmt);
         continue;
       }

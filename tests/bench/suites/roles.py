@@ -1,4 +1,4 @@
-"""Attention scheduled by hand, with a matrix role and a vector role, beside the compiler's schedule of a plain loop."""
+"""Attention scheduled by hand, in the two ways of the lessons, beside the compiler's schedule of a plain loop."""
 
 import torch
 
@@ -7,10 +7,10 @@ from method import Contest, measure, normal
 from options import Options
 from report import Report, Row
 
-CASES = {"attention_by_roles": "shape=4x16x4096x128"}
+CASES = {"attention_by_roles": "shape=4x16x4096x128", "ping-pong": "shape=4x16x4096x128"}
 
 
-def attention_by_roles(shape: str) -> Contest:
+def by_hand(case: str, shape: str) -> Contest:
     sizes = dict(zip("BHSD", map(int, shape.split("x")), strict=True))
     batch, heads, length, dim = sizes.values()
     q, k, v = (normal(batch, heads, length, dim, dtype="bf16") for _ in range(3))
@@ -18,8 +18,11 @@ def attention_by_roles(shape: str) -> Contest:
     want = torch.stack(
         [torch.softmax(q[b].float() @ k[b].float().mT / dim**0.5, -1) @ v[b].float() for b in range(batch)]
     )
-    blocks = torch.cuda.get_device_properties(q.device).multi_processor_count
-    by_roles = tilejit.Function("attention_by_roles", **sizes, blocks=blocks)
+    if case == "ping-pong":
+        by_roles = tilejit.Function("ping_pong", **sizes, slots=2)
+    else:
+        blocks = torch.cuda.get_device_properties(q.device).multi_processor_count
+        by_roles = tilejit.Function("attention_by_roles", **sizes, blocks=blocks)
     automatic = tilejit.Function("plain_attention", **sizes, causal=False)
     return Contest(
         by_roles.bind(q, k, v, ours),
@@ -35,9 +38,9 @@ def run(options: Options, report: Report) -> None:
     report.gpu = torch.cuda.get_device_name()
     for plugin in ("libbench_roles.so", "libbench_attention.so"):
         tilejit.load_plugin(options.find(plugin))
-    for _, label, settings in options.variants(CASES):
+    for case, label, settings in options.variants(CASES):
         torch.manual_seed(0)
         try:
-            report.add(measure("roles", label, attention_by_roles(**settings), options.rounds))
+            report.add(measure("roles", label, by_hand(case, **settings), options.rounds))
         except tilejit.Error as error:
             report.add(Row("roles", label, note=str(error), failed=True))

@@ -32,7 +32,7 @@ void Generator::choose_options() {
   if (choose_.one_in(2)) options_.cluster = choose_.pick({2, 2, 2, 2, 2, 3, 4, 4, 8});
   if (persistent_) options_.teams = std::min(choose_.pick({1, 2, 2, 3}), 1024 / threads_);
   options_.early_start = choose_.one_in(4);
-  has_roles_ = !persistent_ && options_.cluster == 1 && choose_.one_in(4);
+  has_roles_ = options_.teams == 1 && options_.cluster == 1 && choose_.one_in(4);
   if (options_.cluster > 1 || options_.teams > 1) tidiness_ = choose_.pick({32, 32, tidiness_});  // both need TMA
 }
 

@@ -120,7 +120,8 @@ class Generator {
   Shape any_shape();
   Shape matrix_shape();
   Wish any_wish(const Shape& shape, double limit = unbounded);
-  Window declare(const Wish& wish);
+  /// Appends the tile to `handles`, if they are given.
+  Window declare(const Wish& wish, std::vector<T::Tile>* handles = nullptr);
   void annotate_layout(const T::Tile& fragment);
   Shape enlarged(const Shape& shape);
   Window part_of(const Window& window, const Shape& shape);
@@ -177,6 +178,8 @@ class Generator {
 
   // roles.cpp
   void roles();
+  void roles_with_events();
+  void roles_with_channels();
   void role(const Action& body);
 
   // statements.cpp

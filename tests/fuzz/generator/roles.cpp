@@ -1,4 +1,4 @@
-// Two roles that each do work of their own, and pass a tile from one to the other.
+// Roles that each do work of their own, and pass tiles on through events or channels.
 #include "fuzz/generator/generator.hpp"
 
 namespace tilejit::fuzz {
@@ -13,7 +13,9 @@ void Generator::role(const Action& body) {
   shared_bytes_ += 2 * largest_tile_bytes_;  // Roles don't share the compiler's own tiles.
 }
 
-void Generator::roles() {
+void Generator::roles() { choose_.one_in(2) ? roles_with_channels() : roles_with_events(); }
+
+void Generator::roles_with_events() {
   const Wish wish{any_shape(), any_dtype(), Space::shared, small};
   const Window tile = declare(wish);
   const int rounds = choose_.between(1, 4);
@@ -57,6 +59,64 @@ void Generator::roles() {
   };
   const bool giver_is_first = choose_.one_in(2);
   for (const bool gives : {giver_is_first, !giver_is_first}) role([&] { gives ? in_rounds(give) : in_rounds(take); });
+}
+
+void Generator::roles_with_channels() {
+  const int readers = choose_.between(1, 2), slots = choose_.between(1, 3), rounds = choose_.between(0, 5);
+  std::vector<Window> tiles;
+  std::vector<T::Tile> handles;
+  choose_.repeat(2, [&] {
+    const std::int64_t before = shared_bytes_;
+    const bool is_operand = choose_.one_in(2);
+    const Shape shape = is_operand ? matrix_shape() : any_shape();
+    tiles.push_back(
+        declare({shape, is_operand ? choose_.pick({T::f16, T::bf16}) : any_dtype(), Space::shared, small}, &handles));
+    shared_bytes_ += (slots - 1) * (shared_bytes_ - before);
+  });
+  const T::Channel channel("", handles, {.slots = slots}), turn;
+  const bool takes_turns = readers == 2 && choose_.one_in(2);
+
+  const auto in_rounds = [&](const Action& body) {
+    for (const Expr round : T::Pipelined(rounds, {.num_stages = choose_.pick({0, 0, 1, 2, 3})})) {
+      scoped([&] {
+        counters_.push_back({round, std::max(rounds, 1)});
+        body();
+      });
+    }
+  };
+  const auto fill_slot = [&] {
+    T::acquire(channel);
+    for (const Window& tile : tiles) {
+      const auto from_registers = [&] { copy(obtain({tile.shape(), tile.dtype(), Space::fragment, small}), tile); };
+      choose_.one_of({{3, [&] { load(tile); }}, {1, from_registers}});
+    }
+    T::commit(channel);
+  };
+  const auto write = [&] {
+    if (!choose_.one_in(4)) return fill_slot();
+    T::If(condition(), [&] { scoped(fill_slot); }).Else([&] { scoped(fill_slot); });
+  };
+  const auto use = [&](const Window& tile) {
+    const Shape shape = tile.shape();
+    if (shape.size() != 2 || (tile.dtype() != T::f16 && tile.dtype() != T::bf16) || choose_.one_in(2))
+      return store(tile);
+    const Window squares = declare({{shape[0], shape[0]}, T::f32, Space::fragment, small * small * shape[1]});
+    T::gemm(tile.region(), tile.region(), squares.region(), {.transpose_b = true, .clear_accum = true});
+    store(squares);
+  };
+  const auto read = [&](int reader) {
+    T::wait(channel);
+    if (takes_turns) reader == 0 ? T::acquire(turn) : T::wait(turn);
+    for (const Window& tile : tiles) use(tile);
+    if (takes_turns) reader == 0 ? T::commit(turn) : T::release(turn);
+    if (choose_.one_in(4)) statements();
+    T::release(channel);
+  };
+  const int writer = choose_.below(readers + 1);
+  for (int number = 0; number <= readers; ++number) {
+    const int reader = number < writer ? number : number - 1;
+    role([&] { in_rounds([&] { number == writer ? write() : read(reader); }); });
+  }
 }
 
 }  // namespace tilejit::fuzz

@@ -44,7 +44,7 @@ Generator::Wish Generator::any_wish(const Shape& shape, double limit) {
   return {shape, any_dtype(), choose_.pick({Space::fragment, Space::shared}), limit};
 }
 
-Window Generator::declare(const Wish& wish) {
+Window Generator::declare(const Wish& wish, std::vector<T::Tile>* handles) {
   const bool is_shared = wish.space == Space::shared;
   const std::int64_t elements = product(wish.shape);
   spend(elements);
@@ -57,6 +57,7 @@ Window Generator::declare(const Wish& wish) {
   const std::string name = fmt::format("{}{}", is_shared ? 's' : 'f', tiles_made_);
   const T::Tile tile =
       is_shared ? T::alloc_shared(wish.shape, wish.dtype, name) : T::alloc_fragment(wish.shape, wish.dtype, name);
+  if (handles) handles->push_back(tile);
   const auto swizzle = [&] {
     const bool has_panels = wish.shape.size() > 1 && wish.shape.rbegin()[1] % 8 == 0;
     const int bytes = std::gcd(choose_.pick({1, 32, 64, 128}), wish.shape.back() * size_of(wish.dtype));
