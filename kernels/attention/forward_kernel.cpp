@@ -170,7 +170,7 @@ class Forward {
     RunningAttention running(heads_, rules, rows, columns);
     T::copy(queries.tile(q_, head, first_query, rows), running.q);
     // Last keys first: the trip that the compiler peels is then the one that needs a mask.
-    for (auto step : T::Pipelined(end_tile - first_tile, {.num_stages = clears ? 1 : tuning_.stages})) {
+    for (auto step : T::Pipelined(end_tile - first_tile, {.num_stages = clears ? 0 : tuning_.stages})) {
       const auto first_key = origin + (end_tile - 1 - step) * columns;
       T::copy(keys.tile(k_, key_head, first_key, columns), running.k);
       // A weight of 0 wouldn't hide a NaN.

@@ -168,7 +168,8 @@ Artifact Specialization::compile(std::span<const ViewClass> variant, const Targe
 
 cache::Digest Specialization::cache_key(std::span<const ViewClass> variant, const Target& target) const {
   return timed(engine_->disk_time, [&] {
-    return cache::key_of({program().name, ir::to_string(program()), variant, target.name, cuda::nvrtc_options(target)});
+    return cache::key_of(
+        {program().name, ir::to_key_text(program()), variant, target.name, cuda::nvrtc_options(target)});
   });
 }
 

@@ -117,6 +117,14 @@ TEST_CASE("a name can't pass for another or for the text around it") {
   CHECK(sum("1", "a\"\n") == R"(("1" + "a\x22\x0a"))");
 }
 
+TEST_CASE("a loop with one stage prints as a serial one, but has another cache key") {
+  const auto with_stages = [](int stages) {
+    return Program{.kernels = {{.body = {{For{make_var("k"), integer(0), integer(4), stages}, {}}}}}};
+  };
+  CHECK(to_string(with_stages(1)) == to_string(with_stages(0)));
+  CHECK(to_key_text(with_stages(1)) != to_key_text(with_stages(0)));
+}
+
 TEST_CASE("scheduled statements print for dumps") {
   const Region tile = whole(make_buffer("a", DType::f16, Space::shared, {8}));
   const auto channel = std::make_shared<const ChannelNode>(ChannelNode{.name = "ring"});

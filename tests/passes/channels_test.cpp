@@ -110,5 +110,27 @@ TEST_CASE("a copy that an event hands over is a TMA load, unless its role comes 
   CHECK_THAT(Lowered(kernel(true), "sm_90a").remarks(), contains("may be touched without a wait for full"));
 }
 
+TEST_CASE("a loop with one stage has a producer, and hands its slot back before the next iteration") {
+  CHECK(Lowered([] { gemm({.stages = 1}); }, "sm_90a").outline().starts_with("{ full wgmma wait0 release }"));
+  CHECK(Lowered([] { gemm({.stages = 0}); }, "sm_90a").all<thread::TmaLoad>().empty());
+  CHECK(Lowered([] { gemm({.stages = 1}); }, "sm_80").outline() ==
+        Lowered([] { gemm({.stages = 0}); }, "sm_80").outline());
+}
+
+TEST_CASE("a loop with room for one stage has a producer, if there is room for its mbarriers too") {
+  const auto kernel = [](int rows) {
+    return [=] {
+      const T::Tensor X("X", {4 * rows, 64}, T::f32), Y("Y", {4}, T::f32);
+      for (auto block : T::Kernel(1)) {
+        const auto x = T::alloc_shared({rows, 64}, T::f32);
+        T::annotate_swizzle(x, 0);
+        for (auto k : T::Pipelined(4)) T::copy(X(rows * k, 0), x), Y(k) = x(1, 1);
+      }
+    };
+  };
+  CHECK_FALSE(Lowered(kernel(904), "sm_90a").all<thread::TmaLoad>().empty());
+  CHECK(Lowered(kernel(908), "sm_90a").all<thread::TmaLoad>().empty());  // exactly 227 KB
+}
+
 }  // namespace
 }  // namespace tilejit::test

@@ -90,7 +90,7 @@ struct KernelOptions {
 };
 
 struct PipelineOptions {
-  int num_stages = 2;  ///< A maximum. With 0 or 1 nothing runs ahead.
+  int num_stages = 2;  ///< A maximum. With 1, TMA loads a tile again as soon as it is free; 0 means `Serial`.
 };
 
 // NOLINTBEGIN(readability-identifier-naming): these read as the loops that they are.

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "compiler/ir/print_expr.hpp"
+#include "compiler/ir/walk.hpp"
 
 namespace tilejit::ir {
 namespace {
@@ -239,6 +240,16 @@ std::string printed(const Printable& printable) {
 
 std::string to_string(const Program& program) { return printed(program); }
 std::string to_string(const Block& block) { return printed(block); }
+
+std::string to_key_text(const Program& program) {
+  std::string text = printed(program) + "stages";
+  for (const Kernel& kernel : program.kernels) {
+    for_each_stmt(kernel.body, [&](const Stmt& stmt) {
+      if (const auto* loop = stmt.as<For>()) text += fmt::format(" {}", loop->stages);
+    });
+  }
+  return text;
+}
 
 std::string to_string(const Expr& expr) {
   ExprPrinter printer;

@@ -89,7 +89,7 @@ Loop<1> for_loop(std::string_view keyword, const Operand& start, const Operand& 
   return Loop<1>([=]() -> Scope& {
     Tracer& tracer = Tracer::current(where);
     // Inside Parallel there are no copies to run ahead.
-    const bool runs_ahead = stages > 1 && tracer.enclosing(ScopeKind::parallel) == nullptr;
+    const bool runs_ahead = stages > 0 && tracer.enclosing(ScopeKind::parallel) == nullptr;
     return open_for(tracer, keyword, first, end, runs_ahead ? std::min(stages, max_stages) : 0, where);
   });
 }

@@ -68,7 +68,7 @@ Roles spend(const Runner& run, Roles roles, Allowance allowance) {
 }
 
 int most_stages(const Roles& roles) {
-  int most = 1;
+  int most = 0;
   for (const Schedule& role : roles) {
     ir::for_each_stmt(role.kernel.body, [&](const ir::Stmt& stmt) {
       if (const auto* loop = stmt.as<ir::For>()) most = std::max(most, loop->stages);
@@ -104,7 +104,7 @@ Roles fit_shared_memory(const Runner& run, const Roles& roles) {
     if (candidate.back().shared_bytes <= roles.back().target.shared_bytes) return candidate;
     if (allowance.store_panels > 0) {
       allowance.store_panels /= 2;
-    } else if (allowance.stages > 1) {
+    } else if (allowance.stages > 0) {
       allowance = {allowance.stages - 1, most_panels};
     } else {
       fail_to_fit(candidate);

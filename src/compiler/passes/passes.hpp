@@ -89,7 +89,7 @@ void lay_out_shared(std::vector<Schedule>& roles);
 
 /// What a schedule may spend shared memory on.
 struct Allowance {
-  int stages;
+  int stages;        ///< With 0, no tile gets a ring.
   int store_panels;  ///< For each warp.
 };
 

@@ -129,12 +129,21 @@ class Pipeliner {
     });
   }
 
+  Stmt rewrite_nested(const Stmt& stmt) {
+    Stmt rewritten = map_blocks(stmt, [&](const Block& nested) { return rewrite(nested); });
+    const auto has_one_slot = [&](const Fill& fill) { return fill.loop == stmt.as<For>() && fill.slots == 1; };
+    if (!stmt.as<For>() || std::ranges::none_of(fills_, has_one_slot)) return rewritten;
+    // Work that was put off to the next iteration would hold the only slot, and could leave the producer stuck.
+    For loop = *rewritten.as<For>();
+    loop.stages = 1;
+    return {std::move(loop), stmt.where()};
+  }
+
   Block rewrite(const Block& block) {
     // What each statement becomes. Inner loops go first, so that they keep the tiles that they pipeline.
     std::vector<Block> pieces;
     for (const Stmt& stmt : block) {
-      const Stmt rewritten =
-          stmt.as<Parallel>() ? stmt : map_blocks(stmt, [&](const Block& nested) { return rewrite(nested); });
+      const Stmt rewritten = stmt.as<Parallel>() ? stmt : rewrite_nested(stmt);
       const auto pipeline = pipelines_.find(stmt.as<For>());
       pieces.push_back(pipeline == pipelines_.end() ? Block{rewritten}
                                                     : with_async_copies(*stmt.as<For>(), rewritten, pipeline->second,

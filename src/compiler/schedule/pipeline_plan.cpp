@@ -87,12 +87,12 @@ class Planner {
   std::vector<Fill> plan() {
     for_each_stmt(schedule_.kernel.body, [&](const Stmt& stmt) {
       const auto* loop = stmt.as<For>();
-      if (!loop || loop->stages < 2) return;
-      if (loop->stages > allowance_.stages) {
-        remark(stmt, fmt::format("shared memory holds {} of this loop's {} stages", allowance_.stages, loop->stages),
+      if (!loop || loop->stages == 0) return;
+      if (const int held = std::max(allowance_.stages, 1); loop->stages > held) {
+        remark(stmt, fmt::format("shared memory holds {} of this loop's {} stages", held, loop->stages),
                "use smaller tiles");
       }
-      if (allowance_.stages > 1) plan_block(loop->body, loop);
+      if (slots_in(loop) >= (schedule_.target.has(Feature::tma) ? 1 : 2)) plan_block(loop->body, loop);
     });
     if (maps_ > 0) plan_block(schedule_.kernel.body, nullptr);
     if (schedule_.target.has(Feature::tma)) account_for_the_rest();
@@ -100,6 +100,8 @@ class Planner {
   }
 
  private:
+  int slots_in(const For* loop) const { return loop ? std::min(loop->stages, allowance_.stages) : 1; }
+
   void remark(const Stmt& stmt, std::string text, std::string remedy) {
     schedule_.remarks.push_back({Remark::Kind::pipeline, stmt.where(), std::move(text), std::move(remedy)});
   }
@@ -127,7 +129,7 @@ class Planner {
       if (!is_open(stmt)) return;
       const Copy& copy = stmt.as<AsyncCopy>()->copy;
       const Obstacle stays{"only copies that run ahead do",
-                           "put it in a Pipelined loop with room for 2 or more stages"};
+                           "put it in a Pipelined loop, and leave room in shared memory"};
       const Obstacle obstacle = tma_obstacle(copy, copy.source, schedule_);
       decline(stmt, nullptr, "doesn't use TMA", obstacle ? obstacle : stays);
     });
@@ -139,7 +141,7 @@ class Planner {
         plan_block(branch->then_body, loop);
         plan_block(branch->else_body, loop);
       }
-      if (const auto* serial = stmt->as<For>(); serial && serial->stages < 2 && !loop)
+      if (const auto* serial = stmt->as<For>(); serial && serial->stages == 0 && !loop)
         plan_block(serial->body, nullptr);
       if (is_open(*stmt)) plan_fill({stmt, block.end()}, loop);
     }
@@ -159,7 +161,8 @@ class Planner {
       decline(first, loop, "uses cp.async, not TMA", obstacle);
       fill->by_tma = false;
     }
-    if (!loop && !fill->by_tma) return;
+    fill->slots = slots_in(loop);
+    if (fill->slots == 1 && !fill->by_tma) return;  // cp.async needs a second slot to get ahead
     if (fill->by_tma) maps_ += maps_for(*fill);
     if (fill->by_tma && schedule_.kernel.cluster > 1 && is_common_to_cluster(*fill, schedule_)) {
       const Obstacle obstacle = multicast_obstacle(schedule_);
@@ -169,7 +172,6 @@ class Planner {
       if (fill->shares.empty()) decline(first, loop, "isn't multicast", obstacle ? obstacle : indivisible);
     }
     fill->loop = loop;
-    fill->slots = loop ? std::min(loop->stages, allowance_.stages) : 1;
     fills_.push_back(*fill);
   }
 

@@ -25,7 +25,8 @@ struct Fill {
 ///  2. nothing reads what the loop leaves in the tile;
 ///  3. the loop writes nothing that the copies, their indices or their branches read, and no hand-over in it
 ///     could bring another block's writes to that.
-/// It does so by TMA if the regions suit TMA, and 3 holds for the whole kernel with nothing but globals read.
+/// It does so by TMA if the regions suit TMA, and 3 holds for the whole kernel with nothing but globals read. With one
+/// stage it runs ahead only by TMA, from the release of its single slot.
 /// Once there is a producer, it also takes the fills outside pipelined loops that it can, with one slot each.
 std::vector<Fill> plan_pipelines(Schedule& schedule, Allowance allowance);
 
