@@ -56,6 +56,7 @@ target_link_libraries(test_kernels PRIVATE tilejit::kernels)
 target_sources(test_kernels PRIVATE ${PROJECT_SOURCE_DIR}/samples/decoder/rotary.cpp)
 add_dependencies(test_kernels tilejit_cli)
 target_compile_definitions(test_passes PRIVATE TILEJIT_PRINTED_PASSES="${CMAKE_CURRENT_SOURCE_DIR}/passes/printed/")
+target_include_directories(test_passes PRIVATE ${PROJECT_SOURCE_DIR}/samples)
 target_link_libraries(test_rows PRIVATE tilejit::kernels)
 
 add_subdirectory(banks)

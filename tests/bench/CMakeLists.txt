@@ -6,7 +6,7 @@ target_include_directories(bench_plain PRIVATE ..)
 target_link_libraries(bench_plain PUBLIC tilejit::tilejit)
 
 add_executable(bench_host host.cpp host_launch.cpp host_serving.cpp ../jit/allocation_count.cpp)
-target_include_directories(bench_host PRIVATE .. ${PROJECT_SOURCE_DIR}/src)
+target_include_directories(bench_host PRIVATE .. ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/samples)
 target_link_libraries(bench_host PRIVATE bench_plain tilejit::kernels fmt::fmt CLI11::CLI11 nlohmann_json::nlohmann_json)
 set_source_files_properties(host.cpp host_serving.cpp PROPERTIES COMPILE_OPTIONS -O0)  # they time no code of their own
 
@@ -18,9 +18,10 @@ add_test(NAME bench/host
   COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/bench.py host --rounds 1 --build-dir ${PROJECT_BINARY_DIR}
           --json ${CMAKE_CURRENT_BINARY_DIR}/test.json)
 
-add_library(bench_roles MODULE roles_plugin.cpp)
-target_include_directories(bench_roles PRIVATE ${PROJECT_SOURCE_DIR}/samples)
-target_link_libraries(bench_roles PRIVATE tilejit::tilejit)
+add_library(bench_lessons MODULE lessons_plugin.cpp ../passes/spellings.cpp)
+target_include_directories(bench_lessons PRIVATE .. ${PROJECT_SOURCE_DIR}/samples)
+target_compile_options(bench_lessons PRIVATE -O0)
+target_link_libraries(bench_lessons PRIVATE tilejit::tilejit)
 
 add_library(bench_gemm MODULE gemm_plugin.cpp)
 target_compile_options(bench_gemm PRIVATE -O0)  # times no code of its own

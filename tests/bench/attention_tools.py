@@ -116,10 +116,12 @@ def eager(
     return out, log_sum_exp
 
 
-def against_cudnn(ours: Launch, q: Tensor, k: Tensor, v: Tensor, out: Tensor, causal: bool) -> Contest:
-    def cudnn() -> Tensor:
-        with sdpa_kernel(SDPBackend.CUDNN_ATTENTION):
-            return scaled_dot_product_attention(q, k, v, is_causal=causal, enable_gqa=q.shape[1] != k.shape[1])
+def cudnn_attention(q: Tensor, k: Tensor, v: Tensor, causal: bool) -> Tensor:
+    with sdpa_kernel(SDPBackend.CUDNN_ATTENTION):
+        return scaled_dot_product_attention(q, k, v, is_causal=causal, enable_gqa=q.shape[1] != k.shape[1])
 
+
+def against_cudnn(ours: Launch, q: Tensor, k: Tensor, v: Tensor, out: Tensor, causal: bool) -> Contest:
     want, _ = eager(q, k, v, lambda scores, _batch, _head: hide_outside_band(scores, causal))
-    return Contest(ours, {"cuDNN": cudnn}, [(out, want)], flops=(2 if causal else 4) * q.numel() * k.shape[2])
+    peers = {"cuDNN": lambda: cudnn_attention(q, k, v, causal)}
+    return Contest(ours, peers, [(out, want)], flops=(2 if causal else 4) * q.numel() * k.shape[2])

@@ -8,6 +8,7 @@
 #include <cstdio>
 #include <nlohmann/json.hpp>
 
+#include "attention_backward.hpp"
 #include "bench/plain_programs.hpp"
 #include "support/has_gpu.hpp"
 #include "support/temporary_folder.hpp"
@@ -36,16 +37,29 @@ Stats compile_afresh(const Shape& shape, const RuntimeOptions& options) {
   return runtime.stats();
 }
 
-void add_compile_rows(json& rows, const Shape& shape, int rounds) {
-  compile_afresh(shape, {});  // Loads NVRTC, and fills the cache for the disk hits.
+/// Adds the time to trace, lower and print beside NVRTC's, and returns that.
+double add_lowering_row(json& rows, const std::string& kernel, int rounds, const std::function<Stats()>& compile) {
   std::vector<double> lower, nvrtc;
   for (int round = 0; round < rounds; ++round) {
-    const Stats stats = compile_afresh(shape, {.cache_dir = ""});
+    const Stats stats = compile();
     lower.push_back(Microseconds(stats.trace_time + stats.lower_time).count());
     nvrtc.push_back(Microseconds(stats.nvrtc_time).count());
   }
-  rows.push_back(row("lower", shape, median(lower), "NVRTC", median(nvrtc)));
-  rows.push_back(row("nvrtc", shape, median(nvrtc)));
+  rows.push_back(
+      {{"case", "lower " + kernel}, {"ours_us", median(lower)}, {"peer", "NVRTC"}, {"peer_us", median(nvrtc)}});
+  return median(nvrtc);
+}
+
+void add_compile_rows(json& rows, const Shape& shape, int rounds) {
+  compile_afresh(shape, {});  // Loads NVRTC, and fills the cache for the disk hits.
+  const double nvrtc =
+      add_lowering_row(rows, to_string(shape), rounds, [&] { return compile_afresh(shape, {.cache_dir = ""}); });
+  rows.push_back(row("nvrtc", shape, nvrtc));
+  add_lowering_row(rows, "attention backward", rounds, [] {
+    const Runtime runtime({.cache_dir = ""});
+    Jit("attention_backward", attention_backward::kernel, runtime)(128, true).compile(target);
+    return runtime.stats();
+  });
 }
 
 double time_disk_hit(const Shape& shape) {

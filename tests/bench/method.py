@@ -39,7 +39,7 @@ def normal(*shape: int, dtype: str) -> torch.Tensor:
     return torch.randn(shape, device=DEVICE).to(DTYPES[dtype])
 
 
-def _error(contest: Contest) -> float:
+def worst_error(contest: Contest) -> float:
     for output, _ in contest.outputs:
         output.fill_(math.nan)
     contest.ours()
@@ -67,9 +67,13 @@ def medians(sides: Sequence[Launch], rounds: int) -> list[float]:
 
 
 def measure(suite: str, case: str, contest: Contest, rounds: int) -> Row:
-    error = _error(contest)
+    error = worst_error(contest)
     ours_us, *peer_times = medians([contest.ours, *contest.peers.values()], rounds)
-    peer_us, peer = min(zip(peer_times, contest.peers, strict=True))
+    return judged(suite, case, contest, error, ours_us, min(zip(peer_times, contest.peers, strict=True)))
+
+
+def judged(suite: str, case: str, contest: Contest, error: float, ours_us: float, fastest: tuple[float, str]) -> Row:
+    peer_us, peer = fastest
     row = Row(suite, case, peer, ours_us, peer_us, error if math.isfinite(error) else None)
     if error > contest.tolerance:
         row.failed, row.note = True, f"the error is {error:.1e}, above {contest.tolerance}"
@@ -80,15 +84,19 @@ def measure(suite: str, case: str, contest: Contest, rounds: int) -> Row:
     return row
 
 
+def prepare_gpu(suite: str, options: Options, report: Report) -> None:
+    if not torch.cuda.is_available():
+        raise SystemExit(f"The suite {suite} needs a GPU, and a PyTorch that is built for CUDA.")
+    report.gpu = torch.cuda.get_device_name()
+    for plugin in ("libbench_attention.so", "libbench_lessons.so", "libbench_plain.so"):
+        tilejit.load_plugin(options.find(plugin))
+
+
 def run_cases(
     suite: str, cases: Mapping[str, str], row_of: Callable[[str, str, Settings], Row], options: Options, report: Report
 ) -> None:
     """Reports `row_of(name, label, settings)` for each run that is asked for. One that fails doesn't stop the rest."""
-    if not torch.cuda.is_available():
-        raise SystemExit(f"The suite {suite} needs a GPU, and a PyTorch that is built for CUDA.")
-    report.gpu = torch.cuda.get_device_name()
-    for plugin in ("libbench_attention.so", "libbench_plain.so"):
-        tilejit.load_plugin(options.find(plugin))
+    prepare_gpu(suite, options, report)
     for name, label, settings in options.variants(cases):
         try:
             torch.manual_seed(0)

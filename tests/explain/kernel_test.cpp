@@ -29,6 +29,17 @@ TEST_CASE("a kernel has its map, roles, pipeline, registers, occupancy and CUDA,
   CHECK(second.stats().disk_hits == 1);
 }
 
+TEST_CASE("a kernel has its block order and its steady loop") {
+  const FakeNvrtc nvrtc;
+  const std::string text = Jit("gemm", gemm, Runtime({.cache_dir = ""}))(512).explain().text();
+  CHECK_THAT(text, contains("block order    grouped"));
+  std::size_t at = text.find("steady loop    explained.hpp");
+  for (const char* step : {"- wait for A_B", "- issue c += a @ b", "leaving 1 in flight", "- release A_B"}) {
+    CAPTURE(step, text);
+    REQUIRE((at = text.find(step, at)) != std::string::npos);
+  }
+}
+
 TEST_CASE("spills are reported") {
   const auto crowded = [] {
     const T::Tensor X("X", {96, 1024}, T::f32);

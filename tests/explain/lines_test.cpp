@@ -171,6 +171,23 @@ TEST_CASE("bank conflicts follow the annotated layout, and say how sure they are
   CHECK_THAT(reading(plain, gather), contains("bank conflicts depend on the data"));
 }
 
+TEST_CASE("bank conflicts are predicted on a tile that TMA fills") {
+  const std::string text = explained(128, [] {
+    const T::Tensor X("X", {512, 32}, T::f32), Y("Y", {128}, T::f32);
+    const auto x = T::alloc_shared({128, 32}, T::f32, "x"), sums = T::alloc_fragment({128}, T::f32);
+    T::annotate_swizzle(x, 0);
+    T::annotate_layout(sums, {.threads = {{128, 0, 1}}});
+    T::clear(sums);
+    for (auto k : T::Pipelined(4)) {
+      T::copy(X(128 * k, 0), x);
+      for (auto i : T::Parallel(128)) sums(i) += x(i, 3);
+    }
+    T::copy(sums, Y);
+  });
+  CHECK_THAT(about(text, "T::copy(X(128"), contains("TMA load"));
+  CHECK_THAT(about(text, "sums(i) +="), contains("32-way bank conflicts"));
+}
+
 TEST_CASE("an annotated layout keeps TMA and wgmma if they know it, and otherwise says that it is the reason") {
   const auto with = [](const MemoryLayout& layout) {
     return explained(128, [&] {

@@ -51,7 +51,7 @@ class Collector {
 
   void note(const For& loop, const KernelPlan& plan) {
     if (loop.var->name == "early") lowering("cp.async pipeline");
-    if (ir::as_integer(loop.start) > loop.var->range.min) lowering("rotated loop");  // its first trip stands before it
+    if (ir::as_integer(loop.start) > loop.var->range.min) lowering("late stage");  // its prologue stands before it
     visit(loop.body, plan);
   }
 
@@ -62,6 +62,8 @@ class Collector {
 
   void note(const Let& let, const KernelPlan& /*plan*/) {
     if (let.var->name == "team") lowering("teams");
+    if (let.var->name == "so_far") lowering("late stage under a guard");
+    if (let.var->name == "is_owed") lowering("wgmma in flight out of a branch or an inner loop");
     // A descriptor is bound as address | fields, with the swizzle in the top two bits.
     if (let.var->dtype != DType::u64 || !let.var->name.ends_with("_descriptor")) return;
     ir::for_each_node(let.value, [&](const Expr& node) {
@@ -122,6 +124,7 @@ class Collector {
         [&](const Comment& comment) {
           if (comment.text.starts_with("the transpose of")) lowering("gemm transposed");
           if (comment.text.starts_with("acquire ")) lowering("a role writes a channel");
+          if (comment.text.ends_with("_broadcast")) lowering("the first warpgroup's results broadcast");
           if (comment.text == "cumsum") lowering("cumsum");
           if (comment.text.starts_with("join the lanes")) lowering("running sum split over lanes");
           if (comment.text.starts_with("clear the end")) lowering("TMA load with a valid count");

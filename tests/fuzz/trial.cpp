@@ -12,6 +12,7 @@
 #include "compiler/passes/verify.hpp"
 #include "fuzz/coverage.hpp"
 #include "fuzz/generator/generator.hpp"
+#include "fuzz/permutation.hpp"
 #include "jit/backend.hpp"
 #include "jit/engine.hpp"
 #include "runtime/artifact/binding.hpp"
@@ -49,7 +50,8 @@ std::string line_with(const std::string& text, std::string_view word) {
 class Trial {
  public:
   Trial(std::uint64_t seed, const Settings& settings)
-      : settings_(settings),
+      : seed_(seed),
+        settings_(settings),
         target_(target_of(settings)),
         runtime_({.cache_dir = "", .target = target_.name, .simulator_seed = seed}) {
     passes::verify_every_pass();
@@ -89,7 +91,8 @@ class Trial {
     outcome.verdict = Verdict::rejected;
     const bool in_place = passes::in_place_refusal(generated.program, variant_for(true)).empty();
     const Variant variant = variant_for(in_place);
-    const thread::Module module = lower::lower_program(generated.program, variant, target_);
+    const lower::Lowering lowering = lower::lower_with_schedules(generated.program, variant, target_);
+    const thread::Module& module = lowering.module;
     outcome.features = features_of(module, variant);
     if (!in_place) outcome.features.insert("view: refused in place");
     for (const ir::Kernel& kernel : generated.program.kernels) {
@@ -98,6 +101,14 @@ class Trial {
     for (const ArgumentSpec& spec : generated.arguments) {
       if (spec.oddities == Oddities::non_finite) outcome.features.insert("values: NaN and infinities in sums");
       if (spec.oddities == Oddities::extreme) outcome.features.insert("values: extreme");
+    }
+    if (!estimated_cycles(lowering).empty()) {
+      const lower::Lowering other = lower::lower_with_schedules(permuted(generated.program, seed_), variant, target_);
+      outcome.features.insert("lowering: statements permuted");
+      outcome.verdict = Verdict::order_mattered;
+      outcome.message = difference_in_cycles(lowering, other);
+      if (!outcome.message.empty()) return;
+      outcome.verdict = Verdict::rejected;
     }
     if (settings_.compile_only) {
       const cuda::Cubin cubin = cuda::compile_cubin(codegen::print_cuda(module), program_name, target_);
@@ -119,6 +130,7 @@ class Trial {
     outcome.message = arena.difference(expected, actual);
   }
 
+  std::uint64_t seed_;
   const Settings& settings_;
   Target target_;
   Runtime runtime_;
@@ -127,7 +139,8 @@ class Trial {
 }  // namespace
 
 std::string_view name_of(Verdict verdict) {
-  constexpr std::array names{"passed", "invalid", "rejected", "serialised", "faulted", "differed", "hung", "crashed"};
+  constexpr std::array names{"passed",  "invalid",  "rejected", "serialised", "order mattered",
+                             "faulted", "differed", "hung",     "crashed"};
   return names.at(static_cast<std::size_t>(verdict));
 }
 

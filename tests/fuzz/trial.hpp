@@ -18,10 +18,11 @@ struct Settings {
 
 enum class Verdict : std::uint8_t {
   passed,
-  invalid,     ///< The tracer or the interpreter refused the program.
-  rejected,    ///< The compiler or NVRTC did.
-  serialised,  ///< ptxas couldn't keep its wgmmas asynchronous.
-  faulted,     ///< The simulator's checker or the GPU reported an error.
+  invalid,         ///< The tracer or the interpreter refused the program.
+  rejected,        ///< The compiler or NVRTC did.
+  serialised,      ///< ptxas couldn't keep its wgmmas asynchronous.
+  order_mattered,  ///< Independent statements in another order got a faster or slower schedule.
+  faulted,         ///< The simulator's checker or the GPU reported an error.
   differed,
   hung,
   crashed,

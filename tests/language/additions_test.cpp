@@ -12,7 +12,7 @@ Features any_way_to_add() {
 int left_factor(int row, int k) { return (row + 3 * k) % 5 == 0 ? 1 : 0; }
 int right_factor(int k, int column) { return scattered(k, column) / 2; }
 
-int product_at(int row, int column, int depth) {
+int partial_product_at(int row, int column, int depth) {
   int sum = 0;
   for (int k = 0; k < depth; ++k) sum += left_factor(row, k) * right_factor(k, column);
   return sum;
@@ -39,7 +39,7 @@ TEST_CASE("each iteration of each block adds its product to a tensor") {
         const auto A = rig.input({rows, depth}, T::f16, left_factor);
         const auto B = rig.input({depth, size.tile_columns}, T::f16, right_factor);
         const auto sums = rig.updated({rows, size.columns}, dtype, 1,
-                                      [&](int i, int j) { return 1 + blocks * product_at(i, j, depth); });
+                                      [&](int i, int j) { return 1 + blocks * partial_product_at(i, j, depth); });
         for (auto block : T::Kernel(blocks, {.threads = size.threads})) {
           const auto a = T::alloc_shared({size.tile_rows, depth}, T::f16);
           const auto b = loaded(Space::shared, B, {depth, size.tile_columns});

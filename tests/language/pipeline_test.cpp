@@ -43,6 +43,51 @@ TEST_CASE("a pipeline may have fewer trips than stages") {
   }
 }
 
+TEST_CASE("a branch that is never taken may load a tile, beside a pipeline") {
+  Rig rig;
+  rig.check_block(128, [&] {
+    const auto x = rig.input({4, row_width}, T::f16, 1);
+    const RowSum taken(T::f16), other(T::f16);
+    T::If(T::Expr(true), [&] {
+      for (auto k : T::Pipelined(4)) taken.add(x(k, T::all));
+    }).Else([&] { other.add(x(0, T::all)); });
+    T::copy(taken.sum, rig.output({row_width}, T::f32, 4));
+  });
+}
+
+TEST_CASE("a GEMM that runs an iteration late is over before cp.async fills its slot again") {
+  Rig rig;
+  rig.check_block(128, [&] {
+    const auto a = rig.input({192, 16}, T::f16, 1), b = rig.input({48, 8}, T::f16, [](int k, int) { return k / 16; });
+    const auto sum = T::alloc_fragment({64, 8}, T::f32);
+    T::clear(sum);
+    for (auto k : T::Pipelined(3)) {
+      for (const bool tma : {false, true, true}) {
+        const auto left = T::alloc_shared({64, 16}, T::f16), right = T::alloc_shared({16, 8}, T::f16);
+        T::copy(a(64 * k, 0), left);
+        T::copy(b(16 * k, 0), right, {.tma = tma});
+        T::gemm(left, right, sum);
+      }
+    }
+    T::copy(sum, rig.output({64, 8}, T::f32, 3 * 16 * (0 + 1 + 2)));
+  });
+}
+
+TEST_CASE("the last store of a tile counts, whether the iteration before stored it by TMA or not") {
+  Rig rig;
+  rig.check_block(128, [&] {
+    const auto a = rig.input({192, 16}, T::f16, [](int row, int) { return row / 64; });
+    const auto b = rig.input({16, 8}, T::f16, 1), out = rig.output({64, 8}, T::f32, 32);
+    const auto left = T::alloc_shared({64, 16}, T::f16), right = loaded(Space::shared, b, {16, 8});
+    const auto product = T::alloc_fragment({64, 8}, T::f32);
+    for (auto k : T::Pipelined(3)) {
+      T::copy(a(64 * k, 0), left);
+      T::gemm(left, right, product, {.clear_accum = true});
+      T::copy(product, out(T::slice(0, 64, {.valid = 64 - k % 2}), T::all));
+    }
+  });
+}
+
 TEST_CASE("a copy over a pipelined tile lands before the slot is filled again") {
   Rig rig;
   for (const int stages : {2, 3}) {

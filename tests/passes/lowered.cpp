@@ -1,5 +1,7 @@
 #include "lowered.hpp"
 
+#include <regex>
+
 #include "base/overloaded.hpp"
 #include "compiler/lang/trace.hpp"
 #include "compiler/lower/lower.hpp"
@@ -46,10 +48,14 @@ void add_words(const thread::Block& block, std::vector<std::string>& words) {
 
 }  // namespace
 
-Lowered::Lowered(const std::function<void()>& function, std::string_view target, int alignment) {
+Lowered::Lowered(const std::function<void()>& function, std::string_view target, int alignment, int kernel)
+    : kernel_(kernel) {
   const ir::Program program = lang::trace("test", function);
   const Variant variant(ir::arguments_of(program).size(), {.alignment = static_cast<std::uint8_t>(alignment)});
-  module_ = lower::lower_program(program, variant, parse_target(target));
+  const lower::Lowering lowering = lower::lower_with_schedules(program, variant, parse_target(target));
+  module_ = lowering.module;
+  const std::vector<passes::LoopEstimate>& estimates = lowering.roles.at(kernel).front().loop_estimates;
+  if (!estimates.empty()) cycles_ = estimates.front().cycles;
 }
 
 std::string Lowered::outline() const {
@@ -59,6 +65,12 @@ std::string Lowered::outline() const {
   std::string text;
   for (const std::string& word : words) text += (text.empty() ? "" : " ") + word;
   return text;
+}
+
+std::string Lowered::steady_outline() const {
+  const std::string text = outline();
+  std::smatch loop;
+  return std::regex_search(text, loop, std::regex(R"(\{ ([^{}]*wgmma[^{}]*) \})")) ? loop[1].str() : "";
 }
 
 std::string Lowered::remarks() const {
@@ -97,7 +109,7 @@ void gemm(GemmConfig config) {
 }
 
 void attention(int copies, int rows) {
-  const int length = 1024, tile = 128;
+  const int length = 1024, tile = rows > 128 ? 64 : 128;
   const T::Tensor Q("Q", {length, tile}, T::bf16), K("K", {length, tile}, T::bf16), V("V", {length, tile}, T::bf16);
   const T::Tensor O("O", {copies, length, tile}, T::bf16);
   for (auto block : T::Kernel(length / rows, {.threads = 2 * rows})) {

@@ -13,14 +13,20 @@ namespace tilejit::test {
 
 class Lowered {
  public:
-  /// For dense tensors whose rows have this alignment.
-  Lowered(const std::function<void()>& function, std::string_view target, int alignment = 16);
+  /// For dense tensors whose rows have this alignment. `kernel` counts among the function's.
+  Lowered(const std::function<void()>& function, std::string_view target, int alignment = 16, int kernel = 0);
 
-  const thread::Kernel& kernel() const { return module_.kernels.front(); }
+  const thread::Kernel& kernel() const { return module_.kernels.at(kernel_); }
 
   /// The synchronisation and tensor-core instructions of the user's threads in order, with braces for rolled loops:
   /// "{ full wgmma wait1 release } wait0".
   std::string outline() const;
+
+  /// Of the innermost loop with a wgmma, without its braces. With several, the first.
+  std::string steady_outline() const;
+
+  /// The scheduler's estimate for the first loop that it ordered.
+  int cycles() const { return cycles_; }
 
   /// One a line.
   std::string remarks() const;
@@ -38,6 +44,8 @@ class Lowered {
   static void visit(const thread::Block& block, const std::function<void(const thread::Stmt&)>& visitor);
 
   thread::Module module_;
+  int kernel_;
+  int cycles_ = 0;
 };
 
 struct GemmConfig {

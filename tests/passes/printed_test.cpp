@@ -4,6 +4,7 @@
 #include "compiler/ir/print.hpp"
 #include "compiler/lang/trace.hpp"
 #include "compiler/lower/lower.hpp"
+#include "mla_decode.hpp"
 #include "passes/lowered.hpp"
 #include "runtime/cache/files.hpp"
 
@@ -120,6 +121,7 @@ TEST_CASE("the passes that select instructions and layouts print as recorded") {
   check_printed("select_gemms", "sm_90a", [] { gemm({}); });
   check_printed("infer_layouts", "sm_90a", transpose_in_registers);
   check_printed("stage_conflicts", "sm_90a", transpose_in_registers);
+  check_printed("partition_warpgroups", "sm_90a", [] { mla_decode::kernel(64, 1); });
   check_printed("split_sums", "sm_90a", [] { attention(); });
   check_printed("select_copies", "sm_90a", [] { gemm({}); });
 }
@@ -130,8 +132,8 @@ TEST_CASE("the passes that schedule and synchronize print as recorded") {
   check_printed("pipeline_loops.tma", "sm_90a", [] { gemm({}); });
   check_printed("pipeline_loops.cp_async", "sm_80", [] { gemm({.stages = 3}); });
   check_printed("split_teams", "sm_90a", [] { gemm({.n = 128, .threads = 128, .teams = 2}); });
-  check_printed("rotate_loops", "sm_90a", [] { attention(); });
-  check_printed("sink_gemm_waits", "sm_90a", [] { gemm({}); });
+  check_printed("schedule_loops", "sm_90a", [] { attention(); });
+  check_printed("place_awaits", "sm_90a", [] { gemm({}); });
   check_printed("insert_barriers", "sm_80", gather_pages);
   check_printed("take_turns", "sm_90a", [] { gemm({.n = 128, .threads = 128, .teams = 2}); });
 }

@@ -48,7 +48,13 @@ TEST_CASE_METHOD(GemmPasses, "the verifier finds work that a pass has left undon
   CHECK_THROWS_WITH(verify(after.at("select_gemms"), Stage::copies_expanded), contains("earlier stage is left:\ncopy"));
   CHECK_THROWS_WITH(verify(after.at("expand_copies"), Stage::fragments_laid_out), contains("has no layout"));
   CHECK_THROWS_WITH(verify(after.at("split_sums"), Stage::shared_laid_out), contains("shared0 has no layout"));
-  CHECK_THROWS_WITH(verify(after.at("sink_gemm_waits"), Stage::allocated), contains("has no offset"));
+  CHECK_THROWS_WITH(verify(after.at("place_awaits"), Stage::allocated), contains("has no offset"));
+}
+
+TEST_CASE_METHOD(GemmPasses, "the verifier finds an accumulator read while its wgmma runs") {
+  CHECK_NOTHROW(verify(after.at("place_awaits"), Stage::awaited));
+  CHECK_THROWS_WITH(verify(without<ir::GemmWait>("place_awaits"), Stage::awaited),
+                    contains("a wgmma may still use fragment0"));
 }
 
 TEST_CASE_METHOD(GemmPasses, "the verifier finds a ring's operations unpaired") {

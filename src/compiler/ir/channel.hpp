@@ -77,6 +77,7 @@ struct ChannelWait {
 /// A reader hands back the oldest slot that it holds.
 struct ChannelRelease {
   Channel channel;
+  bool late = false;  ///< Set by the scheduler: the slot is that of the iteration before.
 
   static void operands(auto& self, const auto& visit) {
     for (const Buffer& tile : self.channel->tiles) visit(tile, Use::read);

@@ -20,6 +20,7 @@ class BufferSet {
     if (!contains(buffer)) buffers_.push_back(buffer);
   }
   bool contains(const Buffer& buffer) const { return std::ranges::find(buffers_, buffer) != buffers_.end(); }
+  bool empty() const { return buffers_.empty(); }
   auto begin() const { return buffers_.begin(); }
   auto end() const { return buffers_.end(); }
 

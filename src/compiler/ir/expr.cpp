@@ -46,8 +46,9 @@ Var make_index(std::string name, std::int64_t extent) {
   return make_var(std::move(name), DType::i32, {0, std::max<std::int64_t>(extent - 1, 0)});
 }
 
-Buffer make_buffer(std::string name, DType dtype, Space space, const std::vector<int>& shape, Location where) {
-  BufferNode node{std::move(name), dtype, space, {}, where};
+Buffer make_buffer(std::string name, DType dtype, Space space, const std::vector<int>& shape, Location where,
+                   bool is_users_tile) {
+  BufferNode node{std::move(name), dtype, space, {}, where, is_users_tile};
   for (const int extent : shape) node.shape.push_back(integer(extent));
   return std::make_shared<const BufferNode>(std::move(node));
 }

@@ -46,6 +46,7 @@ struct BufferNode {
   Space space;
   std::vector<Expr> shape;  ///< i32. Constants, except that a global's may depend on launch-time values.
   Location where;
+  bool is_users_tile = false;  ///< Advice may name it, unlike one that a pass has added.
 };
 using Buffer = std::shared_ptr<const BufferNode>;
 
@@ -98,7 +99,8 @@ struct ExprNode {
 Var make_var(std::string name, DType dtype = DType::i32, Interval range = {}, int multiple = 1);
 /// An i32 variable in [0, extent).
 Var make_index(std::string name, std::int64_t extent);
-Buffer make_buffer(std::string name, DType dtype, Space space, const std::vector<int>& shape, Location where = {});
+Buffer make_buffer(std::string name, DType dtype, Space space, const std::vector<int>& shape, Location where = {},
+                   bool is_users_tile = false);
 
 /// The extents of a buffer that is not global.
 std::vector<int> tile_shape(const Buffer& buffer);

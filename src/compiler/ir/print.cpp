@@ -217,7 +217,7 @@ class Printer : public ExprPrinter {
   void print(const AsyncCopyWait& wait) { put("async_wait ", wait.pending); }
   void print(const SplitSum& sum) { put(sum.join ? "join_sum " : "split_sum ", sum.total); }
   void print(const Claim& claim) { put("claim ", claim.tile); }
-  void print(const ChannelRelease& release) { put_operation("release", release.channel); }
+  void print(const ChannelRelease& release) { put_operation(release.late ? "release_late" : "release", release.channel); }
   void print(const ChannelSkip& skip) { put_operation("skip", skip.channel); }
   void print(const ClusterReduce& reduce) {
     put("cluster_reduce_", name_of(reduce.op), " ", reduce.values, " through ", reduce.inbox);

@@ -115,7 +115,8 @@ struct MatrixStore {
 struct BulkStore {
   Copy copy;
   Buffer scratch;
-  bool repeats = false;  ///< A later trip may write the same elements, so this one must land first.
+  bool repeats = false;               ///< A later trip may write the same elements, so this one must land first.
+  bool follows_plain_stores = false;  ///< An earlier trip may have written them without TMA.
   bool lingers = false;  ///< `scratch` is its alone, so the last panels may drain while the block moves on.
   /// A warp has only 16 neighbours in a row of a transposed accumulator. So `scratch` holds strips of whole rows, which
   /// the warps fill together, and barriers stand inside.
@@ -149,9 +150,10 @@ struct ChannelSkip {
 
 /// Joins the threads of the enclosing role.
 struct Barrier {
-  bool proxy_fence = false;  ///< First makes each thread's shared writes visible to wgmma and TMA.
-  Buffer guards;             ///< What the next statement would race on without it, if barrier insertion put it there.
-  int roles_threads = 0;     ///< If set, it joins this many threads of several roles, and publishes all their work.
+  bool proxy_fence = false;   ///< First makes each thread's shared writes visible to wgmma and TMA.
+  Buffer guards;              ///< What the next statement would race on without it, if barrier insertion put it there.
+  int roles_threads = 0;      ///< If set, it joins this many threads of several roles, and publishes all their work.
+  std::vector<Buffer> frees;  ///< The tiles of a cp.async pipeline, whose oldest slots are filled again after it.
 
   static void operands(auto& /*self*/, const auto& /*visit*/) {}
 };

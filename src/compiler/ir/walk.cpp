@@ -150,6 +150,9 @@ Block redirect(const Block& block, const Buffer& from, const Buffer& to, const s
                                    },
                                    [&](Buffer& buffer, std::vector<Expr>& indices, Use /*use*/) {
                                      if (buffer == from) buffer = to, indices = prefixed(indices);
+                                   },
+                                   [&](Buffer& buffer, Use /*use*/) {
+                                     if (buffer == from && leading.empty()) buffer = to;
                                    }};
   return map_stmts(block, [&](const Stmt& stmt) {
     return edited(map_exprs(stmt, [&](const Expr& expr) { return rewrite(expr, redirect_load); }), redirect_access);

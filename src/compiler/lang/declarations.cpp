@@ -85,7 +85,8 @@ Tile declare_tile(ir::Space space, const Extents& shape, DType dtype, std::strin
     extents.push_back(to_static_extent(term_of(extent, where), fmt::format("extent {} of {}", extents.size(), what)));
   }
   check_tile_size(extents, what, where);
-  ir::Buffer tile = ir::make_buffer(tracer.name_or_next(name, kind), dtype, space, extents, where);
+  ir::Buffer tile =
+      ir::make_buffer(tracer.name_or_next(name, kind), dtype, space, extents, where, /*is_users_tile=*/true);
   tracer.declare(tile);
   return Access::tile(std::move(tile));
 }

@@ -8,6 +8,7 @@
 #include "compiler/lower/cluster.hpp"
 #include "compiler/lower/operations.hpp"
 #include "compiler/lower/scalar.hpp"
+#include "compiler/schedule/partition.hpp"
 
 namespace tilejit::lower {
 namespace {
@@ -129,13 +130,23 @@ void lower_role(Context& context, const Block& body, bool awaits_cluster) {
   if (any_stmt(body, [](const Stmt& stmt) { return as_wgmma(stmt) != nullptr; }))
     context.uniform_warp();  // once, not in each trip
   RoleLowering lowering(context, body);
-  // The block's first loads needn't wait for the others to start.
-  const auto meeting =
-      awaits_cluster ? std::ranges::find_if(body, [](const Stmt& stmt) { return !cluster_reductions({stmt}).empty(); })
-                     : body.end();
-  lowering.lower({body.begin(), meeting});
-  if (awaits_cluster) context.emit(thread::Signal::cluster_wait);
-  lowering.lower({meeting, body.end()});
+  const auto lower_body = [&](const Block& own) {
+    // The block's first loads needn't wait for the others to start.
+    const auto meeting =
+        awaits_cluster ? std::ranges::find_if(own, [](const Stmt& stmt) { return !cluster_reductions({stmt}).empty(); })
+                       : own.end();
+    lowering.lower({own.begin(), meeting});
+    if (awaits_cluster) context.emit(thread::Signal::cluster_wait);
+    lowering.lower({meeting, own.end()});
+  };
+  if (context.schedule().solo_fragments.empty()) {
+    lower_body(body);
+  } else {
+    // Each side gets all of its code: ptxas serializes wgmmas that are issued in one branch and awaited in another.
+    const Expr is_first = less(context.uniform_warp(), integer(layout::warpgroup_size / layout::warp_size));
+    context.emit(thread::If{is_first, context.capture([&] { lower_body(body); }),
+                            context.capture([&] { lower_body(passes::without_solo_work(body, context.schedule())); })});
+  }
   lowering.finish();
   if (any_stmt(body, [](const Stmt& stmt) { return stmt.as<BulkStore>() && stmt.as<BulkStore>()->lingers; })) {
     context.emit(Wait{Wait::Kind::bulk_read, 0});

@@ -176,6 +176,7 @@ void lower_matrix_store(Context& context, const MatrixStore& store) {
 
 void lower_bulk_store(Context& context, const BulkStore& store) {
   context.comment((store.copy.adds ? "add " : "copy ") + passes::describe(store.copy));
+  if (store.follows_plain_stores) context.emit(thread::Signal::global_proxy_fence);
   if (store.in_strips) {
     store_through_strips(context, store);
   } else if (store.scratch) {

@@ -73,6 +73,13 @@ Parallel copy_loop(const Copy& copy, const Location& where) {
   return loop;
 }
 
+Stmt whole_copy_loop(const Buffer& from, const Buffer& to, const layout::FragmentLayout& layout,
+                     const Location& where) {
+  Parallel loop = copy_loop(plain_copy(whole(from), whole(to)), where);
+  loop.layout = layout;
+  return {std::move(loop), where};
+}
+
 bool loads_tile(const Stmt& stmt) {
   const auto* copy = stmt.as<Copy>();
   return copy && copy->source.buffer->space == Space::global && copy->target.buffer->space == Space::shared;

@@ -26,6 +26,10 @@ ir::Copy plain_copy(const ir::Region& source, const ir::Region& target);
 /// The source and the target must not overlap.
 ir::Parallel copy_loop(const ir::Copy& copy, const Location& where);
 
+/// Copies all of a tile, with the threads that `layout` names.
+ir::Stmt whole_copy_loop(const ir::Buffer& from, const ir::Buffer& to, const layout::FragmentLayout& layout,
+                         const Location& where);
+
 /// Whether the statement copies from a tensor to a shared tile.
 bool loads_tile(const ir::Stmt& stmt);
 

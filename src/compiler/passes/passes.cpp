@@ -61,8 +61,8 @@ Roles spend(const Runner& run, Roles roles, Allowance allowance) {
   run.all(roles, "open_channels", Stage::blocks_mapped, open_channels);
   run.all(roles, "pipeline_loops", Stage::pipelined, [&](Roles& every) { pipeline_loops(every, allowance); });
   run.each(roles, "split_teams", Stage::pipelined, split_teams);
-  run.each(roles, "rotate_loops", Stage::overlapped, rotate_loops);
-  run.each(roles, "sink_gemm_waits", Stage::overlapped, sink_gemm_waits);
+  run.each(roles, "schedule_loops", Stage::overlapped, schedule_loops);
+  run.each(roles, "place_awaits", Stage::awaited, place_awaits);
   run.all(roles, "allocate_shared", Stage::allocated, allocate_shared);
   return roles;
 }
@@ -135,6 +135,7 @@ std::vector<Schedule> run_passes(const Schedule& kernel, const AfterPass& observ
   run.each(roles, "expand_copies", Stage::copies_expanded, expand_copies);
   run.each(roles, "infer_layouts", Stage::fragments_laid_out, infer_layouts);
   run.each(roles, "stage_conflicts", Stage::fragments_laid_out, stage_conflicts);
+  run.each(roles, "partition_warpgroups", Stage::fragments_laid_out, partition_warpgroups);
   run.each(roles, "split_sums", Stage::fragments_laid_out, split_sums);
   run.all(roles, "lay_out_shared", Stage::shared_laid_out, lay_out_shared);
   roles = fit_shared_memory(run, roles);

@@ -78,6 +78,12 @@ Schedule infer_layouts(Schedule schedule);
 ///   parallel i, j: y(i, j) = x(j, i)   ->   copy(x, staged); parallel i, j: y(i, j) = staged(j, i)
 Schedule stage_conflicts(Schedule schedule);
 
+/// Leaves to the first warpgroup the GEMMs that `select_gemms` didn't split, and all that follows from them within it.
+/// What the others need of that reaches them through shared memory.
+///
+///   gemm(q, k, x); decay = f(x); out *= decay   ->   first: gemm(q, k, x); decay = f(x); s = decay   all: out *= s
+Schedule partition_warpgroups(Schedule schedule);
+
 /// Keeps a running sum that a loop only scales and adds to as one part for each thread, joined after the loop.
 /// One that is scaled must be shown to have no negative term and only factors from 0 to 1, as in online softmax.
 ///
@@ -116,16 +122,16 @@ void pipeline_loops(std::vector<Schedule>& groups, Allowance allowance);
 ///   for round: wait(ring); use   ->   for round: if round % teams == team: wait(ring); use; else: skip(ring)
 Schedule split_teams(Schedule schedule);
 
-/// Issues the wgmma that ends a trip after the first one of the next trip, so that it runs beside that trip's other
-/// work.
+/// Orders each innermost pipelined loop by its dependences, so that the tensor cores run beside its other work. Some of
+/// the statements may run an iteration late.
 ///
 ///   for k: first(k); work(k); last(k)   ->   first(0); work(0); for k from 1: first(k); last(k - 1); work(k); ...
-Schedule rotate_loops(Schedule schedule);
+Schedule schedule_loops(Schedule schedule);
 
-/// Puts each wgmma's wait before the first statement that needs it, in the next trip if need be.
+/// Puts each wgmma's wait before the first statement that needs it, through branches and into the next iteration.
 ///
 ///   for k: wait(ring); gemm; release(ring)   ->   for k: wait(ring); gemm; gemm_wait(1); release the slot before
-Schedule sink_gemm_waits(Schedule schedule);
+Schedule place_awaits(Schedule schedule);
 
 /// Gives every shared tile an offset. Tiles whose lifetimes don't meet share space, if one role has both to itself.
 void allocate_shared(std::vector<Schedule>& groups);

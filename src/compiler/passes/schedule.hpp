@@ -61,6 +61,13 @@ struct ThreadBlock {
   int maps_for_producer() const { return (max_tensor_maps / 2 - roles_own_maps) / roles; }
 };
 
+/// What the scheduler expects of a loop that it has ordered.
+struct LoopEstimate {
+  Location where;
+  int cycles = 0;
+  std::vector<Location> late;  ///< Of the statements that run an iteration behind.
+};
+
 /// One group, as a kernel of its own, and the decisions made about it so far. The maps are for look-up: their order
 /// depends on addresses.
 struct Schedule {
@@ -79,11 +86,14 @@ struct Schedule {
   std::vector<ir::Channel> channels;  ///< The opened ones that it writes or reads.
 
   std::map<ir::Buffer, layout::FragmentLayout> fragment_layouts;
+  ir::BufferSet solo_fragments;  ///< Each warpgroup has room for all of these, but only the first computes them.
+  std::map<ir::Buffer, int> widest_panels;  ///< In bytes, for the shared tiles that a GEMM needs in narrow ones.
   std::map<ir::Buffer, layout::SharedLayout> shared_layouts;
   std::map<ir::Buffer, std::int64_t> shared_offsets;
-  ir::BufferSet team_tiles;       ///< Those of which each team has its own,
-  int team_bytes = 0;             ///< this far apart.
-  std::int64_t shared_bytes = 0;  ///< Of the whole block.
+  ir::BufferSet team_tiles;                  ///< Those of which each team has its own,
+  int team_bytes = 0;                        ///< this far apart.
+  std::int64_t shared_bytes = 0;             ///< Of the whole block.
+  std::vector<LoopEstimate> loop_estimates;  ///< In program order.
   std::vector<Remark> remarks;
   std::vector<Remark> asides;  ///< The same, but too common to be told unasked: only an explanation has them.
 };

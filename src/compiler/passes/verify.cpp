@@ -144,6 +144,7 @@ Verifier::Verifier(const Schedule& kernel) {
 
 void Verifier::check(const Schedule& schedule, Stage stage, std::string_view pass) const {
   ScheduleCheck(schedule, stage, pass).run(from_launch_);
+  if (stage >= Stage::awaited) verify_awaits(schedule.kernel.body, pass);
 }
 
 void verify_channel_ends(const std::vector<Schedule>& groups, std::string_view pass) {

@@ -18,6 +18,7 @@ enum class Stage : std::uint8_t {
   blocks_mapped,        ///< The user's block indices are bound by `Let`s.
   pipelined,            ///< On every path, a block releases the slots that it waits for.
   overlapped,           ///< A producer's slot may now be released in the next iteration.
+  awaited,              ///< Nothing touches the operands of a wgmma in flight.
   allocated,            ///< Every shared tile has an offset.
 };
 
@@ -32,6 +33,9 @@ class Verifier {
  private:
   std::set<ir::Var> from_launch_;
 };
+
+/// The promise of `Stage::awaited`. Which slot of a ring a wgmma reads is for the simulator to check.
+void verify_awaits(const ir::Block& body, std::string_view pass);
 
 /// Checks that one group writes each channel, and that others read it.
 void verify_channel_ends(const std::vector<Schedule>& groups, std::string_view pass);

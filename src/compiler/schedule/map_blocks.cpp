@@ -51,8 +51,7 @@ Block bind_indices(const Kernel& kernel, std::vector<Expr> grid, Expr tile) {
     bind(kernel.block_indices[axis], axis == 0 && kernel.cluster > 1 ? place * kernel.cluster + rank : place);
   };
 
-  const bool grouped = grid.size() > 1 && (kernel.order == BlockOrder::grouped ||
-                                           (kernel.order == BlockOrder::automatic && shares_both_ways(kernel)));
+  const bool grouped = kernel.order == BlockOrder::grouped;
   const std::size_t linear_from = grouped ? 2 : 0;
   if (grouped) {
     const Expr plane = grid[0] * grid[1];
@@ -78,6 +77,9 @@ Block bind_indices(const Kernel& kernel, std::vector<Expr> grid, Expr tile) {
 
 Schedule map_blocks(Schedule schedule) {
   Kernel& kernel = schedule.kernel;
+  const bool groups = kernel.grid.size() > 1 && (kernel.order == BlockOrder::grouped ||
+                                                 (kernel.order == BlockOrder::automatic && shares_both_ways(kernel)));
+  kernel.order = groups ? BlockOrder::grouped : BlockOrder::linear;
   Block outer;
   std::vector<Expr> grid;
   Expr tiles = integer(1);

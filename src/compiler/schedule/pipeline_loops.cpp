@@ -84,7 +84,8 @@ Block with_async_copies(const For& original, const Stmt& rewritten, const AsyncP
   For loop = *rewritten.as<For>();
   const Expr trip = ref(loop.var) - loop.start;
   Block body = start_trip(original, pipeline, trip + lead, less(integer(lead), loop.stop - ref(loop.var)), where);
-  body.insert(body.begin(), {{AsyncCopyWait{lead - 1}, where}, {Barrier{proxy_fence}, where}});
+  body.insert(body.begin(), {{AsyncCopyWait{lead - 1}, where},
+                             {Barrier{.proxy_fence = proxy_fence, .frees = pipeline.tiles}, where}});
   body.emplace_back(Let{pipeline.slot, trip % pipeline.slots}, where);
   loop.body.insert(loop.body.begin(), body.begin(), body.end());
   out.emplace_back(std::move(loop), where);
@@ -124,26 +125,17 @@ class Pipeliner {
     });
     return expand_stmts(sliced, [](const Stmt& stmt, Block& out) {
       const auto* fill = stmt.as<If>();
-      if (!fill || !is_true(fill->condition)) return out.push_back(stmt);
+      if (!fill || !is_true(fill->condition) || !fill->else_body.empty()) return out.push_back(stmt);
       out.insert(out.end(), fill->then_body.begin(), fill->then_body.end());
     });
-  }
-
-  Stmt rewrite_nested(const Stmt& stmt) {
-    Stmt rewritten = map_blocks(stmt, [&](const Block& nested) { return rewrite(nested); });
-    const auto has_one_slot = [&](const Fill& fill) { return fill.loop == stmt.as<For>() && fill.slots == 1; };
-    if (!stmt.as<For>() || std::ranges::none_of(fills_, has_one_slot)) return rewritten;
-    // Work that was put off to the next iteration would hold the only slot, and could leave the producer stuck.
-    For loop = *rewritten.as<For>();
-    loop.stages = 1;
-    return {std::move(loop), stmt.where()};
   }
 
   Block rewrite(const Block& block) {
     // What each statement becomes. Inner loops go first, so that they keep the tiles that they pipeline.
     std::vector<Block> pieces;
     for (const Stmt& stmt : block) {
-      const Stmt rewritten = stmt.as<Parallel>() ? stmt : rewrite_nested(stmt);
+      const Stmt rewritten =
+          stmt.as<Parallel>() ? stmt : map_blocks(stmt, [&](const Block& nested) { return rewrite(nested); });
       const auto pipeline = pipelines_.find(stmt.as<For>());
       pieces.push_back(pipeline == pipelines_.end() ? Block{rewritten}
                                                     : with_async_copies(*stmt.as<For>(), rewritten, pipeline->second,

@@ -9,7 +9,7 @@ using namespace ir;
 Buffer make_slots(const Buffer& tile, int slots, Schedule& schedule) {
   std::vector<int> shape = tile_shape(tile);
   shape.insert(shape.begin(), slots);
-  Buffer slotted = make_buffer(tile->name, tile->dtype, Space::shared, shape, tile->where);
+  Buffer slotted = make_buffer(tile->name, tile->dtype, Space::shared, shape, tile->where, tile->is_users_tile);
   layout::SharedLayout layout = schedule.shared_layouts.at(tile);
   layout.slots = slots;
   schedule.shared_layouts[slotted] = layout;

@@ -114,6 +114,17 @@ WarpGrid choose_warp_grid(const ir::Gemm& gemm, const Schedule& schedule, bool b
   return std::ranges::max(layout::warp_grids(shape.m, shape.n, schedule.kernel.threads / layout::warp_size), {}, merit);
 }
 
+std::optional<WarpGrid> solo_warp_grid(const ir::Gemm& gemm, const WarpGrid& split, const Schedule& schedule) {
+  // A narrower wgmma waits for shared memory to deliver a; and one warpgroup is slow at the work on a wider result.
+  constexpr int narrowest_at_full_rate = 64, widest = 128;
+  const auto [m, n, k] = shape_of(gemm);
+  if (gemm.policy != ir::WarpPolicy::automatic || !has_warpgroups(split, schedule) || m != wgmma_instruction.m ||
+      split.columns == 1 || n / split.columns >= narrowest_at_full_rate || n > widest) {
+    return std::nullopt;
+  }
+  return WarpGrid{split.rows, 1, split.columns * split.replicas};
+}
+
 MmaChoice choose_mma(const ir::Gemm& gemm, const WarpGrid& warps, int b_panel, const Schedule& schedule) {
   Obstacle declined;
   for (const MmaForm& form : mma_forms()) {

@@ -26,6 +26,10 @@ Obstacle tensor_core_obstacle(const ir::Gemm& gemm);
 /// `by_rows` keeps whole rows within a warp where possible, as a product that feeds another one wants.
 layout::WarpGrid choose_warp_grid(const ir::Gemm& gemm, const Schedule& schedule, bool by_rows);
 
+/// For a gemm whose rows are then reduced: a grid that gives all of it to each warpgroup, if that beats `split`.
+std::optional<layout::WarpGrid> solo_warp_grid(const ir::Gemm& gemm, const layout::WarpGrid& split,
+                                               const Schedule& schedule);
+
 struct MmaChoice {
   const MmaForm* form;
   int wgmma_width;    ///< 0 for mma.sync.

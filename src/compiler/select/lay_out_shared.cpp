@@ -7,13 +7,17 @@ namespace {
 
 using namespace ir;
 
-layout::SharedLayout layout_for(const Buffer& tile, bool feeds_tensor_cores, const Kernel& kernel) {
+layout::SharedLayout layout_for(const Buffer& tile, bool feeds_tensor_cores, const std::vector<Schedule>& roles,
+                                const Kernel& kernel) {
   const std::vector<int> shape = tile_shape(tile);
   const int element_bytes = size_of(tile->dtype);
   const layout::SharedLayout plain = layout::row_major(shape, element_bytes);
   const int widest = layout::widest_panel(shape, element_bytes);
   // Narrow panels cost TMA a box each, so only tensor cores get more than one of them.
   int panel = feeds_tensor_cores || widest == 128 || widest == plain.row_bytes() ? widest : 0;
+  for (const Schedule& role : roles) {
+    if (role.widest_panels.contains(tile)) panel = std::min(panel, role.widest_panels.at(tile));
+  }
   for (const Annotation& annotation : kernel.annotations) {
     if (annotation.tile != tile) continue;
     if (const auto* given = std::get_if<layout::SharedLayout>(&annotation.layout)) return *given;
@@ -43,7 +47,7 @@ void lay_out_shared(std::vector<Schedule>& roles) {
   for (Schedule& role : roles) {
     for (const Buffer& tile : effects_of(role.kernel.body).touched) {
       if (tile->space == Space::shared)
-        role.shared_layouts[tile] = layout_for(tile, operands.contains(tile), role.kernel);
+        role.shared_layouts[tile] = layout_for(tile, operands.contains(tile), roles, role.kernel);
     }
   }
 }

@@ -197,12 +197,16 @@ class CopySelector {
     return aligned_bytes(copy) < 4 ? misalignment(copy) : Obstacle{};
   }
 
-  /// The warps that hold the region, if it is all of an accumulator-shaped fragment without replicas.
+  /// The warps that hold the region, if it is all of an accumulator-shaped fragment, and only one copy of it is stored.
   std::optional<layout::WarpGrid> accumulator_warps(const Region& region) const {
     if (region.buffer->space != Space::fragment || !is_whole(region) || shape_of(region).size() != 2)
       return std::nullopt;
     const auto warps = layout::warp_grid_of(schedule_.fragment_layouts.at(region.buffer));
-    return warps && warps->replicas == 1 ? warps : std::nullopt;
+    return warps && (warps->replicas == 1 ||
+                     (schedule_.solo_fragments.contains(region.buffer) && !warps->transposed &&
+                      warps->rows * warps->columns * layout::warp_size == layout::warpgroup_size))
+               ? warps
+               : std::nullopt;
   }
 
   bool suits_stmatrix(const Copy& copy) const {
@@ -252,7 +256,10 @@ class CopySelector {
       store.scratch = store.in_strips ? make_strips(copy, row_bytes, *warps, stmt.where())
                                       : make_panels(copy, row_bytes, *warps, stmt.where());
     }
-    return either_way(both(suits, in_bounds(copy.source)), store, stmt);
+    const Expr takes_tma = simplify(both(suits, in_bounds(copy.source)));
+    const bool place_decides = is_on_grid(copy.target) && !has_valid(copy.target) && is_whole(copy.source);
+    store.follows_plain_stores = store.repeats && !is_true(takes_tma) && !place_decides;
+    return either_way(takes_tma, store, stmt);
   }
 
   /// A few panels of 16 rows for each warp.

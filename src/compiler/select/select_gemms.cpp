@@ -32,18 +32,50 @@ Expr truncate_to_tf32(const Expr& value) {
   return reinterpret(DType::f32, ir::apply(Op::bit_and, {reinterpret(DType::i32, value), integer(-(1 << 13))}));
 }
 
+/// What a kernel does with the results of its GEMMs.
+struct ResultUses {
+  bool chained = false;  ///< Some GEMM's left operand is a fragment.
+  BufferSet scores;      ///< Reduced along their rows, beside another accumulator for all the warps to work on.
+};
+
+ResultUses result_uses(const Block& body) {
+  ResultUses uses;
+  BufferSet accumulators, reduced;
+  std::vector<Effects> elementwise;
+  for_each_operation(body, [&](const Stmt& stmt) {
+    if (const auto* gemm = stmt.as<Gemm>()) {
+      uses.chained |= gemm->a.buffer->space == Space::fragment;
+      accumulators.insert(gemm->c.buffer);
+    } else if (const auto* reduce = stmt.as<Reduce>(); reduce && reduce->dim == 1 && !reduce->cluster) {
+      reduced.insert(reduce->source.buffer);
+    } else if (stmt.as<Parallel>() || stmt.as<Copy>()) {
+      elementwise.push_back(effects_of(stmt));
+    }
+  });
+  if (std::ranges::distance(accumulators) < 2) return uses;
+  for (const Buffer& sums : accumulators) {
+    const auto passes_on = [&](const Effects& step) {
+      return step.reads.contains(sums) && std::ranges::any_of(step.writes, [&](const Buffer& next) {
+               return reduced.contains(next) && tile_shape(next) == tile_shape(sums);
+             });
+    };
+    if (reduced.contains(sums) || std::ranges::any_of(elementwise, passes_on)) uses.scores.insert(sums);
+  }
+  return uses;
+}
+
 /// Rewrites one gemm.
 class GemmSelector {
  public:
-  GemmSelector(Schedule& schedule, const Stmt& stmt, Block& out)
-      : schedule_(schedule), gemm_(*stmt.as<Gemm>()), where_(stmt.where()), out_(out) {}
+  GemmSelector(Schedule& schedule, const ResultUses& uses, const Stmt& stmt, Block& out)
+      : schedule_(schedule), uses_(uses), gemm_(*stmt.as<Gemm>()), where_(stmt.where()), out_(out) {}
 
-  void select(bool by_rows) {
+  void select() {
     const Region result = gemm_.c;
-    is_transposed_ = should_transpose(by_rows);
+    is_transposed_ = should_transpose();
     if (is_transposed_) gemm_ = transposed(gemm_);
     if (const Obstacle obstacle = tensor_core_obstacle(gemm_); !obstacle) {
-      use_tensor_cores(by_rows);
+      use_tensor_cores();
     } else {
       remark("this gemm uses plain multiply-adds: " + obstacle.reason, obstacle.remedy);
       use_multiply_adds();
@@ -77,9 +109,9 @@ class GemmSelector {
     return layout::warp_grid_of(known->second);
   }
 
-  bool should_transpose(bool by_rows) const {
+  bool should_transpose() const {
     if (const auto warps = anchored_warps()) return warps->transposed && !tensor_core_obstacle(transposed(gemm_));
-    return !by_rows && gemm_.policy == WarpPolicy::automatic && gains_by_transposing(gemm_, schedule_);
+    return !uses_.chained && gemm_.policy == WarpPolicy::automatic && gains_by_transposing(gemm_, schedule_);
   }
 
   void use_own_accumulator() {
@@ -130,10 +162,15 @@ class GemmSelector {
     return schedule_.fragment_layouts.try_emplace(fragment, layout).first->second == layout;
   }
 
-  layout::WarpGrid anchor_accumulator(bool by_rows) {
+  layout::WarpGrid anchor_accumulator() {
     if (const auto warps = anchored_warps()) return *warps;
     if (!can_accumulate_in_place() || schedule_.fragment_layouts.contains(gemm_.c.buffer)) use_own_accumulator();
-    layout::WarpGrid warps = choose_warp_grid(gemm_, schedule_, by_rows);
+    layout::WarpGrid warps = choose_warp_grid(gemm_, schedule_, uses_.chained);
+    const bool is_scores = !is_transposed_ && uses_.scores.contains(gemm_.c.buffer);
+    if (const auto solo = is_scores ? solo_warp_grid(gemm_, warps, schedule_) : std::nullopt) {
+      warps = *solo;
+      schedule_.solo_fragments.insert(gemm_.c.buffer);
+    }
     warps.transposed = is_transposed_;
     const GemmShape shape = shape_of(gemm_);
     anchor(gemm_.c.buffer, layout::accumulator_layout(shape.m, shape.n, warps));
@@ -178,8 +215,28 @@ class GemmSelector {
     return true;
   }
 
-  void use_tensor_cores(bool by_rows) {
-    const layout::WarpGrid warps = anchor_accumulator(by_rows);
+  /// Each wgmma must start on a panel of an N-major b, so a narrow share gets narrow panels.
+  MmaChoice choose_with_panels(const layout::WarpGrid& warps) {
+    const Buffer& tile = gemm_.b.buffer;
+    const auto with = [&](int panel_bytes) {
+      return choose_mma(gemm_, warps, gemm_.transpose_b ? 0 : panel_bytes / size_of(tile->dtype), schedule_);
+    };
+    const MmaChoice widest = with(panel_bytes_of(tile));
+    if (!widest.declined || std::ranges::count(schedule_.kernel.annotations, tile, &Annotation::tile) > 0)
+      return widest;
+    constexpr int narrowest_swizzle = 32;
+    for (int bytes = panel_bytes_of(tile) / 2; bytes >= narrowest_swizzle; bytes /= 2) {
+      if (MmaChoice choice = with(bytes); !choice.declined) {
+        int& limit = schedule_.widest_panels.try_emplace(tile, bytes).first->second;
+        limit = std::min(limit, bytes);
+        return choice;
+      }
+    }
+    return widest;
+  }
+
+  void use_tensor_cores() {
+    const layout::WarpGrid warps = anchor_accumulator();
     const MmaForm& form = *choose_mma(gemm_, warps, 0, schedule_).form;
     if (form.widened_to) {
       remark(fmt::format("fp8 operands are widened to {}, since only wgmma takes them", *form.widened_to),
@@ -197,8 +254,7 @@ class GemmSelector {
     if (!a_in_registers && place_in_shared(gemm_.a, !gemm_.transpose_a, form)) gemm_.transpose_a = false;
     if (place_in_shared(gemm_.b, gemm_.transpose_b, form)) gemm_.transpose_b = true;
 
-    const int b_panel = gemm_.transpose_b ? 0 : panel_bytes_of(gemm_.b.buffer) / element_bytes;
-    const auto [chosen, width, declined] = choose_mma(gemm_, warps, b_panel, schedule_);
+    const auto [chosen, width, declined] = choose_with_panels(warps);
     if (declined)
       remark(fmt::format("this gemm uses {}: {}", chosen->instruction->name, declined.reason), declined.remedy);
     if (gemm_.promotes) {
@@ -218,11 +274,13 @@ class GemmSelector {
     aside("the GPU tests whether this gemm's operands lie inside their tiles, and finishes it before going on",
           "compute their positions from loop indices, or clamp them");
     Block one_by_one;
-    GemmSelector(schedule_, {is_transposed_ ? transposed(gemm_) : gemm_, where_}, one_by_one).use_multiply_adds();
+    GemmSelector(schedule_, uses_, {is_transposed_ ? transposed(gemm_) : gemm_, where_}, one_by_one)
+        .use_multiply_adds();
     emit(If{inside, {{product, where_}}, std::move(one_by_one)});
   }
 
   Schedule& schedule_;
+  const ResultUses& uses_;
   Gemm gemm_;
   Location where_;
   Block& out_;
@@ -244,12 +302,10 @@ void anchor_annotations(Schedule& schedule) {
 
 Schedule select_gemms(Schedule schedule) {
   anchor_annotations(schedule);
-  const bool chained = any_stmt(schedule.kernel.body, [](const Stmt& stmt) {
-    return stmt.as<Gemm>() && stmt.as<Gemm>()->a.buffer->space == Space::fragment;
-  });
+  const ResultUses uses = result_uses(schedule.kernel.body);
   schedule.kernel.body = expand_stmts(schedule.kernel.body, [&](const Stmt& stmt, Block& out) {
     if (stmt.as<Gemm>()) {
-      GemmSelector(schedule, stmt, out).select(chained);
+      GemmSelector(schedule, uses, stmt, out).select();
     } else {
       out.push_back(stmt);
     }

@@ -68,12 +68,6 @@ class Stager {
     return conflicts;
   }
 
-  Stmt transfer(const Buffer& from, const Buffer& to, const Buffer& fragment, const Location& where) const {
-    Parallel loop = copy_loop(plain_copy(whole(from), whole(to)), where);
-    loop.layout = schedule_.fragment_layouts.at(fragment);
-    return {std::move(loop), where};
-  }
-
   void stage_around(const Stmt& original, const BufferSet& fragments, Block& out) {
     const Location& where = original.where();
     Block staged{original};
@@ -81,9 +75,10 @@ class Stager {
     for (const Buffer& fragment : fragments) {
       const Buffer tile =
           make_buffer(fragment->name + "_staged", fragment->dtype, Space::shared, tile_shape(fragment), where);
-      if (!overwrites(original, fragment)) out.push_back(transfer(fragment, tile, fragment, where));
+      const layout::FragmentLayout& layout = schedule_.fragment_layouts.at(fragment);
+      if (!overwrites(original, fragment)) out.push_back(whole_copy_loop(fragment, tile, layout, where));
       if (effects_of(original).writes.contains(fragment))
-        afterwards.push_back(transfer(tile, fragment, fragment, where));
+        afterwards.push_back(whole_copy_loop(tile, fragment, layout, where));
       staged = redirect(staged, fragment, tile);
       schedule_.remarks.push_back(
           {Remark::Kind::staging, where,

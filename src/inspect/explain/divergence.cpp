@@ -10,7 +10,7 @@ Divergence::Divergence(const thread::Kernel& kernel) : varying_{kernel.thread_in
   // A loop can carry a difference back to statements before the one that made it.
   for (std::size_t known = 0; known < varying_.size();) {
     known = varying_.size();
-    visit(kernel.body, false);
+    visit(kernel.body, nullptr);
   }
 }
 
@@ -20,21 +20,26 @@ bool Divergence::varies(const ir::Expr& expr) const {
          std::ranges::any_of(expr->operands, [&](const ir::Expr& operand) { return varies(operand); });
 }
 
-void Divergence::visit(const thread::Block& block, bool diverged) {
+void Divergence::visit(const thread::Block& block, const thread::Stmt* fork) {
   const auto mark = [&](const auto& node, bool differs = true) {
     if (node && differs) varying_.insert(node.get());
   };
+  // Lanes that skip an array's declaration, as all but the producer's do, never read it.
+  const auto misses_lanes = [&](const ir::Buffer& array) { return declared_under_[array.get()] != fork; };
+  const thread::Stmt* current = nullptr;
   const Overloaded follow{
+      [&](const thread::Declare& declare) { declared_under_[declare.array.get()] = fork; },
       [&](const thread::Let& let) { mark(let.var, varies(let.value)); },
       [&](const thread::Assign& assign) {
-        mark(assign.target.array, diverged || varies(assign.value) || varies(assign.target.index));
+        mark(assign.target.array,
+             misses_lanes(assign.target.array) || varies(assign.value) || varies(assign.target.index));
       },
       [&](const thread::Move& move) {
-        mark(move.target.array, diverged || varying_.contains(move.source.array.get()));
+        mark(move.target.array, misses_lanes(move.target.array) || varying_.contains(move.source.array.get()));
       },
       [&](const thread::Read& read) { mark(read.result, varies(read.source.offset) || varies(read.guard)); },
       [&](const thread::ReadVector& read) {
-        mark(read.target.array, diverged || varies(read.source.offset) || varies(read.guard));
+        mark(read.target.array, misses_lanes(read.target.array) || varies(read.source.offset) || varies(read.guard));
       },
       [&](const thread::TestAlignment& test) { mark(test.result, varies(test.address.offset)); },
       [&](const thread::Atomic& atomic) { mark(atomic.previous); },
@@ -44,15 +49,15 @@ void Divergence::visit(const thread::Block& block, bool diverged) {
       [&](const thread::Wgmma& wgmma) { mark(wgmma.c.array); },
       [&](const thread::For& loop) {
         mark(loop.var, varies(loop.start));
-        visit(loop.body, diverged || varies(loop.start) || varies(loop.stop));
+        visit(loop.body, varies(loop.start) || varies(loop.stop) ? current : fork);
       },
       [&](const thread::If& branch) {
-        visit(branch.then_body, diverged || varies(branch.condition));
-        visit(branch.else_body, diverged || varies(branch.condition));
+        visit(branch.then_body, varies(branch.condition) ? current : fork);
+        visit(branch.else_body, varies(branch.condition) ? current : fork);
       },
       [](const auto&) {},
   };
-  for (const thread::Stmt& stmt : block) std::visit(follow, stmt.node);
+  for (const thread::Stmt& stmt : block) std::visit(follow, (current = &stmt)->node);
 }
 
 }  // namespace tilejit::explain

@@ -1,4 +1,5 @@
 #pragma once
+#include <map>
 #include <set>
 
 #include "compiler/thread/module.hpp"
@@ -14,8 +15,10 @@ class Divergence {
   bool varies(const ir::Expr& expr) const;
 
  private:
-  void visit(const thread::Block& block, bool diverged);
+  /// `fork` is the innermost branch or loop around the block at which lanes may part.
+  void visit(const thread::Block& block, const thread::Stmt* fork);
 
+  std::map<const void*, const thread::Stmt*> declared_under_;
   std::set<const void*> varying_;
 };
 

@@ -3,17 +3,11 @@
 #include "compiler/ir/walk.hpp"
 #include "compiler/nvrtc/ptxas_log.hpp"
 #include "inspect/explain/resources.hpp"
+#include "inspect/explain/steady_loop.hpp"
 #include "inspect/explain/wording.hpp"
 
 namespace tilejit::explain {
 namespace {
-
-template <class Buffers>
-std::string names_of(const Buffers& buffers) {
-  std::vector<std::string> names;
-  for (const ir::Buffer& buffer : buffers) names.push_back(buffer->name);
-  return fmt::format("{}", fmt::join(names, " and "));
-}
 
 std::string launch_text(const KernelPlan& plan) {
   std::string text = fmt::format("blocks of {} threads", plan.threads);
@@ -21,6 +15,12 @@ std::string launch_text(const KernelPlan& plan) {
   if (plan.persistent) text += "; persistent";
   if (plan.early_start) text += "; starts before the last kernel ends";
   return text;
+}
+
+std::string block_order_text(const ir::Kernel& kernel) {
+  return kernel.order == ir::BlockOrder::grouped
+             ? "grouped: blocks that run together form a patch of the first two indices, and share operands in L2"
+             : "linear: the first index changes fastest";
 }
 
 void add_roles(const thread::Kernel& kernel, const Roles& groups, std::vector<Fact>& facts) {
@@ -105,8 +105,11 @@ void add_resources(const KernelPlan& plan, const Target& target, const CompileLo
 
 std::vector<Fact> facts_of(const thread::Kernel& kernel, const Roles& roles, const CompileLog& log) {
   std::vector<Fact> facts{{"launch", launch_text(kernel.plan)}};
+  if (const ir::Kernel& traced = roles.front().kernel; traced.grid.size() > 1)
+    facts.push_back({"block order", block_order_text(traced)});
   add_roles(kernel, roles, facts);
   add_pipelines(roles, facts);
+  for (const passes::Schedule& role : roles) std::ranges::move(steady_loops(role), std::back_inserter(facts));
   add_resources(kernel.plan, roles.front().target, log, facts);
   return facts;
 }

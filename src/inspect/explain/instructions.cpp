@@ -128,11 +128,14 @@ class InstructionReader {
     findings_.add(traffic.where, Kind::instruction, text);
   }
 
+  const layout::SharedLayout& layout_of(const ir::Buffer& tile) const {
+    const auto has_tile = [&](const passes::Schedule& role) { return role.shared_layouts.contains(tile); };
+    return std::ranges::find_if(roles_, has_tile)->shared_layouts.at(tile);
+  }
+
   std::string remedy_for_conflicts(const ir::Buffer& tile) const {
-    const bool is_swizzled = std::ranges::any_of(roles_, [&](const passes::Schedule& role) {
-      const auto found = role.shared_layouts.find(tile);
-      return found != role.shared_layouts.end() && found->second.swizzled;
-    });
+    if (!tile->is_users_tile) return {};
+    const bool is_swizzled = layout_of(tile).swizzled;
     return fmt::format("have neighbouring threads touch neighbouring elements, or give {} {} with annotate_layout",
                        tile->name, is_swizzled ? "a layout that suits this access" : "a swizzle or padded rows");
   }
@@ -158,6 +161,10 @@ class InstructionReader {
     } else if (alignment <= bytes) {
       obstacle = {fmt::format("its rows are aligned to only {}", counted(alignment, "byte")),
                   fmt::format("start each row on 16 bytes: pad them to a multiple of {} elements", elements)};
+    } else if (const ir::Buffer& tile = traffic.first.address.buffer;
+               is_async && layout_of(tile).panel_bytes % widest_bytes != 0) {
+      obstacle = {fmt::format("the rows of {} don't lie in aligned runs of 16 bytes", tile->name),
+                  fmt::format("pad or swizzle {} in units of {} elements", tile->name, elements)};
     } else if (!is_async && run < elements) {
       obstacle = {fmt::format("the loop's layout gives a thread {} in a row", counted(run, "element")),
                   fmt::format("give each thread runs of {}: by a larger tile, fewer threads or annotate_layout; or "

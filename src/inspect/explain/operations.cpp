@@ -4,6 +4,7 @@
 #include "compiler/ir/walk.hpp"
 #include "compiler/layout/reduction.hpp"
 #include "compiler/passes/loops.hpp"
+#include "compiler/schedule/partition.hpp"
 #include "compiler/select/gemm_choice.hpp"
 #include "inspect/explain/findings.hpp"
 #include "inspect/explain/wording.hpp"
@@ -21,6 +22,8 @@ class OperationReader {
   void read(const Block& block) {
     for_each_stmt(block, [&](const Stmt& stmt) {
       where_ = stmt.where();
+      is_solo_ = passes::is_solo(stmt, role_);
+      if (is_solo_) say(Kind::operation, "the first warpgroup does this alone");
       std::visit([&](const auto& node) { describe(node); }, stmt.node());
     });
   }
@@ -39,10 +42,10 @@ class OperationReader {
 
   void describe(const Parallel& loop) {
     const layout::FragmentLayout& steps = loop.layout.value();
-    const int replicas = layout::replica_count(steps);
+    const int threads = is_solo_ ? layout::warpgroup_size : layout::slot_count(steps.threads);
+    const int replicas = layout::replica_count(steps) * threads / layout::slot_count(steps.threads);
     say(Kind::operation, "{}: {} as {} for each of {} threads{}", loop.label.empty() ? "loop" : loop.label,
-        shape_text(loop.extents), counted(layout::slot_count(steps.registers), "step"),
-        layout::slot_count(steps.threads),
+        shape_text(loop.extents), counted(layout::slot_count(steps.registers), "step"), threads,
         replicas > 1 ? fmt::format("; {} threads repeat each iteration", replicas) : "");
   }
 
@@ -54,7 +57,7 @@ class OperationReader {
         transposed ? "the transpose of " : "", gemm.c.buffer->name,
         is_true(gemm.clear) ? "=" : "+=", gemm.a.buffer->name, gemm.b.buffer->name, m, n, k, rows, columns, m / rows,
         n / columns,
-        replicas > 1
+        replicas > 1 && !is_solo_
             ? fmt::format(", and the work is done {} times over, since it is too small to split further", replicas)
             : "");
     note_lack(Feature::wgmma, "wgmma");
@@ -185,6 +188,7 @@ class OperationReader {
   const passes::Schedule& role_;
   Findings& findings_;
   Location where_;
+  bool is_solo_ = false;
 };
 
 }  // namespace

@@ -22,4 +22,11 @@ inline std::string shape_text(const std::vector<int>& shape) {
   return shape.empty() ? "1" : fmt::format("{}", fmt::join(shape, "x"));
 }
 
+template <class Buffers>
+std::string names_of(const Buffers& buffers, std::string_view separator = " and ") {
+  std::vector<std::string> names;
+  for (const auto& buffer : buffers) names.push_back(buffer->name);
+  return fmt::format("{}", fmt::join(names, separator));
+}
+
 }  // namespace tilejit::explain

@@ -1,9 +1,10 @@
 """Plain programs of the kernel language, with fixed tiles and no tuning, against cuBLAS, cuDNN and a device copy."""
 
 import torch
+from torch import Tensor
 
 import tilejit
-from attention_tools import against_cudnn
+from attention_tools import against_cudnn, cudnn_attention, eager, hide_outside_band
 from method import DTYPES, Contest, normal, run_contests
 from options import Options, sizes
 from report import Report
@@ -13,6 +14,8 @@ CASES = {
     "rms_resident": "shape=16384x4096 rows=2 dtype=bf16",
     "layer_norm": "shape=16384x4096 rows=2 dtype=bf16",
     "attention": "shape=4x16x4096x128 causal=no,yes",
+    "attention_backward": "shape=4x16x4096x128 causal=no,yes",
+    "mla": "shape=64x4096 heads=128",
 }
 EPS = 1e-5
 
@@ -58,5 +61,53 @@ def attention(shape: str, causal: str) -> Contest:
     return against_cudnn(kernel.bind(q, k, v, out), q, k, v, out, is_causal)
 
 
+def attention_backward(shape: str, causal: str) -> Contest:
+    batch, heads, length, size = sizes(shape)
+    is_causal = causal == "yes"
+    q, k, v, d_out = (normal(batch, heads, length, size, dtype="bf16") for _ in range(4))
+
+    def mask(scores: Tensor, _batch: int = 0, _head: int = 0) -> Tensor:
+        return hide_outside_band(scores, is_causal)
+
+    def gradients_of_head(*head: Tensor) -> tuple[Tensor, ...]:
+        queries, keys, values = (x.float().requires_grad_() for x in head[:3])
+        result = mask(queries @ keys.T * size**-0.5).softmax(1) @ values
+        return torch.autograd.grad(result, (queries, keys, values), head[3].float())
+
+    out, log_sum_exp = eager(q, k, v, mask)
+    inputs = [x.flatten(0, 1) for x in (q, k, v, out.bfloat16(), log_sum_exp, d_out)]
+    wanted = zip(*map(gradients_of_head, *inputs[:3], inputs[-1]), strict=True)
+    outputs = [(torch.empty_like(inputs[0]), torch.stack(want)) for want in wanted]
+    kernel = tilejit.Function("attention_backward_lesson", D=size, causal=is_causal)
+    leaves = [x.detach().requires_grad_() for x in (q, k, v)]
+    forward = cudnn_attention(leaves[0], leaves[1], leaves[2], is_causal)
+    return Contest(
+        kernel.bind(*inputs, *(gradient for gradient, _ in outputs)),
+        {"cuDNN": lambda: torch.autograd.grad(forward, leaves, d_out, retain_graph=True)},
+        outputs,
+        flops=(5 if is_causal else 10) * q.numel() * length,
+    )
+
+
+def mla(shape: str, heads: str) -> Contest:
+    batch, length = sizes(shape)
+    key_size, value_size, page_size, scale = 576, 512, 64, 192**-0.5
+    q, latent = normal(batch, int(heads), key_size, dtype="bf16"), normal(batch, length, key_size, dtype="bf16")
+    table = torch.randperm(batch * length // page_size, device=q.device)
+    cache = latent.view(-1, page_size, key_size)[table.argsort()]
+    lengths, out = q.new_full((batch,), length, dtype=torch.int32), q.new_empty((*q.shape[:2], value_size))
+
+    def unfused(queries: Tensor, keys: Tensor) -> Tensor:
+        return (queries @ keys.mT * scale).softmax(2) @ keys[..., :value_size]
+
+    kernel = tilejit.Function("mla_lesson", heads=int(heads), scale=scale)
+    return Contest(
+        kernel.bind(q, cache, table.view(batch, -1).int(), lengths, out),
+        {"eager PyTorch": lambda: unfused(q, latent)},
+        [(out, unfused(q.float(), latent.float()))],
+        flops=2 * length * (q.numel() + out.numel()),
+    )
+
+
 def run(options: Options, report: Report) -> None:
-    run_contests("dsl", CASES, [gemm_relu, rms_resident, layer_norm, attention], options, report)
+    run_contests("dsl", CASES, [gemm_relu, rms_resident, layer_norm, attention, attention_backward, mla], options, report)

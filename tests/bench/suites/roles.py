@@ -3,8 +3,8 @@
 import torch
 
 import tilejit
-from method import Contest, measure, normal
-from options import Options
+from method import Contest, measure, normal, run_cases
+from options import Options, Settings
 from report import Report, Row
 
 CASES = {"attention_by_roles": "shape=4x16x4096x128", "ping-pong": "shape=4x16x4096x128"}
@@ -33,14 +33,7 @@ def by_hand(case: str, shape: str) -> Contest:
 
 
 def run(options: Options, report: Report) -> None:
-    if not torch.cuda.is_available():
-        raise SystemExit("The suite roles needs a GPU, and a PyTorch that is built for CUDA.")
-    report.gpu = torch.cuda.get_device_name()
-    for plugin in ("libbench_roles.so", "libbench_attention.so"):
-        tilejit.load_plugin(options.find(plugin))
-    for case, label, settings in options.variants(CASES):
-        torch.manual_seed(0)
-        try:
-            report.add(measure("roles", label, by_hand(case, **settings), options.rounds))
-        except tilejit.Error as error:
-            report.add(Row("roles", label, note=str(error), failed=True))
+    def row_of(case: str, label: str, settings: Settings) -> Row:
+        return measure("roles", label, by_hand(case, **settings), options.rounds)
+
+    run_cases("roles", CASES, row_of, options, report)

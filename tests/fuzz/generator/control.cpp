@@ -93,10 +93,21 @@ void Generator::loop(const Action& body) {
   // A count below zero means no trips too.
   const bool varies = choose_.one_in(3);
   const Expr stop = start + (varies ? trips - index_below(3) : Expr(trips));
+  // The body may find its place from a counter, or in a table.
+  const int spelling = choose_.weighted({8, 2, 1});
+  const int count = std::max(trips, 1);
+  std::optional<T::Variable> counter;
+  std::optional<Window> table;
+  if (spelling == 1) counter.emplace(T::alloc_var(T::i32));
+  if (spelling == 2) {
+    table.emplace(declare({{count}, T::i32, choose_.pick({Space::shared, Space::fragment})}));
+    in_parallel({count}, [&](const Position& at) { table->at(at) = at[0]; });
+  }
   for (const Expr trip :
        stages == 0 && choose_.one_in(2) ? T::Serial(start, stop) : T::Pipelined(start, stop, {stages})) {
     scoped([&] {
-      counters_.push_back({trip - start, std::max(trips, 1)});
+      counters_.push_back({counter ? Expr(*counter) : table ? Expr(table->at({trip - start})) : trip - start, count});
+      if (counter) *counter += 1;
       in_step_ = in_step_ && !varies;
       body();
     });

@@ -160,6 +160,9 @@ class Generator {
   Window reduced(const Wish& wish);
   Window scanned(const Wish& wish);
 
+  // dataflow.cpp
+  void interleave_products();
+
   // extremes.cpp
   DType any_float();
   /// A tile that was loaded from a float tensor with these oddities. Nothing else reads either.

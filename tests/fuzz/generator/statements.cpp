@@ -30,6 +30,7 @@ void Generator::statements() {
     choose_.one_of({{8, store_tile},
                     {options_.cluster > 1 || options_.teams > 1 ? 30 : 10, store_product},
                     {nesting_ <= 1 && fuel_ > 0 ? 6 : 0, [&] { --fuel_, chain_products(); }},
+                    {nesting_ <= 1 && threads_ % 128 == 0 ? threads_ / 128 * 10 : 0, [&] { interleave_products(); }},
                     {tiles_.empty() ? 0 : 10, revisit},
                     {3, [&] { store_computed(); }},
                     {1, store_input},

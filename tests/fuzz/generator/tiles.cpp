@@ -139,8 +139,15 @@ Window Generator::kept(const Window& window) {
 }
 
 void Generator::copy(const Window& source, const Window& target) {
-  const bool pads = quirk(8);
-  T::copy(source.region(), target.region(), {.pad = pads ? 1 : 0, .tma = !choose_.one_in(12)});
+  const auto is_plain = [](const Window& side) {
+    return std::ranges::none_of(side.axes, [](const Axis& axis) { return axis.valid.has_value(); });
+  };
+  if (source.memory != target.memory && is_plain(source) && is_plain(target) && choose_.one_in(8)) {
+    in_parallel(source.shape(), [&](const Position& at) { target.at(at) = source.at(at); });
+  } else {
+    const bool pads = quirk(8);
+    T::copy(source.region(), target.region(), {.pad = pads ? 1 : 0, .tma = !choose_.one_in(12)});
+  }
   spend(product(source.shape()));
 }
 

@@ -71,6 +71,11 @@ bool HappensBefore::is_fenced(const Access& write, const Observer& observer) con
   return fence != fences.end() && observer.knows(write.thread, *fence);
 }
 
+bool HappensBefore::precedes_global_fence(const Access& write, int thread) const {
+  const auto& [epoch, clock] = timelines_[thread].global_fence;
+  return clock && (write.thread == thread ? write.time < epoch : is_over(write, {clock.get()}));
+}
+
 void HappensBefore::join(std::span<const int> threads) {
   const auto joined = std::make_shared<Clock>(timelines_.size());
   const Clock* previous = nullptr;

@@ -52,6 +52,9 @@ class HappensBefore {
   /// Whether the observer knows of a proxy fence that the writer ran after a write that is over.
   bool is_fenced(const Access& write, const Observer& observer) const;
 
+  /// Whether the thread knew of an ordinary write when it last fenced global memory for TMA.
+  bool precedes_global_fence(const Access& write, int thread) const;
+
   /// Everything that each of the threads has done or learnt, all of them learn.
   void join(std::span<const int> threads);
 
@@ -69,6 +72,7 @@ class HappensBefore {
   /// Starts an epoch and gives its number: whoever knows that comes after this point.
   std::uint32_t mark(int thread) { return ++timelines_[thread].epoch; }
   void proxy_fence(int thread) { timelines_[thread].fences.push_back(mark(thread)); }
+  void global_proxy_fence(int thread) { timelines_[thread].global_fence = {mark(thread), timelines_[thread].clock}; }
   void mbarrier_fence(int thread) { timelines_[thread].fenced = timelines_[thread].epoch++; }
 
   /// The agent of a new mbarrier.
@@ -94,7 +98,8 @@ class HappensBefore {
     std::uint32_t epoch = 1;
     std::uint32_t fenced = 0;  ///< The epoch that the last mbarrier fence ended.
     SharedClock clock;
-    std::vector<std::uint32_t> fences;  ///< The epochs that a proxy fence started.
+    std::vector<std::uint32_t> fences;                   ///< The epochs that a proxy fence started.
+    std::pair<std::uint32_t, SharedClock> global_fence;  ///< The epoch that the last one started, and the clock then.
     std::array<Queue, 4> queues;
   };
 

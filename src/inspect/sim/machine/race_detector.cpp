@@ -80,7 +80,7 @@ std::string describe(const Access& access, const Numbering& numbering) {
                                 const Numbering& numbering) {
   fail("missing proxy fence: {} may not see {}. {}", describe(access, numbering), describe(earlier, numbering),
        is_shared ? "The writer must fence once the write has landed, and then synchronise"
-                 : "TMA isn't ordered with ordinary writes to global memory");
+                 : "TMA isn't ordered with ordinary writes to global memory until its thread has fenced");
 }
 
 }  // namespace
@@ -126,7 +126,8 @@ void RaceDetector::check(const Accesses& earlier, const Access& access, const Ob
     if (!order_.is_over(other, observer)) fail_unordered(other, access, is_shared, numbering_);
     const bool crosses_proxies = uses_async_proxy(access.site->engine) && !uses_async_proxy(other.site->engine) &&
                                  other.site->mode != Mode::read;
-    if (crosses_proxies && !(is_shared && order_.is_fenced(other, observer)))
+    if (crosses_proxies &&
+        !(is_shared ? order_.is_fenced(other, observer) : order_.precedes_global_fence(other, access.thread)))
       fail_unfenced(other, access, is_shared, numbering_);
   }
 }

@@ -148,6 +148,7 @@ void assemble(thread::Signal signal, Assembler& assembler) {
     case thread::Signal::global_proxy_fence:
       assembler.begin("proxy fence", {Feature::tma});
       assembler.emit([](Thread& thread) {
+        thread.machine->order.global_proxy_fence(thread.index);
         if (std::optional<Flags>& flags = thread.machine->cluster.flags) flags->proxy_fence(thread.index);
       });
       return;

@@ -1,4 +1,4 @@
-// Lesson 15: warp specialization and ping-pong by hand, with roles and channels. The kernel is in ping_pong.hpp.
+// Lesson 18: warp specialization and ping-pong by hand, with roles and channels. The kernel is in ping_pong.hpp.
 #include "ping_pong.hpp"
 
 #include <numeric>

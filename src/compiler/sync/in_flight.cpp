@@ -1,0 +1,28 @@
+#include "compiler/sync/in_flight.hpp"
+
+namespace tilejit::passes {
+
+using namespace ir;
+
+Buffer awaited_buffer(const Stmt& stmt, const Effects& effects, const TensorGemm& running) {
+  const Buffer &a = running.gemm.a.buffer, &b = running.gemm.b.buffer, &c = running.gemm.c.buffer;
+  if (const auto* barrier = stmt.as<Barrier>()) {
+    const auto freed = std::ranges::find_if(barrier->frees, [&](const Buffer& tile) { return tile == a || tile == b; });
+    return freed == barrier->frees.end() ? nullptr : *freed;
+  }
+  // wgmmas of one shape may follow each other on one accumulator.
+  const TensorGemm* next = as_wgmma(stmt);
+  const bool chains = next && next->gemm.c.buffer == c && next->wgmma_width == running.wgmma_width &&
+                      next->gemm.a.buffer->dtype == a->dtype && !next->gemm.promotes;
+  if (!chains && effects.touched.contains(c)) return c;
+  if (effects.writes.contains(a) || (!next && a->space == Space::fragment && effects.touched.contains(a))) return a;
+  return effects.writes.contains(b) ? b : nullptr;
+}
+
+bool may_outlast_iteration(const TensorGemm& running, const Effects& loop) {
+  return !loop.writes.contains(running.gemm.a.buffer) && !loop.writes.contains(running.gemm.b.buffer);
+}
+
+bool may_outlast_block(const ChannelRelease& release) { return release.channel->slots > (release.late ? 2 : 1); }
+
+}  // namespace tilejit::passes

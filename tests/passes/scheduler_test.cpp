@@ -1,0 +1,167 @@
+// Loops with the same dependences get the same schedule.
+#include <cmath>
+#include <random>
+
+#include "attention_backward.hpp"
+#include "mla_decode.hpp"
+#include "passes/lowered.hpp"
+#include "passes/spellings.hpp"
+
+namespace tilejit::test {
+namespace {
+
+TEST_CASE("every spelling of attention overlaps its softmax with P@V") {
+  const int lesson_cycles = Lowered(attention_spellings().front().kernel, "sm_90a").cycles();
+  for (const auto& [name, kernel] : attention_spellings()) {
+    CAPTURE(name);
+    const Lowered lowered(kernel, "sm_90a");
+    CHECK(lowered.steady_outline() == "full wgmma full wgmma wait1 release shuffle wait0 release");
+    CHECK(lowered.cycles() == Approx(lesson_cycles).epsilon(0.01));
+    CHECK(lowered.all<thread::AsyncCopy>().empty());
+    CHECK(lowered.remarks().empty());
+  }
+}
+
+TEST_CASE("every spelling of a GEMM loads by TMA and keeps a wgmma in flight") {
+  for (const auto& [name, kernel] : gemm_spellings()) {
+    CAPTURE(name);
+    const Lowered lowered(kernel, "sm_90a");
+    CHECK_THAT(lowered.steady_outline(), contains("full wgmma wait") && !contains("wait0") && !contains("barrier"));
+    CHECK(lowered.all<thread::AsyncCopy>().empty());
+    CHECK_FALSE(lowered.all<thread::TmaStore>().empty());
+    CHECK(lowered.remarks().empty());
+  }
+}
+
+/// Eighths from -3/8 to 3/8.
+std::vector<float> small_values(int count, unsigned seed) {
+  std::minstd_rand engine(seed);
+  std::vector<float> values(count);
+  for (float& value : values) value = (static_cast<float>(engine() % 7) - 3) / 8;
+  return values;
+}
+
+TEST_CASE("every spelling of a GEMM gives the product") {
+  const Device device = Device::open(GENERATE(from_range(devices())));
+  const int m = 130, n = 24, k = 328;
+  const std::vector<float> a = small_values(m * k, 1), b = small_values(k * n, 2);
+  std::vector<float> want(std::size_t{m} * n);
+  for (int at = 0; at < m * n; ++at) {
+    for (int step = 0; step < k; ++step) want[at] += a[at / n * k + step] * b[step * n + at % n];
+  }
+  const Array A = device.upload(a, {m, k}, T::f16), B = device.upload(b, {k, n}, T::f16);
+  const Array Mask = device.upload(std::vector(6, 1), {6}, T::i32);
+  for (const auto& [name, kernel] : gemm_spellings()) {
+    CAPTURE(name);
+    const Array C = device.upload(std::vector<float>(want.size(), NAN), {m, n}, T::f16);
+    Jit(name, kernel)()(A, B, C, Mask);
+    CHECK(C.download<float>() == want);
+  }
+}
+
+TEST_CASE("every spelling of attention gives the weighted mean") {
+  const Device device = Device::open(GENERATE(from_range(devices())));
+  const int n = 140, size = 128;
+  const std::vector<float> q = small_values(n * size, 1), k = small_values(n * size, 2), v = small_values(n * size, 3);
+  std::vector<double> want(q.size());
+  for (int row = 0; row < n; ++row) {
+    double sum = 0;
+    for (int key = 0; key <= row; ++key) {
+      const double score = std::inner_product(&q[row * size], &q[row * size] + size, &k[key * size], 0.0);
+      const double weight = std::exp(score / std::sqrt(size));
+      sum += weight;
+      for (int j = 0; j < size; ++j) want[row * size + j] += weight * v[key * size + j];
+    }
+    for (int j = 0; j < size; ++j) want[row * size + j] /= sum;
+  }
+  const auto upload = [&](const std::vector<float>& values) { return device.upload(values, {1, n, size}, T::f16); };
+  for (const auto& [name, kernel] : attention_spellings()) {
+    CAPTURE(name);
+    const auto out = Jit(name, kernel)().apply(upload(q), upload(k), upload(v))[0].download<double>();
+    CHECK(std::ranges::equal(out, want, [](double ours, double exact) { return std::abs(ours - exact) < 5e-4; }));
+  }
+}
+
+/// Two chains, each a GEMM, its exponentials and a second GEMM; and a sum of the tiles. `order` says which chain takes
+/// its next step, and 2 is the sum.
+void two_chains(const std::vector<int>& order) {
+  const T::Tensor X("X", {1024, 64}, T::f16), Y("Y", {3, 64, 64}, T::f32);
+  for ([[maybe_unused]] auto block : T::Kernel(1)) {
+    const auto square = [](DType dtype) { return T::alloc_fragment({64, 64}, dtype); };
+    const auto x = T::alloc_shared({64, 64}, T::f16), total = square(T::f32);
+    const std::array scores{square(T::f32), square(T::f32)}, weights{square(T::f16), square(T::f16)};
+    const std::array sums{square(T::f32), square(T::f32)};
+    for (const auto& tile : {total, sums[0], sums[1]}) T::clear(tile);
+    for (auto k : T::Pipelined(16, {.num_stages = 3})) {
+      T::copy(X(64 * k, 0), x);
+      std::array<int, 3> steps{};
+      for (const int chain : order) {
+        const int step = steps.at(chain)++;
+        if (chain == 2) {
+          for (auto [i, j] : T::Parallel(64, 64)) total(i, j) += x(i, j);
+        } else if (step == 0) {
+          T::gemm(x, x, scores.at(chain), {.transpose_b = chain == 0, .clear_accum = true});
+        } else if (step == 1) {
+          for (auto [i, j] : T::Parallel(64, 64)) weights.at(chain)(i, j) = T::exp2(scores.at(chain)(i, j));
+        } else {
+          T::gemm(weights.at(chain), x, sums.at(chain));
+        }
+      }
+    }
+    T::copy(sums[0], Y(0, 0, 0)), T::copy(sums[1], Y(1, 0, 0)), T::copy(total, Y(2, 0, 0));
+  }
+}
+
+TEST_CASE("every order of independent statements gets as fast a schedule") {
+  std::vector order{0, 0, 0, 1, 1, 1, 2};
+  std::vector<int> cycles;
+  do {
+    cycles.push_back(Lowered([&] { two_chains(order); }, "sm_90a").cycles());
+  } while (std::ranges::next_permutation(order).found);
+  const auto [best, worst] = std::ranges::minmax(cycles);
+  CHECK(best > 0);
+  CHECK(worst <= best * 1.02);  // the margin by which the written order wins a tie
+}
+
+TEST_CASE("attention backward gets FlashAttention-3's order, from the textbook's") {
+  const Lowered lowered([] { attention_backward::kernel(128, false); }, "sm_90a+bulk_reduce", 16, 1);
+  CHECK(lowered.steady_outline() ==
+        "full wgmma full wgmma wait1 full release "        // S, dP, exp
+        "wgmma full wait1 release barrier "                // dV, dS
+        "wgmma wait1 release shuffle store wait0 release"  // dQ and dK, add dQ
+  );
+  CHECK(lowered.remarks().empty());
+}
+
+TEST_CASE("one warpgroup takes all of MLA's scores, and both take half of its values") {
+  const Lowered lowered([] { mla_decode::kernel(128, 1); }, "sm_90a");
+  std::vector<int> widths;
+  for (const thread::Wgmma& wgmma : lowered.all<thread::Wgmma>()) widths.push_back(wgmma.n);
+  CHECK(widths == std::vector{64, 256, 256});
+  CHECK_THAT(lowered.outline(), contains("{ full barrier wgmma wait0 shuffle barrier wgmma wait0 release }") &&
+                                    contains("{ full barrier wait0 barrier wgmma wait0 release }"));
+}
+
+TEST_CASE("a GEMM whose warpgroups share a panel of b gets narrower panels, and so wgmma") {
+  const Lowered lowered([] { gemm({.m = 64, .n = 64}); }, "sm_90a");
+  CHECK(lowered.steady_outline() == "full wgmma wait1 release");
+  CHECK(lowered.remarks().empty());
+}
+
+TEST_CASE("ptxas neither serializes a scheduled loop's wgmmas nor spills") {
+  const auto named = [](const std::vector<Spelling>& spellings, std::string_view name) {
+    return std::ranges::find(spellings, name, &Spelling::name)->kernel;
+  };
+  for (const std::function<void()>& kernel :
+       {named(attention_spellings(), "under_if"), named(gemm_spellings(), "mask_in_tile"),
+        std::function([] { attention_backward::kernel(128, true); }),
+        std::function([] { mla_decode::kernel(128, 1); })}) {
+    const std::string log = Jit("scheduled", kernel)().compile_log("sm_90a");
+    CHECK_THAT(log, !contains("C75"));
+    for (std::size_t at = 0; (at = log.find(" bytes spill stores", at)) != std::string::npos; ++at)
+      CHECK(log.substr(at - 2, 2) == " 0");
+  }
+}
+
+}  // namespace
+}  // namespace tilejit::test
