@@ -9,15 +9,12 @@ namespace tilejit::ir {
 namespace {
 
 constexpr std::array space_names{"global", "shared", "fragment", "local"};
-constexpr std::array policy_names{"", " split_rows", " split_columns"};
 constexpr std::array order_names{"", " linear", " grouped"};
 
 template <class Enum>
 std::size_t number_of(Enum value) {
   return static_cast<std::size_t>(value);
 }
-
-std::string_view flag(bool is_set, std::string_view text) { return is_set ? text : ""; }
 
 class Printer : public ExprPrinter {
  public:
@@ -131,20 +128,7 @@ class Printer : public ExprPrinter {
     if (copy.read_once) put(" read_once ", copy.read_once);
   }
 
-  void print(const Gemm& gemm) {
-    put("gemm ", gemm.a, flag(gemm.transpose_a, "^T"), " @ ", gemm.b, flag(gemm.transpose_b, "^T"), " -> ", gemm.c);
-    if (as_integer(gemm.clear) != 0) put(" clear ", gemm.clear);
-    put(flag(gemm.tf32, " tf32"), flag(gemm.promotes, " promoted"), policy_names.at(number_of(gemm.policy)));
-  }
-
-  void print(const Reduce& reduce) {
-    put("reduce_", name_of(reduce.op), " ", reduce.source, " -> ", reduce.target, " dim ", reduce.dim,
-        flag(reduce.absolute, " absolute"), flag(!reduce.clear, " merge"), flag(reduce.cluster, " cluster"));
-  }
-
-  void print(const Scan& scan) {
-    put("scan ", scan.source, " -> ", scan.target, " dim ", scan.dim, flag(scan.reverse, " reverse"));
-  }
+  void print(const TileOperation auto& operation) { operation.print(*this); }
 
   void print(const Role& role) {
     put("role ", quote(role.name), " threads ", role.threads);
@@ -217,7 +201,9 @@ class Printer : public ExprPrinter {
   void print(const AsyncCopyWait& wait) { put("async_wait ", wait.pending); }
   void print(const SplitSum& sum) { put(sum.join ? "join_sum " : "split_sum ", sum.total); }
   void print(const Claim& claim) { put("claim ", claim.tile); }
-  void print(const ChannelRelease& release) { put_operation(release.late ? "release_late" : "release", release.channel); }
+  void print(const ChannelRelease& release) {
+    put_operation(release.late ? "release_late" : "release", release.channel);
+  }
   void print(const ChannelSkip& skip) { put_operation("skip", skip.channel); }
   void print(const ClusterReduce& reduce) {
     put("cluster_reduce_", name_of(reduce.op), " ", reduce.values, " through ", reduce.inbox);

@@ -10,6 +10,8 @@ namespace tilejit::ir {
 
 std::string_view name_of(Op op);
 
+inline std::string_view flag(bool is_set, std::string_view text) { return is_set ? text : ""; }
+
 /// Appends piece by piece, so that names are numbered in the order in which they appear.
 class ExprPrinter {
  public:

@@ -12,10 +12,10 @@
 
 namespace tilejit::ir {
 
-using StmtNode = std::variant<Let, Store, Atomic, Print, For, If, Parallel, Copy, Gemm, Reduce, Scan, Role,  //
-                              ChannelAcquire, ChannelCommit, ChannelWait, ChannelRelease,                    //
-                              TensorGemm, GemmWait, FragmentReduce, AsyncCopy, AsyncCopyCommit, AsyncCopyWait, Claim,
-                              MatrixStore, BulkStore, BulkLoad, ChannelSkip, ClusterReduce, SplitSum, Barrier>;
+using StmtNode = TileOperationOr<Let, Store, Atomic, Print, For, If, Parallel, Copy, Role,    //
+                                 ChannelAcquire, ChannelCommit, ChannelWait, ChannelRelease,  //
+                                 TensorGemm, GemmWait, FragmentReduce, AsyncCopy, AsyncCopyCommit, AsyncCopyWait, Claim,
+                                 MatrixStore, BulkStore, BulkLoad, ChannelSkip, ClusterReduce, SplitSum, Barrier>;
 
 /// The statements of ir/scheduled.hpp, which only passes create.
 template <class Node>
@@ -48,6 +48,21 @@ class Stmt {
 template <class Visit>
 void for_each_operand(const Stmt& stmt, const Visit& visit) {
   std::visit([&](const auto& node) { visit_operands(node, visit); }, stmt.node());
+}
+
+/// Calls `visit` if the statement is a `TileOperation`, and says whether it is. `visit` must take each kind.
+template <class Visit>
+bool visit_tile_operation(const Stmt& stmt, const Visit& visit) {
+  return std::visit(
+      [&]<class Node>(const Node& node) {
+        if constexpr (TileOperation<Node>) visit(node);
+        return TileOperation<Node>;
+      },
+      stmt.node());
+}
+
+inline bool is_tile_operation(const Stmt& stmt) {
+  return visit_tile_operation(stmt, [](const auto& /*operation*/) {});
 }
 
 /// The statement as a product that runs asynchronously, or null.

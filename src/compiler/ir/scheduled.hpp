@@ -3,7 +3,7 @@
 #include <memory>
 #include <vector>
 
-#include "compiler/ir/statements.hpp"
+#include "compiler/ir/tile_operations.hpp"
 #include "compiler/layout/warp_grid.hpp"
 
 namespace tilejit::ir {

@@ -147,64 +147,6 @@ struct Parallel {
   }
 };
 
-/// Along which side warps prefer to split a product.
-enum class WarpPolicy : std::uint8_t { automatic, rows, columns };
-
-/// c = (clear ? 0 : c) + a @ b on two-dimensional regions of tiles, summed in `arithmetic_type` of c's dtype and
-/// rounded once. Operands are all floats or all integers; c is another buffer than a and b. No axis has `valid`.
-struct Gemm {
-  Region a;
-  Region b;
-  Region c;
-  bool transpose_a = false;
-  bool transpose_b = false;
-  Expr clear;         ///< A boolean. Never null.
-  bool tf32 = false;  ///< f32 operands lose the low 13 bits of their significands.
-  WarpPolicy policy = WarpPolicy::automatic;
-  /// Tensor cores that keep too few bits of a sum may hold only `promotion_depth` products of it at a time.
-  bool promotes = false;
-
-  static void operands(auto& self, const auto& visit) {
-    visit(self.a, Use::read);
-    visit(self.b, Use::read);
-    visit(self.c, as_integer(self.clear) == 1 ? Use::write : Use::update);
-    visit(self.clear);
-  }
-};
-
-inline constexpr int promotion_depth = 128;
-
-/// Folds dimension `dim` of the source's shape with `op` (add, min, max, min_nan or max_nan), in `arithmetic_type` of
-/// the target's dtype. The target's shape drops that dimension or has 1 there. Both are tiles; no axis has `valid`.
-struct Reduce {
-  Op op;
-  Region source;
-  Region target;
-  int dim = 0;
-  bool absolute = false;  ///< Folds the source's absolute values.
-  bool clear = true;      ///< Otherwise the target's old value is folded in once.
-  bool cluster = false;   ///< Folds the sources of all the cluster's blocks, in order. Each must run this statement.
-
-  static void operands(auto& self, const auto& visit) {
-    visit(self.source, Use::read);
-    visit(self.target, self.clear ? Use::write : Use::update);
-  }
-};
-
-/// An inclusive running sum between tiles of one shape, in `arithmetic_type` of the target's dtype; may be in place.
-/// No axis has `valid`.
-struct Scan {
-  Region source;
-  Region target;
-  int dim = 0;
-  bool reverse = false;
-
-  static void operands(auto& self, const auto& visit) {
-    visit(self.source, Use::read);
-    visit(self.target, Use::write);
-  }
-};
-
 /// A part of a kernel that runs beside the others, on threads of its own. A kernel with roles has a body of `Let`s and
 /// then roles, and no fragment or local that two of them touch.
 struct Role {

@@ -1,7 +1,6 @@
 #include "compiler/ir/verify.hpp"
 
 #include <algorithm>
-#include <array>
 #include <unordered_set>
 
 #include "base/math.hpp"
@@ -14,10 +13,6 @@ namespace {
 
 bool is_tile(const Buffer& buffer) { return buffer->space == Space::shared || buffer->space == Space::fragment; }
 bool has_type(const Expr& expr, DType dtype) { return expr && expr->dtype == dtype; }
-
-bool has_valid_count(const Region& region) {
-  return std::ranges::any_of(region.axes, [](const Axis& axis) { return axis.valid != nullptr; });
-}
 
 /// How many threads share the fragment. One that no role uses may have any number.
 int threads_holding(const Buffer& fragment, const Kernel& kernel, const layout::FragmentLayout& annotated) {
@@ -145,11 +140,6 @@ class Verifier {
     require(!shape_of(region).empty(), "a region has no dimensions");
   }
 
-  void check_tile_region(const Region& region) const {
-    check_region(region);
-    require(is_tile(region.buffer) && !has_valid_count(region), "an operand isn't a plain region of a tile");
-  }
-
   void check_node(const Let& let) {
     bind(let.var);
     require(has_type(let.value, let.var->dtype), "a variable's value has another type");
@@ -201,43 +191,12 @@ class Verifier {
     require(has_type(copy.pad, copy.target.buffer->dtype), "a copy's pad has another type than its target");
   }
 
-  void check_node(const Gemm& gemm) const {
-    for (const Region* region : {&gemm.a, &gemm.b, &gemm.c}) {
-      check_tile_region(*region);
-      require(shape_of(*region).size() == 2, "a gemm's operand isn't a matrix");
-      require(is_float(region->buffer->dtype) == is_float(gemm.c.buffer->dtype), "a gemm mixes floats and integers");
-    }
-    std::vector<int> a = shape_of(gemm.a);
-    std::vector<int> b = shape_of(gemm.b);
-    if (gemm.transpose_a) std::ranges::reverse(a);
-    if (gemm.transpose_b) std::ranges::reverse(b);
-    require(a[1] == b[0] && shape_of(gemm.c) == std::vector{a[0], b[1]}, "a gemm's shapes disagree");
-    require(gemm.c.buffer != gemm.a.buffer && gemm.c.buffer != gemm.b.buffer, "a gemm's result is an operand");
-    require(has_type(gemm.clear, DType::boolean), "a condition isn't a boolean");
-  }
-
-  /// The source's shape, once the regions and the dimension have passed.
-  template <class Node>
-  std::vector<int> check_along_dimension(const Node& node) const {
-    check_tile_region(node.source);
-    check_tile_region(node.target);
-    std::vector<int> shape = shape_of(node.source);
-    require(node.dim >= 0 && node.dim < count_of(shape), "a dimension is out of range");
-    return shape;
-  }
-
-  void check_node(const Reduce& reduce) const {
-    constexpr std::array folds{Op::add, Op::min, Op::max, Op::min_nan, Op::max_nan};
-    require(std::ranges::count(folds, reduce.op) != 0, "there is no such reduction");
-    std::vector<int> shape = check_along_dimension(reduce);
-    const std::vector<int> target = shape_of(reduce.target);
-    shape[reduce.dim] = 1;
-    if (target.size() < shape.size()) shape.erase(shape.begin() + reduce.dim);
-    require(target == shape, "a reduction's shapes disagree");
-  }
-
-  void check_node(const Scan& scan) const {
-    require(check_along_dimension(scan) == shape_of(scan.target), "a scan's shapes differ");
+  void check_node(const TileOperation auto& operation) const {
+    visit_operands(operation, [&](const Region& region, Use /*use*/) {
+      check_region(region);
+      require(is_tile(region.buffer) && !has_valid(region), "an operand isn't a plain region of a tile");
+    });
+    operation.check([&](bool holds, std::string_view what) { require(holds, what); });
   }
 
   void check_node(const Role& role) {

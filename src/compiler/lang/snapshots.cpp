@@ -26,10 +26,7 @@ struct Binding {
 bool is_loop(const Scope& scope) { return scope.kind == ScopeKind::serial || scope.kind == ScopeKind::parallel; }
 
 /// Many threads evaluate a tile operation's operands while others already write its target.
-bool overlaps_own_writes(const ir::Stmt& stmt) {
-  return stmt.as<ir::Copy>() != nullptr || stmt.as<ir::Gemm>() != nullptr || stmt.as<ir::Reduce>() != nullptr ||
-         stmt.as<ir::Scan>() != nullptr;
-}
+bool overlaps_own_writes(const ir::Stmt& stmt) { return stmt.as<ir::Copy>() != nullptr || ir::is_tile_operation(stmt); }
 
 /// Makes a load from a tile harmless where it has left the condition that kept it inside.
 ir::Expr guard_load(const ir::Expr& node) {

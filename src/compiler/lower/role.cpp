@@ -104,7 +104,9 @@ class RoleLowering {
   void lower_node(const ChannelSkip& skip) { channels_.lower(skip); }
   void lower_node(const ClusterReduce& reduce) { lower_cluster_reduce(context_, reduce); }
   static void lower_node(const Claim&) {}
-  static void lower_node(const OneOf<Copy, Gemm, Reduce, Scan, Role> auto&) {
+  template <class Node>
+    requires TileOperation<Node> || OneOf<Node, Copy, Role>
+  static void lower_node(const Node& /*node*/) {
     internal_error("a pass left a tile operation undecided");
   }
 

@@ -71,13 +71,10 @@ void expand_scan(const Scan& scan, const Location& where, Block& out) {
 
 Schedule expand_reductions(Schedule schedule) {
   schedule.kernel.body = expand_stmts(schedule.kernel.body, [&](const Stmt& stmt, Block& out) {
-    if (const auto* reduce = stmt.as<Reduce>()) {
-      expand_reduce(*reduce, schedule, stmt.where(), out);
-    } else if (const auto* scan = stmt.as<Scan>()) {
-      expand_scan(*scan, stmt.where(), out);
-    } else {
-      out.push_back(stmt);
-    }
+    const Overloaded expand{[&](const Gemm& /*gemm*/) { internal_error("select_gemms left a gemm"); },
+                            [&](const Reduce& reduce) { expand_reduce(reduce, schedule, stmt.where(), out); },
+                            [&](const Scan& scan) { expand_scan(scan, stmt.where(), out); }};
+    if (!visit_tile_operation(stmt, expand)) out.push_back(stmt);
   });
   return schedule;
 }

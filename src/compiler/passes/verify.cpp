@@ -71,7 +71,7 @@ class ScheduleCheck {
 
   void check_kind(const Stmt& stmt) const {
     const bool is_left_over = stmt.as<Role>() || (stmt.as<Gemm>() && stage_ >= Stage::gemms_selected) ||
-                              ((stmt.as<Reduce>() || stmt.as<Scan>()) && stage_ >= Stage::reductions_expanded) ||
+                              (is_tile_operation(stmt) && stage_ >= Stage::reductions_expanded) ||
                               (stmt.as<Copy>() && stage_ >= Stage::copies_expanded);
     require(!is_left_over, "a statement of an earlier stage is left");
     const auto* loop = stmt.as<Parallel>();

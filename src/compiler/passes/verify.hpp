@@ -11,7 +11,7 @@ namespace tilejit::passes {
 enum class Stage : std::uint8_t {
   split,  ///< No `Role`. Variables are in scope, accesses have their buffer's rank, and `Parallel` holds scalar code.
   gemms_selected,       ///< No `Gemm`.
-  reductions_expanded,  ///< No `Reduce` or `Scan`.
+  reductions_expanded,  ///< No other `TileOperation`.
   copies_expanded,      ///< No `Copy`.
   fragments_laid_out,   ///< Every fragment and every `Parallel` has a layout.
   shared_laid_out,      ///< So has every shared tile.

@@ -11,7 +11,7 @@ bool only_fills_channels(const Role& role) {
   const auto does_more = [](const Stmt& stmt) {
     const auto* copy = stmt.as<Copy>();
     if (copy) return copy->source.buffer->space != Space::global || copy->target.buffer->space != Space::shared;
-    return stmt.as<Parallel>() || stmt.as<Gemm>() || stmt.as<Reduce>() || stmt.as<Scan>();
+    return stmt.as<Parallel>() || is_tile_operation(stmt);
   };
   return !any_stmt(role.body, does_more) &&
          any_stmt(role.body, [](const Stmt& stmt) { return stmt.as<ChannelAcquire>() != nullptr; });

@@ -8,7 +8,7 @@ namespace {
 
 using namespace ir;
 
-bool is_tile_operation(const Stmt& stmt) {
+bool is_collective(const Stmt& stmt) {
   return !(stmt.as<Let>() || stmt.as<Store>() || stmt.as<Atomic>() || stmt.as<Print>() || stmt.as<For>() ||
            stmt.as<If>());
 }
@@ -33,7 +33,7 @@ class Stager {
     for (const Stmt& stmt : block) {
       if (const auto* loop = stmt.as<Parallel>()) {
         stage_around(stmt, conflicts_in_loop(*loop), out);
-      } else if (any_stmt({stmt}, is_tile_operation)) {
+      } else if (any_stmt({stmt}, is_collective)) {
         out.push_back(map_blocks(stmt, [&](const Block& nested) { return stage(nested); }));
       } else {
         // Scalar code is one iteration that every thread runs.

@@ -182,8 +182,9 @@ class OperationReader {
                           : fmt::format("all but the last {} of cp.async", counted(wait.pending, "group")));
   }
 
-  static void describe(const OneOf<Let, Store, Atomic, Print, For, Copy, Gemm, Reduce, Scan, Role, AsyncCopyCommit,
-                                   Claim, ChannelSkip> auto&) {}
+  static void describe(const TileOperation auto&) {}
+  static void describe(
+      const OneOf<Let, Store, Atomic, Print, For, Copy, Role, AsyncCopyCommit, Claim, ChannelSkip> auto&) {}
 
   const passes::Schedule& role_;
   Findings& findings_;

@@ -67,14 +67,14 @@ class StepLister {
       if (buffer->space == Space::local) continue;
       if (work_is_late_ != mark(stmt)) flush();
       work_is_late_ = mark(stmt);
-      written_.insert(buffer);
+      if (std::ranges::count(written_, buffer->name) == 0) written_.push_back(buffer->name);
       lines_.insert(static_cast<int>(stmt.where().line()));
     }
   }
 
   void flush() {
     if (lines_.empty()) return;
-    steps_.push_back(fmt::format("write {} (line{} {}){}", names_of(written_, ", "), lines_.size() > 1 ? "s" : "",
+    steps_.push_back(fmt::format("write {} (line{} {}){}", fmt::join(written_, ", "), lines_.size() > 1 ? "s" : "",
                                  fmt::join(lines_, ", "), work_is_late_));
     written_ = {};
     lines_.clear();
@@ -82,7 +82,7 @@ class StepLister {
 
   const passes::LoopEstimate& estimate_;
   std::vector<std::string> steps_;
-  BufferSet written_;
+  std::vector<std::string> written_;
   std::set<int> lines_;
   std::string work_is_late_;
 };

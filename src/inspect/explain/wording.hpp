@@ -23,10 +23,10 @@ inline std::string shape_text(const std::vector<int>& shape) {
 }
 
 template <class Buffers>
-std::string names_of(const Buffers& buffers, std::string_view separator = " and ") {
+std::string names_of(const Buffers& buffers) {
   std::vector<std::string> names;
   for (const auto& buffer : buffers) names.push_back(buffer->name);
-  return fmt::format("{}", fmt::join(names, separator));
+  return fmt::format("{}", fmt::join(names, " and "));
 }
 
 }  // namespace tilejit::explain

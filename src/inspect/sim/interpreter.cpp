@@ -160,7 +160,10 @@ Runner compile(const ir::Block& block, Context& context) {
       break;
     }
     context.terms().move_to(stmt.where());
-    runners.push_back(std::visit([&](const auto& node) { return compile(node, context); }, stmt.node()));
+    const Overloaded compile_node{
+        [&](const ir::TileOperation auto& /*node*/) { return compile_tile_operation(stmt, context); },
+        [&](const auto& node) -> Runner { return compile(node, context); }};
+    runners.push_back(std::visit(compile_node, stmt.node()));
   }
   return [runners = std::move(runners)](Frame& frame) {
     for (const Runner& runner : runners) runner(frame);

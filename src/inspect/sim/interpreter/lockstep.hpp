@@ -2,7 +2,7 @@
 #include <functional>
 #include <vector>
 
-#include "compiler/ir/statements.hpp"
+#include "compiler/ir/tile_operations.hpp"
 #include "inspect/sim/interpreter/coroutines.hpp"
 #include "inspect/sim/value.hpp"
 

@@ -83,16 +83,7 @@ struct Lines {
   std::int64_t count;
 };
 
-}  // namespace
-
-Runner compile(const ir::Copy& copy, Context& context) {
-  return [source = Window(copy.source, context), target = Window(copy.target, context),
-          pad = context.terms().compile(copy.pad), dtype = copy.target.buffer->dtype](Frame& frame) {
-    target.write(frame, source.read(frame, dtype, pad(frame)), dtype);
-  };
-}
-
-Runner compile(const ir::Gemm& gemm, Context& context) {
+Runner runner_for(const ir::Gemm& gemm, Context& context) {
   // Integer sums wrap, so a wider type gives the same low bits.
   const DType sum_type = is_float(gemm.c.buffer->dtype) ? arithmetic_type(gemm.c.buffer->dtype) : DType::u64;
   const auto accumulate = sum_type == DType::f32   ? multiply_add<float, std::uint32_t>
@@ -108,7 +99,7 @@ Runner compile(const ir::Gemm& gemm, Context& context) {
   };
 }
 
-Runner compile(const ir::Reduce& reduce, Context& context) {
+Runner runner_for(const ir::Reduce& reduce, Context& context) {
   return [source = Window(reduce.source, context), target = Window(reduce.target, context),
           lines = Lines(ir::shape_of(reduce.source), reduce.dim), dtype = arithmetic_type(reduce.target.buffer->dtype),
           &reduce, &context, where = context.terms().where()](Frame& frame) {
@@ -138,7 +129,7 @@ Runner compile(const ir::Reduce& reduce, Context& context) {
   };
 }
 
-Runner compile(const ir::Scan& scan, Context& context) {
+Runner runner_for(const ir::Scan& scan, Context& context) {
   return [source = Window(scan.source, context), target = Window(scan.target, context),
           lines = Lines(ir::shape_of(scan.source), scan.dim), dtype = arithmetic_type(scan.target.buffer->dtype),
           reverse = scan.reverse](Frame& frame) {
@@ -149,6 +140,21 @@ Runner compile(const ir::Scan& scan, Context& context) {
     }
     target.write(frame, values, dtype);
   };
+}
+
+}  // namespace
+
+Runner compile(const ir::Copy& copy, Context& context) {
+  return [source = Window(copy.source, context), target = Window(copy.target, context),
+          pad = context.terms().compile(copy.pad), dtype = copy.target.buffer->dtype](Frame& frame) {
+    target.write(frame, source.read(frame, dtype, pad(frame)), dtype);
+  };
+}
+
+Runner compile_tile_operation(const ir::Stmt& stmt, Context& context) {
+  Runner runner;
+  ir::visit_tile_operation(stmt, [&](const auto& operation) { runner = runner_for(operation, context); });
+  return runner;
 }
 
 }  // namespace tilejit::sim

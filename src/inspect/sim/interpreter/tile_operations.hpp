@@ -4,8 +4,8 @@
 namespace tilejit::sim {
 
 Runner compile(const ir::Copy& copy, Context& context);
-Runner compile(const ir::Gemm& gemm, Context& context);
-Runner compile(const ir::Reduce& reduce, Context& context);
-Runner compile(const ir::Scan& scan, Context& context);
+
+/// Takes any `ir::TileOperation`.
+Runner compile_tile_operation(const ir::Stmt& stmt, Context& context);
 
 }  // namespace tilejit::sim
