@@ -69,6 +69,13 @@ TEST_CASE("advice on a load works") {
   };
   check_gemm_advice("give the shared tile the tensor's dtype", from({64, 1024}, T::f32), from({64, 1024}, T::f16));
   check_gemm_advice("from 1 to 5 dimensions", from({2, 2, 2, 2, 64, 1024}, T::f16), from({64, 1024}, T::f16));
+  const auto along = [](bool rows) {
+    return AdvisedGemm{.load_a = [=](G g, K k) {
+      const T::Tensor X("X", rows ? T::Extents{4, 64, 1024} : T::Extents{64, 1024, 8}, T::f16);
+      T::copy(rows ? X(1, T::all, T::slice(k, 64)) : X(T::all, T::slice(k, 64), 1), g.a);
+    }};
+  };
+  check_gemm_advice("copy rows, or store the tensor transposed", along(false), along(true));
   const auto in_parts = [](int rows) {
     return AdvisedGemm{.load_a = [=](G g, K k) {
       for (int row = 0; row < 64; row += rows) T::copy(g.A(g.block, 63 - row, k), g.a(T::slice(row, rows), T::all));
@@ -131,6 +138,15 @@ TEST_CASE("advice on a store works") {
   // Seven stages of a persistent block leave no room for the panels.
   check_gemm_advice("use fewer stages or smaller tiles", {.m = 128, .n = 128, .options = {.teams = 2}, .stages = 7},
                     {.m = 128, .n = 128, .options = {.teams = 2}, .stages = 6});
+  const auto first_rows = [](bool of_source) {
+    return AdvisedGemm{.store = [=](G g) {
+      const auto all_rows = T::slice(0, 64), some_rows = T::slice(0, 64, {.valid = g.block + 9});
+      const auto staged = T::alloc_shared({64, 64}, T::f16);
+      T::copy(g.c, staged);
+      T::copy(staged(of_source ? some_rows : all_rows, T::all), g.C(g.block, of_source ? all_rows : some_rows, T::all));
+    }};
+  };
+  check_gemm_advice("put the valid count on the target", first_rows(true), first_rows(false));
   const auto add = [](G g) { T::atomic_add(g.C(g.block, 0, 0), g.c); };
   check_gemm_advice("compile for sm_90a+bulk_reduce", {.store = add}, {.target = "sm_90a+bulk_reduce", .store = add});
   check_gemm_advice("compile for sm_80+vector_atomics", {.target = "sm_80", .store = add},
@@ -264,6 +280,21 @@ TEST_CASE("advice on accesses and layouts works") {
   check_advice("a swizzle or padded rows", transposed_in(shared_with(MemoryLayout::row_major({32, 32}))), padded);
 }
 
+TEST_CASE("advice on the arguments' views works") {
+  const FakeNvrtc nvrtc;
+  const Function function = Jit("gemm", gemm, Runtime({.cache_dir = ""}))(512);
+  const Device device = Device::open("interpreter");
+  const Array a = device.empty({256, 512}, T::f16), b = device.empty({512, 256}, T::f16);
+  const Array c = device.empty({256, 256}, T::f16);
+  const auto with = [&](const TensorView& left) {
+    return function.explain("sm_90a", std::vector<Argument>{left, b, c}).text();
+  };
+  const std::string broadcast = "pass a view that isn't broadcast", strided = "pass contiguous rows";
+  CHECK_THAT(with(a.view({256, 512}, {0, 1})), contains(broadcast));
+  CHECK_THAT(with(a.view({256, 512}, {1, 256})), contains(strided));
+  CHECK_THAT(with(a.view({256, 512}, {512, 1})), !contains(broadcast) && !contains(strided));
+}
+
 /// A role that loads tiles for one that multiplies.
 struct AdvisedRoles {
   using Fill = std::function<void(const T::Tensor& X, const T::Tile& x, K k)>;
@@ -292,6 +323,46 @@ struct AdvisedRoles {
   }
 };
 
+/// One role copies a tile from X to shared memory, and another takes it from there to Y.
+Advised handing_over(bool by_channel, bool both_write) {
+  return {[=] {
+    const T::Tensor X("X", {64, 64}, T::f16), Y("Y", {65, 64}, T::f16);
+    for ([[maybe_unused]] auto block : T::Kernel(1)) {
+      const auto x = T::alloc_shared({64, 64}, T::f16, "x");
+      const T::Channel tiles("tiles", by_channel ? std::vector{x} : std::vector<T::Tile>{});
+      const T::Event full("full"), done("done");
+      T::Role("storer", {}, [&] {
+        if (by_channel) T::wait(tiles);
+        if (!by_channel) T::wait(full), T::wait(done);
+        T::copy(x, Y(0, 0));
+        if (by_channel) T::release(tiles), T::wait(done);
+      });
+      T::Role("loader", {}, [&] {
+        if (by_channel) T::acquire(tiles);
+        T::copy(X, x);
+        by_channel ? T::commit(tiles) : T::set(full);
+        if (both_write) Y(64, 0) = 1;
+        T::set(done);
+      });
+    }
+  }};
+}
+
+TEST_CASE("advice on what roles share works") {
+  check_advice("hand the tile over in a Channel", handing_over(false, false), handing_over(true, false));
+  check_advice("leave Y to one role", handing_over(true, true), handing_over(true, false));
+  check_advice("write it without roles", [](bool follows) {
+    const T::Tensor X("X", {256, 64}, T::f16), Y("Y", {2, 256, 64}, T::f16);
+    for (auto block : T::Kernel(2, {.cluster = 2})) {
+      const auto work = [&, block = block] {
+        const auto x = T::alloc_shared({64, 64}, T::f16);
+        for (auto k : T::Pipelined(4)) T::copy(X(64 * k, 0), x), T::copy(x, Y(block, 64 * k, 0));
+      };
+      follows ? work() : T::Role("only", {}, work);
+    }
+  });
+}
+
 TEST_CASE("advice on roles works") {
   const auto check_fill = [](const std::string& words, const AdvisedRoles::Fill& fill) {
     check_advice(words, AdvisedRoles{fill}, AdvisedRoles{});
@@ -304,6 +375,8 @@ TEST_CASE("advice on roles works") {
              [](auto& X, auto& x, K k) { T::copy(X(64 * k, 0), x), X(0, 0) = 1; });
   check_fill("copy the whole region",
              [](auto& X, auto& x, K k) { T::copy(X(T::slice(64 * k, 64, {.valid = k}), T::all), x); });
+  check_fill("copy under the same loops and branches",
+             [](auto& X, auto& x, K k) { T::If(k != 3, [&] { T::copy(X(64 * k, 0), x); }); });
   check_fill("compute its position from loop indices", [](auto& X, auto& x, K k) {
     T::copy(X(64 * k, 0), x(T::slice(32 * T::Scalar("half", T::i32), 32), T::all));
   });

@@ -108,7 +108,7 @@ void gemm(GemmConfig config) {
   }
 }
 
-void attention(int copies, int rows) {
+void attention(int copies, int rows, bool skips) {
   const int length = 1024, tile = rows > 128 ? 64 : 128;
   const T::Tensor Q("Q", {length, tile}, T::bf16), K("K", {length, tile}, T::bf16), V("V", {length, tile}, T::bf16);
   const T::Tensor O("O", {copies, length, tile}, T::bf16);
@@ -122,7 +122,7 @@ void attention(int copies, int rows) {
       const auto top = column(), total = column(), factor = column();
       T::copy(Q(block * rows, 0), q);
       for (const auto& sum : {out, total, top}) T::clear(sum);
-      for (auto n : T::Pipelined(length / tile, {.num_stages = 2})) {
+      const auto step = [&](const T::Expr& n) {
         T::copy(K(n * tile, 0), k);
         T::copy(V(n * tile, 0), v);
         T::gemm(q, k, scores, {.transpose_b = true, .clear_accum = true});
@@ -137,6 +137,13 @@ void attention(int copies, int rows) {
         T::copy(scores, weights);
         for (auto [i, j] : T::Parallel(rows, tile)) out(i, j) *= factor(i);
         T::gemm(weights, v, out);
+      };
+      for (auto n : T::Pipelined(length / tile, {.num_stages = 2})) {
+        if (skips) {
+          T::If(n % 3 != 0, [&] { step(n); });
+        } else {
+          step(n);
+        }
       }
       for (auto [i, j] : T::Parallel(rows, tile)) out(i, j) /= total(i);
       T::copy(out, O(copy, block * rows, 0));

@@ -59,7 +59,7 @@ struct GemmConfig {
 
 void gemm(GemmConfig config);
 
-/// `copies` attention loops, one after another.
-void attention(int copies = 1, int rows = 128);
+/// `copies` attention loops, one after another. They may skip every third iteration.
+void attention(int copies = 1, int rows = 128, bool skips = false);
 
 }  // namespace tilejit::test

@@ -96,8 +96,9 @@ TEST_CASE("softmax runs beside the last trip's product, and its sum crosses lane
   CHECK(lowered.remarks().empty());
 }
 
-TEST_CASE("three warpgroups take turns") {
-  CHECK_THAT(Lowered([] { attention(1, 192); }, "sm_90a").outline(),
+TEST_CASE("three warpgroups take turns, also under a guard") {
+  const bool skips = GENERATE(false, true);
+  CHECK_THAT(Lowered([=] { attention(1, 192, skips); }, "sm_90a").outline(),
              contains("{ full take wgmma full wgmma pass wait1"));
 }
 

@@ -21,9 +21,14 @@ StmtNode take(const Channel& turn) { return ChannelWait{turn}; }
 StmtNode pass(const Channel& turn) { return ChannelCommit{turn}; }
 
 Block with_turns(Block body, const Channel& turn) {
+  const auto is_let = [](const Stmt& stmt) { return stmt.as<Let>() != nullptr; };
+  if (!body.empty() && body.back().as<If>() && std::all_of(body.begin(), body.end() - 1, is_let)) {
+    body.back() = map_blocks(body.back(), [&](const Block& guarded) { return with_turns(guarded, turn); });
+    return body;
+  }
   const auto first = std::ranges::find_if(body, as_wgmma);
   const auto end = std::find_if(body.rbegin(), body.rend(), as_wgmma).base();
-  if (first >= end - 1 || any_stmt({first, end}, waits_for_others)) return body;
+  if (end - first < 2 || any_stmt({first, end}, waits_for_others)) return body;
   // With a barrier in every trip the warpgroups can't drift apart.
   const bool in_step =
       std::ranges::any_of(body, [](const Stmt& stmt) { return !stmt.as<GemmWait>() && waits_for_others(stmt); });
@@ -66,8 +71,7 @@ Block with_all_turns(const Schedule& schedule, const Channel& turn) {
   // Roles are scheduled by hand. Two warpgroups fall into turns by themselves, and are slower for being told to.
   if (!schedule.group.role.empty() || schedule.kernel.threads < 3 * layout::warpgroup_size) return schedule.kernel.body;
   return expand_stmts(schedule.kernel.body, [&](const Stmt& stmt, Block& out) {
-    const bool is_loop = stmt.as<For>() && !stmt.as<For>()->body.empty();
-    out.push_back(is_loop ? map_blocks(stmt, [&](const Block& body) { return with_turns(body, turn); }) : stmt);
+    out.push_back(stmt.as<For>() ? map_blocks(stmt, [&](const Block& body) { return with_turns(body, turn); }) : stmt);
   });
 }
 
