@@ -162,14 +162,14 @@ Table product(const Bench& bench, const Atom& atom, int m, int n, const Entry& a
       auto c_tile = T::alloc_fragment({m, n}, sum);
       T::copy(A, a_tile);
       T::copy(B, b_tile);
-      T::clear(c_tile);
+      T::copy(C, c_tile);  // a clear would be left to the gemm, which would then ignore c
       T::gemm(a_tile, b_tile, c_tile, {.transpose_b = true, .tf32 = k == 8});
       T::copy(c_tile, C);
     }
   };
   const Device& device = bench.device;
   const Array a_array = device.upload(left, {m, k}, dtype), b_array = device.upload(right, {n, k}, dtype);
-  const Array result = device.empty({m, n}, sum);
+  const Array result = device.upload(Table(static_cast<std::size_t>(m) * n), {m, n}, sum);
   bench.run(function, {a_array, b_array, result}, edit);
   return result.download<int>();
 }

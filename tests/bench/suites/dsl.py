@@ -110,4 +110,5 @@ def mla(shape: str, heads: str) -> Contest:
 
 
 def run(options: Options, report: Report) -> None:
-    run_contests("dsl", CASES, [gemm_relu, rms_resident, layer_norm, attention, attention_backward, mla], options, report)
+    makers = (gemm_relu, rms_resident, layer_norm, attention, attention_backward, mla)
+    run_contests("dsl", CASES, makers, options, report)
