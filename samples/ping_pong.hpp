@@ -27,7 +27,7 @@ struct Common {
   T::Tile q = T::alloc_shared({2 * rows, dim}, T::bf16, "q");
   T::Tile k = T::alloc_shared({keys, dim}, T::bf16, "k");
   T::Tile v = T::alloc_shared({keys, dim}, T::bf16, "v");
-  // A channel with one slot and no tiles is a lock that its writer and its reader hold in turn, the writer first.
+  // A channel with one slot and no tiles makes its writer and its reader take turns, the writer first.
   T::Channel turn{"turn"};
   T::Channel q_channel{"Q", {q}};
   T::Channel k_channel{"K", {k}, {.slots = slots}};

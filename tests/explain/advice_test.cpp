@@ -92,6 +92,18 @@ TEST_CASE("advice on prefetching works") {
   check_gemm_advice("use the tile only after the copy",
                     {.load_a = [](G g, K k) { T::If(k < 128, [&] { T::copy(g.A(g.block, 0, k), g.a); }); }},
                     {.load_a = [](G g, K k) { T::copy(g.A(g.block, 0, T::min(k / 64, 1) * 64), g.a); }});
+  check_gemm_advice("copy A to a shared tile first", {.load_a = [](G g, K k) {
+                      for (auto [i, j] : T::Parallel(64, 64)) g.a(i, j) = g.A(g.block, i, T::cast(T::i64, k) + j);
+                    }});
+  const auto with_second_step = [](bool has_own_tile) {
+    return AdvisedGemm{.multiply = [=](G g, K k) {
+      const T::Tile second = has_own_tile ? T::alloc_shared({64, 64}, T::f16) : g.a;
+      T::gemm(g.a, g.b, g.c), T::copy(g.A(0, 0, 64 * k), second), T::gemm(second, g.b, g.c);
+    }};
+  };
+  check_gemm_advice("give each copy a tile of its own", with_second_step(false), with_second_step(true));
+  check_gemm_advice("remove it before timing",
+                    {.multiply = [](G g, K k) { T::gemm(g.a, g.b, g.c), T::print("k", k); }});
   const auto keeping_a = [](bool copies) {
     auto kept = std::make_shared<std::optional<T::Tile>>();
     return AdvisedGemm{.prepare =

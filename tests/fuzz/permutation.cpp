@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <random>
+#include <set>
 
 #include "compiler/ir/walk.hpp"
 
@@ -60,6 +61,15 @@ std::vector<int> estimated_cycles(const lower::Lowering& lowering) {
 }
 
 std::string difference_in_cycles(const lower::Lowering& written, const lower::Lowering& reordered) {
+  // Where layouts conflict, the first statement decides which tile is staged, and the loops then hold other work.
+  const auto stagings = [](const lower::Lowering& lowering) {
+    std::multiset<std::string> texts;
+    for (const thread::Remark& remark : lowering.module.remarks) {
+      if (remark.kind == thread::Remark::Kind::staging) texts.insert(remark.text);
+    }
+    return texts;
+  };
+  if (stagings(written) != stagings(reordered)) return {};
   const std::vector<int> a = estimated_cycles(written), b = estimated_cycles(reordered);
   // The search is a heuristic, and the written order wins a near tie.
   const auto is_close = [](int one, int other) { return std::min(one, other) >= 0.95 * std::max(one, other); };

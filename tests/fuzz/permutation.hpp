@@ -13,7 +13,7 @@ ir::Program permuted(ir::Program program, std::uint64_t seed);
 /// Of an iteration of each loop that the scheduler ordered, ascending.
 std::vector<int> estimated_cycles(const lower::Lowering& lowering);
 
-/// Says so if those differ by more than 5%.
+/// Says so if those differ by more than 5%, for the same work.
 std::string difference_in_cycles(const lower::Lowering& written, const lower::Lowering& reordered);
 
 }  // namespace tilejit::fuzz

@@ -105,7 +105,7 @@ TEST_CASE("an addition rounds to even, and flushes subnormals only in f32") {
   for (const Format format :
        {Format{T::f32, 0x1p-149, 0x1p24, 0}, {T::f16, 0x1p-24, 2048, 0x1p-23}, {T::bf16, 0x1p-133, 256, 0x1p-132}}) {
     CAPTURE(name_of(format.dtype));
-    const auto by_column = [](Values three) { return [three](int, int j) { return three[j % 3]; }; };
+    const auto by_column = [](const Values& three) { return [three](int, int j) { return three[j % 3]; }; };
     rig.check_block(128, [&] {
       const auto terms = rig.input({16, 64}, format.dtype, by_column({format.tiny, 1, 1}));
       const auto sums = rig.updated({16, 64}, format.dtype, by_column({format.tiny, format.coarse, format.coarse + 2}),

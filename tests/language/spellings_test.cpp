@@ -34,6 +34,25 @@ TEST_CASE("a counter holds its value in its loop and after it, however many iter
   });
 }
 
+TEST_CASE("a loop that copies keeps an index under its guard, and ends where a loaded range does") {
+  Rig rig;
+  const int start = GENERATE(-3, 5, 40), end = GENERATE(std::numeric_limits<int>::min(), 9, 60);
+  rig.check_block(128, [&] {
+    const auto x = rig.input({48, 16}, T::f32, scattered),
+               range = rig.input({3}, T::i32, Values{1.0 * start, 1.0 * end, 0});
+    const auto tile = T::alloc_shared({8, 16}, T::f32), table = loaded(Space::shared, range, {3});
+    const T::Expr first = range(0), stop = range(1), none = range(2);
+    for (auto [i, j] : T::Parallel(8, 16)) tile(i, j) = T::select(first + i >= stop, 0, x(first + i, j));
+    const auto want = [&](int i, int j) {
+      return start + i >= 0 && start + i < std::min(end, 48) ? scattered(start + i, j) : 0;
+    };
+    T::copy(tile, rig.output({8, 16}, T::f32, want));
+    const auto untouched = rig.output({8, 16}, T::f32, sentinel);
+    for (auto [i, j] : T::Parallel(8, 16))
+      T::If(i < none, [&, i = i, j = j] { untouched(i + table(none - 1), j) = tile(i, j); });
+  });
+}
+
 TEST_CASE("counters run on through nested loops, and those that aren't regular keep counting") {
   Rig rig;
   rig.check_block(32, [&] {

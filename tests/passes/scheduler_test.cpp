@@ -142,6 +142,67 @@ TEST_CASE("one warpgroup takes all of MLA's scores, and both take half of its va
                                     contains("{ full barrier wait0 barrier wgmma wait0 release }"));
 }
 
+TEST_CASE("scores stay split where one warpgroup has no registers for them") {
+  const auto widest_scores = [](int threads) {
+    const auto kernel = [=] {
+      const T::Tensor Y("Y", {64, 512}, T::f32);
+      for ([[maybe_unused]] auto block : T::Kernel(1, {.threads = threads})) {
+        const auto q = T::alloc_shared({64, 64}, T::f16), v = T::alloc_shared({64, 512}, T::f16);
+        const auto x = T::alloc_fragment({64, 64}, T::f32), mix = T::alloc_fragment({64, 512}, T::f32);
+        const auto top = T::alloc_fragment({64}, T::f32);
+        T::gemm(q, q, x, {.transpose_b = true, .clear_accum = true});
+        T::reduce_max(x, top);
+        for (auto [i, j] : T::Parallel(64, 512)) mix(i, j) = top(i);
+        T::gemm(q, v, mix);
+        T::copy(mix, Y);
+      }
+    };
+    return Lowered(kernel, "sm_90a").all<thread::Wgmma>().front().n;
+  };
+  CHECK(widest_scores(256) == 64);
+  CHECK(widest_scores(512) == 16);
+}
+
+/// A 128 x 256 GEMM, with `extra` at the end of each iteration and `finish` after the last.
+Lowered gemm_with_more(const std::function<void(const T::Tensor&, const T::Tile& c, const T::Expr& k)>& extra,
+                       const std::function<void(const T::Tensor&, const T::Tile& c)>& finish) {
+  const auto kernel = [&] {
+    const T::Tensor A("A", {1024, 1024}, T::f16), C("C", {2048, 256}, T::f32);
+    for ([[maybe_unused]] auto block : T::Kernel(1, {.threads = 256})) {
+      const auto a = T::alloc_shared({128, 64}, T::f16), b = T::alloc_shared({64, 256}, T::f16);
+      const auto c = T::alloc_fragment({128, 256}, T::f32);
+      T::clear(c);
+      for (auto k : T::Pipelined(16, {.num_stages = 4}))
+        T::copy(A(0, 64 * k), a), T::copy(A(64 * k, 0), b), T::gemm(a, b, c), extra(A, c, k);
+      finish(C, c);
+    }
+  };
+  return {kernel, "sm_90a"};
+}
+
+TEST_CASE("an epilogue goes by TMA only if its values have registers to go to") {
+  const bool is_read_again = GENERATE(false, true);
+  const Lowered lowered = gemm_with_more([](auto&, auto&, auto&) {},
+                                         [&](auto& C, auto& c) {
+                                           for (auto [i, j] : T::Parallel(128, 256)) C(i, j) = T::sigmoid(c(i, j));
+                                           if (is_read_again)
+                                             T::copy(c, T::Tensor("Raw", {128, 256}, T::f32), {.tma = false});
+                                         });
+  CHECK(lowered.all<thread::TmaStore>().empty() == is_read_again);
+}
+
+TEST_CASE("an inner loop takes no stages from a loop that has loads of its own") {
+  const auto with_inner_loop = [](auto& A, auto& c, auto& k) {
+    const auto extra = T::alloc_shared({128, 64}, T::f16);
+    for (auto part : T::Serial(k)) {
+      T::copy(A(128, 64 * part), extra);
+      for (auto [i, j] : T::Parallel(128, 256)) c(i, j) += extra(i, j % 64);
+    }
+  };
+  CHECK_THAT(gemm_with_more(with_inner_loop, [](auto& C, auto& c) { T::copy(c, C(0, 0)); }).remarks(),
+             !contains("shared memory holds"));
+}
+
 TEST_CASE("a GEMM whose warpgroups share a panel of b gets narrower panels, and so wgmma") {
   const Lowered lowered([] { gemm({.m = 64, .n = 64}); }, "sm_90a");
   CHECK(lowered.steady_outline() == "full wgmma wait1 release");

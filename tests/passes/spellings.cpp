@@ -138,6 +138,36 @@ std::vector<Spelling> attention_spellings() {
                          a.add_to_sum(), a.mix();
                        }
                      }),
+      attention_with("named_weight",
+                     [](Steps a) {
+                       for (auto step : a.steps()) {
+                         a.find_peak(step);
+                         for (auto [i, j] : a.each_score()) {
+                           const auto weight = a.weight(i, j);
+                           a.x(i, j) = weight;
+                           a.p(i, j) = weight;
+                         }
+                         a.add_to_sum(), a.rescale(), a.mix();
+                       }
+                     }),
+      attention_with("weight_first",
+                     [](Steps a) {
+                       for (auto step : a.steps()) {
+                         a.find_peak(step);
+                         for (auto [i, j] : a.each_score()) a.p(i, j) = a.weight(i, j), a.x(i, j) = a.weight(i, j);
+                         a.add_to_sum(), a.rescale(), a.mix();
+                       }
+                     }),
+      attention_with("with_expect",
+                     [](Steps a) {
+                       for (auto step : a.steps()) {
+                         T::expect(a.first_key(step) >= 0, "a key before the first");
+                         T::If(a.first_key(step) < a.n, [&] {
+                           a.find_peak(step), a.after_peak();
+                           T::expect(a.first_key(step) < a.n, "a key past the last");
+                         });
+                       }
+                     }),
       attention_with("counter",
                      [](Steps a) {
                        auto done = T::alloc_var(T::i32);
@@ -250,6 +280,21 @@ std::vector<Spelling> gemm_spellings() {
                       g.a(i, j) = T::select(g.row + i < g.M && k * depth + j < g.K, g.A(g.row + i, k * depth + j), 0);
                     for (auto n : T::Parallel(depth * columns))
                       g.b(n / columns, n % columns) = g.B(k * depth + n / columns, g.column + n % columns);
+                    T::gemm(g.a, g.b, g.c);
+                  }
+                  g.store();
+                }),
+      gemm_with("inverted_guard",
+                [](Steps g) {
+                  const auto row = g.row * g.Mask(0) / g.Mask(0);  // may be anything, as far as the compiler knows
+                  const auto kept = T::alloc_var(T::i32, row);
+                  T::clear(g.c);
+                  for (auto k : g.steps()) {
+                    for (auto [i, j] : T::Parallel(rows, depth)) {
+                      T::expect(k * depth + j >= 0, "a negative column");
+                      g.a(i, j) = T::select(kept + i >= g.M || k * depth + j >= g.K, 0, g.A(kept + i, k * depth + j));
+                    }
+                    T::copy(g.B(k * depth, g.column), g.b);
                     T::gemm(g.a, g.b, g.c);
                   }
                   g.store();

@@ -65,6 +65,9 @@ inline bool is_tile_operation(const Stmt& stmt) {
   return visit_tile_operation(stmt, [](const auto& /*operation*/) {});
 }
 
+/// Whether it is an `expect`, which does nothing on a GPU.
+inline bool is_expectation(const Stmt& stmt) { return stmt.as<Print>() && stmt.as<Print>()->expected; }
+
 /// The statement as a product that runs asynchronously, or null.
 const TensorGemm* as_wgmma(const Stmt& stmt);
 

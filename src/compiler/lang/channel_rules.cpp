@@ -121,9 +121,9 @@ class SlotRules {
 void check_channels(const std::vector<ir::Channel>& channels, const ir::Block& body) {
   for (const ir::Channel& channel : channels) {
     const bool is_event = channel->kind == ir::ChannelKind::event;
+    if (!is_event) SlotRules(channel).check(body, nullptr);
     if (const Ends ends = ends_of(channel, body); !ends.writers.empty() || !ends.readers.empty())
       is_event ? check_event_ends(channel->name, ends) : check_ring_ends(channel->name, ends);
-    if (!is_event) SlotRules(channel).check(body, nullptr);
   }
 }
 

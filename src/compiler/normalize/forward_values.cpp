@@ -94,8 +94,10 @@ class Forwarder {
   }
 
   /// Whether the value is the same wherever it is computed.
-  bool is_fixed(const Expr& value) const {
-    return !may_divide_by_zero(value) && !any_node(value, [&](const Expr& node) {
+  bool is_fixed(const Expr& value) const { return !may_divide_by_zero(value) && !reads_what_changes(value); }
+
+  bool reads_what_changes(const Expr& value) const {
+    return any_node(value, [&](const Expr& node) {
       return node->op == Op::load && (node->buffer->space != Space::global || changing_.contains(node->buffer));
     });
   }
@@ -152,8 +154,9 @@ class Forwarder {
   }
 
   void forward_store(Store store, const Location& where, Block& out) {
-    const bool is_known = is_tracked(store.buffer) && is_fixed(store.value);
-    if (is_known && !is_short(store.value)) store.value = named(store.buffer->name, store.value, where, out);
+    const bool is_known = is_tracked(store.buffer) && !reads_what_changes(store.value);
+    if (is_known && (!is_short(store.value) || may_divide_by_zero(store.value)))
+      store.value = named(store.buffer->name, store.value, where, out);
     formulas_[store.buffer] = {.value = is_known ? store.value : nullptr};
     out.emplace_back(std::move(store), where);
   }

@@ -29,24 +29,33 @@ bool is_worth_unrolling(const For& loop, bool in_pipeline) {
   return in_pipeline && gemms > 0 && iterations * gemms <= most_unrolled_gemms && !any_stmt(loop.body, loads_tile);
 }
 
-/// `stages` are those of the pipelined loop around the block, or 0.
-Block open_loops(const Block& block, int stages) {
+/// Whether a tile is loaded outside the block's loops, or gathered by one of them.
+bool has_own_loads(const Block& block) {
+  return std::ranges::any_of(block, [](const Stmt& stmt) {
+    if (const auto* branch = stmt.as<If>()) return has_own_loads(branch->then_body) || has_own_loads(branch->else_body);
+    return stmt.as<For>() ? std::ranges::all_of(stmt.as<For>()->body, loads_tile) : loads_tile(stmt);
+  });
+}
+
+/// `spare_stages` are those of a pipelined loop around the block that has no use for them itself.
+Block open_loops(const Block& block, bool in_pipeline, int spare_stages) {
   Block out;
   for (const Stmt& stmt : block) {
     if (!stmt.as<For>()) {
-      out.push_back(stmt.as<If>() ? map_blocks(stmt, [&](const Block& body) { return open_loops(body, stages); })
-                                  : stmt);
+      const auto open = [&](const Block& body) { return open_loops(body, in_pipeline, spare_stages); };
+      out.push_back(stmt.as<If>() ? map_blocks(stmt, open) : stmt);
       continue;
     }
     For loop = *stmt.as<For>();
-    loop.body = open_loops(loop.body, loop.stages > 0 ? loop.stages : stages);
-    if (is_worth_unrolling(loop, stages > 0)) {
+    const int stages = loop.stages > 0 ? loop.stages : spare_stages;
+    loop.body = open_loops(loop.body, in_pipeline || loop.stages > 0, has_own_loads(loop.body) ? 0 : stages);
+    if (is_worth_unrolling(loop, in_pipeline)) {
       for (std::int64_t index = as_integer(loop.start).value(); index < as_integer(loop.stop); ++index)
         std::ranges::copy(with_fresh_vars(substitute(loop.body, loop.var, integer(index))), std::back_inserter(out));
       continue;
     }
     const bool loads_and_uses = any_stmt(loop.body, loads_tile) && !std::ranges::all_of(loop.body, loads_tile);
-    if (loop.stages == 0 && loads_and_uses) loop.stages = stages;
+    if (loads_and_uses) loop.stages = stages;
     out.emplace_back(std::move(loop), stmt.where());
   }
   return out;
@@ -55,7 +64,7 @@ Block open_loops(const Block& block, int stages) {
 }  // namespace
 
 Schedule open_inner_loops(Schedule schedule) {
-  schedule.kernel.body = open_loops(schedule.kernel.body, 0);
+  schedule.kernel.body = open_loops(schedule.kernel.body, false, 0);
   return schedule;
 }
 

@@ -1,3 +1,4 @@
+#include <set>
 #include <utility>
 
 #include "base/math.hpp"
@@ -6,6 +7,7 @@
 #include "compiler/ir/walk.hpp"
 #include "compiler/passes/loops.hpp"
 #include "compiler/passes/passes.hpp"
+#include "compiler/schedule/rough_costs.hpp"
 
 namespace tilejit::passes {
 namespace {
@@ -25,6 +27,26 @@ struct Assignment {
 void add_conjuncts(const Expr& condition, Guards& guards) {
   if (condition->op != Op::logical_and) return guards.push_back(condition);
   for (const Expr& part : condition->operands) add_conjuncts(part, guards);
+}
+
+/// What holds where the condition doesn't.
+void add_opposites(const Expr& condition, Guards& guards) {
+  const std::vector<Expr>& parts = condition->operands;
+  if (condition->op == Op::logical_or) {
+    for (const Expr& part : parts) add_opposites(part, guards);
+  } else if ((condition->op == Op::less || condition->op == Op::less_equal) && parts[0]->dtype == DType::i32) {
+    guards.push_back(condition->op == Op::less ? less_equal(parts[1], parts[0]) : less(parts[1], parts[0]));
+  } else {
+    add_conjuncts(negation(condition), guards);
+  }
+}
+
+/// Whether the value may be computed only under the guards that the user put around it.
+bool may_fail(const Expr& value) {
+  return may_divide_by_zero(value) || any_node(value, [](const Expr& node) {
+           return node->op == Op::load && node->buffer->space != Space::global &&
+                  !is_true(simplify(in_bounds(node->buffer, node->operands)));
+         });
 }
 
 /// `if c: x = a; else: x = b` as one store, or nothing.
@@ -118,7 +140,7 @@ class Sweep {
 
   /// One of the loop's indices, or none, and what is added to it. The second is null for any other form.
   std::pair<Var, Expr> split(const Expr& index) const {
-    if (index->dtype != DType::i32 || may_divide_by_zero(index)) return {};
+    if (index->dtype != DType::i32 || may_fail(index)) return {};
     Sum sum = to_sum(simplify(index));
     const auto term = std::ranges::find_if(sum.terms, [&](const Term& part) { return varies(part.atom); });
     if (term == sum.terms.end()) return {nullptr, to_expr(sum)};
@@ -141,12 +163,19 @@ class Sweep {
     return false;
   }
 
+  /// How many values of `var` keep `first + var` below `end`. It can't overflow.
+  static Expr count_from(const Expr& first, const Expr& end, const Var& var) {
+    if (range_of(first).min >= 0) return maximum(end, integer(0)) - first;
+    const Expr room = cast(DType::i64, end) - cast(DType::i64, first);
+    return cast(DType::i32, minimum(maximum(room, integer(0, DType::i64)), integer(var->range.max + 1, DType::i64)));
+  }
+
   bool end_at(const Expr& guard) {
     if (guard->op != Op::less) return false;
     const auto [var, first] = split(guard->operands[0]);
     const Expr& end = guard->operands[1];
-    if (!var || !first || varies(end) || may_divide_by_zero(end) || range_of(first).min < 0) return false;
-    const Expr count = simplify(maximum(end, integer(0)) - first);  // can't overflow
+    if (!var || !first || varies(end) || may_fail(end)) return false;
+    const Expr count = simplify(count_from(first, end, var));
     Expr& valid = region.axes[std::ranges::find(vars_, var) - vars_.begin()].valid;
     valid = valid ? minimum(valid, count) : count;
     return true;
@@ -165,23 +194,36 @@ Expr converted_load(Expr value) {
 
 class CopyRecognizer {
  public:
-  explicit CopyRecognizer(const Schedule& schedule) : changing_(changing_buffers(schedule)) {
+  explicit CopyRecognizer(const Schedule& schedule)
+      : changing_(changing_buffers(schedule)), threads_(schedule.kernel.threads) {
     if (!schedule.target.has(Feature::tma)) return;
     for_each_stmt(schedule.kernel.body, [&](const Stmt& stmt) {
       if (const auto* gemm = stmt.as<Gemm>(); gemm && gemm->c.buffer->space == Space::fragment)
         accumulators_.insert(gemm->c.buffer);
     });
+    free_registers_ = fragment_budget(schedule);
+    for (const Buffer& sums : accumulators_) free_registers_ -= registers_of(tile_shape(sums), sums->dtype);
+    BufferSet touched_later;
+    find_last_uses(schedule.kernel.body, touched_later);
   }
 
   /// Nothing unless all of the loop's work is recognized.
-  std::optional<Block> recognize(const Parallel& original) const {
-    const Parallel loop = unflattened(original);
+  std::optional<Block> recognize(const Stmt& stmt) const {
+    const Parallel& original = *stmt.as<Parallel>();
+    const BufferSet written = effects_of(original.body).writes;
+    Parallel loop = unflattened(original), checks = loop;
+    const auto is_check = [&](const Stmt& inner) {
+      return is_expectation(inner) && std::ranges::none_of(effects_of(inner).reads, [&](const Buffer& buffer) {
+               return written.contains(buffer);
+             });
+    };
+    checks.body.assign(loop.body.begin(), std::ranges::find_if_not(loop.body, is_check));
+    loop.body.erase(loop.body.begin(), loop.body.begin() + std::ssize(checks.body));
     const auto work = std::ranges::find_if(loop.body, [](const Stmt& stmt) { return !stmt.as<Let>(); });
     const Block lets(loop.body.begin(), work);
     std::vector<Assignment> assignments;
     if (!collect_assignments({work, loop.body.end()}, {}, assignments) || assignments.empty()) return std::nullopt;
     if (!lets.empty() && assignments.size() > 1) return std::nullopt;
-    const BufferSet written = effects_of(loop.body).writes;
     const std::vector<Var> named = vars_bound_in(lets);
     const auto is_unsettled = [&](const Expr& expr) {
       return any_node(expr, [&](const Expr& node) {
@@ -189,6 +231,7 @@ class CopyRecognizer {
       });
     };
     Block out;
+    if (!checks.body.empty()) out.emplace_back(std::move(checks), stmt.where());
     for (const Assignment& assignment : assignments) {
       if (std::ranges::any_of(assignment.guards, is_unsettled) ||
           std::ranges::any_of(assignment.target.indices, is_unsettled)) {
@@ -198,7 +241,10 @@ class CopyRecognizer {
       if (!target || !target->limit(assignment.guards)) return std::nullopt;
       if (assignment.adds && target->region.buffer->space != Space::global) return std::nullopt;
       std::optional<Region> source = is_unsettled(assignment.value) ? std::nullopt : copied(assignment, *target, loop);
-      if (!source) source = computed(assignment, *target, loop, lets, out);
+      // Where the accumulator dies, the values take its registers.
+      const bool is_last_use = last_uses_.contains(&original) && &assignment == &assignments.back();
+      const bool fits = is_last_use || registers_of(loop.extents, target->region.buffer->dtype) <= free_registers_;
+      if (!source && fits) source = computed(assignment, *target, loop, lets, out);
       if (!source) return std::nullopt;
       Copy copy = plain_copy(*source, target->region);
       copy.where = assignment.where;
@@ -209,14 +255,38 @@ class CopyRecognizer {
   }
 
  private:
+  std::int64_t registers_of(const std::vector<int>& shape, DType dtype) const {
+    return product(shape) * size_of(dtype) / 4 / threads_;
+  }
+
+  void find_last_uses(const Block& block, BufferSet& touched_later) {
+    for (auto stmt = block.rbegin(); stmt != block.rend(); ++stmt) {
+      if (const auto* branch = stmt->as<If>()) {
+        for (const Block* body : {&branch->then_body, &branch->else_body}) {
+          BufferSet after_body = touched_later;
+          find_last_uses(*body, after_body);
+        }
+      }
+      bool lives_on = false;
+      for (const Buffer& buffer : effects_of(*stmt).touched) {
+        if (!accumulators_.contains(buffer)) continue;
+        lives_on |= touched_later.contains(buffer);
+        touched_later.insert(buffer);
+      }
+      if (!lives_on) last_uses_.insert(stmt->as<Parallel>());
+    }
+  }
+
   /// The source, if the assignment is a copy that has an instruction of its own.
   static std::optional<Region> copied(const Assignment& assignment, const Sweep& target, const Parallel& loop) {
     Expr value = assignment.value;
     Guards guards;
     const Expr choice = value->op == Op::cast ? value->operands[0] : value;
-    if (choice->op == Op::select && same(choice->operands[2], constant(choice->dtype, 0)) && !assignment.adds) {
-      add_conjuncts(choice->operands[0], guards);
-      value = cast(value->dtype, choice->operands[1]);
+    if (choice->op == Op::select && !assignment.adds) {
+      const bool pads_first = same(choice->operands[1], constant(choice->dtype, 0));
+      if (!pads_first && !same(choice->operands[2], constant(choice->dtype, 0))) return std::nullopt;
+      pads_first ? add_opposites(choice->operands[0], guards) : add_conjuncts(choice->operands[0], guards);
+      value = cast(value->dtype, choice->operands[pads_first ? 2 : 1]);
     }
     const Expr read = converted_load(value);
     std::optional<Sweep> source = read ? Sweep::of({read->buffer, read->operands}, loop) : std::nullopt;
@@ -256,7 +326,10 @@ class CopyRecognizer {
   }
 
   BufferSet changing_;
+  int threads_;
   BufferSet accumulators_;
+  std::int64_t free_registers_ = 0;      ///< Beside those.
+  std::set<const Parallel*> last_uses_;  ///< Nothing reads their accumulators afterwards.
 };
 
 }  // namespace
@@ -264,8 +337,7 @@ class CopyRecognizer {
 Schedule recognize_copies(Schedule schedule) {
   const CopyRecognizer recognizer(schedule);
   schedule.kernel.body = expand_stmts(schedule.kernel.body, [&](const Stmt& stmt, Block& out) {
-    const auto* loop = stmt.as<Parallel>();
-    const std::optional<Block> copies = loop ? recognizer.recognize(*loop) : std::nullopt;
+    const std::optional<Block> copies = stmt.as<Parallel>() ? recognizer.recognize(stmt) : std::nullopt;
     std::ranges::copy(copies.value_or(Block{stmt}), std::back_inserter(out));
   });
   return schedule;

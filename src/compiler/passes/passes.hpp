@@ -32,7 +32,7 @@ Schedule recognize_copies(Schedule schedule);
 Schedule forward_values(Schedule schedule);
 
 /// Unrolls short loops that only load, so that a tile gathered in pieces can run ahead as a whole, and short loops of
-/// GEMMs inside a pipelined one. An inner loop that loads and uses its tiles is pipelined too.
+/// GEMMs inside a pipelined one. An inner loop that does such a loop's loading takes its stages.
 ///
 ///   for p in 0..2: copy(K(page(p)), k[16 * p])   ->   copy(K(page(0)), k[0]); copy(K(page(1)), k[16])
 Schedule open_inner_loops(Schedule schedule);

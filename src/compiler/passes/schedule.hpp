@@ -64,8 +64,8 @@ struct ThreadBlock {
 /// What the scheduler expects of a loop that it has ordered.
 struct LoopEstimate {
   Location where;
-  int cycles = 0;
-  std::vector<Location> late;  ///< Of the statements that run an iteration behind.
+  int cycles = 0;  ///< 0 if it has no estimate.
+  ir::Block late;  ///< The statements that run an iteration behind.
 };
 
 /// One group, as a kernel of its own, and the decisions made about it so far. The maps are for look-up: their order

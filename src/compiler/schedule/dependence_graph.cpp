@@ -15,7 +15,8 @@ bool keeps_its_place(const Stmt& stmt) {
       !stmt.as<ChannelWait>() && any_stmt({stmt}, [](const Stmt& inner) { return inner.as<ChannelWait>(); });
   return nests_waits || stmt.as<Barrier>() || hand_overs_in({stmt}) || meets_other_roles(stmt) ||
          any_stmt({stmt}, [](const Stmt& inner) {
-           return inner.as<Print>() || inner.as<AsyncCopyWait>() || inner.as<AsyncCopyCommit>();
+           return (inner.as<Print>() && !is_expectation(inner)) || inner.as<AsyncCopyWait>() ||
+                  inner.as<AsyncCopyCommit>();
          });
 }
 

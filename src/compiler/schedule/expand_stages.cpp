@@ -107,7 +107,7 @@ class StageExpander {
 GuardedBody GuardedBody::of(const Block& body) {
   const BufferSet written = effects_of(body).writes;
   const auto is_settled = [&](const Stmt& stmt) {
-    return stmt.as<Let>() &&
+    return (stmt.as<Let>() || is_expectation(stmt)) &&
            std::ranges::none_of(effects_of(stmt).reads, [&](const Buffer& buffer) { return written.contains(buffer); });
   };
   GuardedBody guarded{.work = body};

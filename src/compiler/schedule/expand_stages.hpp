@@ -5,7 +5,7 @@ namespace tilejit::passes {
 
 /// A loop's body, inside any guards that enclose all of it and read nothing that the loop writes.
 struct GuardedBody {
-  /// Each is some `Let`s and then a branch, which is emptied here. The outermost comes first.
+  /// Each is some `Let`s or expectations and then a branch, which is emptied here. The outermost comes first.
   std::vector<ir::Block> guards;
   ir::Block work;
 

@@ -144,7 +144,32 @@ class Planner {
       if (const auto* serial = stmt->as<For>(); serial && serial->stages == 0 && !loop)
         plan_block(serial->body, nullptr);
       if (is_open(*stmt)) plan_fill({stmt, block.end()}, loop);
+      if (loop && stmt->as<Parallel>()) note_plain_loads(*stmt, *loop);
     }
+  }
+
+  /// A loop that loads a tile's worth is told unasked only where a GEMM waits for it.
+  void note_plain_loads(const Stmt& stmt, const For& loop) {
+    const Parallel& steps = *stmt.as<Parallel>();
+    const bool has_own_remark = steps.origin && steps.origin->target.buffer->space == Space::shared;
+    if (has_own_remark || product(steps.extents) < schedule_.kernel.threads ||
+        std::ranges::all_of(steps.body, is_expectation))
+      return;
+    const Effects effects = effects_of(stmt);
+    const auto tensor = std::ranges::find_if(effects.reads, [&](const Buffer& buffer) {
+      return buffer->space == Space::global && !kernel_.writes.contains(buffer);
+    });
+    if (tensor == effects.reads.end()) return;
+    const bool feeds_gemm = any_stmt(loop.body, [&](const Stmt& other) {
+      const auto* product = other.as<TensorGemm>();
+      return product &&
+             (effects.writes.contains(product->gemm.a.buffer) || effects.writes.contains(product->gemm.b.buffer));
+    });
+    (feeds_gemm ? schedule_.remarks : schedule_.asides)
+        .push_back(
+            {Remark::Kind::pipeline, stmt.where(),
+             fmt::format("these loads of {} don't run ahead: only copies to shared tiles do", (*tensor)->name),
+             fmt::format("copy {} to a shared tile first, with a valid count where it ends early", (*tensor)->name)});
   }
 
   void plan_fill(std::span<const Stmt> statements, const For* loop) {
@@ -180,6 +205,13 @@ class Planner {
     const int own = uses + count_of(fill.copies);
     const bool has_others = touches_.at(fill.tile()) != own;
     if (uses == 0 || (has_others && (!loop || count_touches(loop->body, fill.tile()) != own))) {
+      int copies = 0;
+      for_each_operation(loop ? loop->body : schedule_.kernel.body, [&](const Stmt& stmt) {
+        copies += static_cast<int>(stmt.as<AsyncCopy>() && stmt.as<AsyncCopy>()->copy.target.buffer == fill.tile());
+      });
+      if (copies > count_of(fill.copies))
+        return {"the tile is filled more than once",
+                "give each copy a tile of its own, or copy once before the branch"};
       return {"the tile's uses don't all follow it within the trip",
               "use the tile only after the copy, and under the same branches"};
     }

@@ -5,6 +5,7 @@
 #include "compiler/schedule/expand_stages.hpp"
 #include "compiler/schedule/replay.hpp"
 #include "compiler/schedule/rough_costs.hpp"
+#include "compiler/schedule/split_updates.hpp"
 #include "compiler/sync/in_flight.hpp"
 
 namespace tilejit::passes {
@@ -14,37 +15,6 @@ using namespace ir;
 
 /// What a ruled-out order must have promised, in percent, for the user to be told unasked.
 constexpr int gain_to_remark = 10;
-
-/// Splits each loop that updates several fragments where its statements would wait for different GEMMs.
-Block with_loops_split(const Block& iteration) {
-  Effects gemms;
-  for (const Stmt& stmt : iteration) {
-    if (as_wgmma(stmt)) add_effects(stmt, gemms);
-  }
-  const auto updates_fragment = [](const Stmt& stmt) {
-    return stmt.as<Store>() && stmt.as<Store>()->buffer->space == Space::fragment;
-  };
-  Block out;
-  for (const Stmt& stmt : iteration) {
-    const auto* loop = stmt.as<Parallel>();
-    if (!loop || loop->body.size() < 2 || !std::ranges::all_of(loop->body, updates_fragment)) {
-      out.push_back(stmt);
-      continue;
-    }
-    std::vector<Block> parts;
-    std::vector<bool> last_awaited;
-    for (const Stmt& update : loop->body) {
-      const BufferSet touched = effects_of(update).touched;
-      std::vector<bool> awaited;
-      for (const Buffer& buffer : gemms.touched) awaited.push_back(touched.contains(buffer));
-      if (parts.empty() || awaited != last_awaited) parts.emplace_back();
-      parts.back().push_back(update);
-      last_awaited = std::move(awaited);
-    }
-    for (const Block& part : parts) out.push_back(map_blocks(stmt, [&](const Block& /*whole*/) { return part; }));
-  }
-  return out;
-}
 
 class LoopScheduler {
  public:
@@ -83,17 +53,23 @@ class LoopScheduler {
   Block schedule_loop(const Stmt& stmt) {
     const For& loop = *stmt.as<For>();
     if (!has_wgmma(loop.body)) return {stmt};
+    for_each_stmt(loop.body, [&](const Stmt& inner) {
+      if (!inner.as<Print>() || is_expectation(inner)) return;
+      schedule_.asides.push_back(
+          {Remark::Kind::pipeline, inner.where(), "no statement moves past a print", "remove it before timing"});
+    });
     // Other roles count on the order of the work between signals.
     const bool is_by_hand = meets_other_roles(stmt);
     GuardedBody body = GuardedBody::of(loop.body);
     if (!is_by_hand) body.work = with_branches_ordered(body.work);
     const std::optional<DependenceGraph> graph = graph_of(body.work, stmt.where());
+    LoopEstimate& estimate = schedule_.loop_estimates.emplace_back(stmt.where());
     if (!graph) return {map_blocks(stmt, [&](const Block& /*written*/) { return body.around(body.work); })};
 
     const LoopOrder order = is_by_hand ? written_order(*graph, schedule_) : search(*graph, stmt.where(), {});
-    LoopEstimate& estimate = schedule_.loop_estimates.emplace_back(stmt.where(), order.cycles);
+    estimate.cycles = order.cycles;
     for (int node = 0; node < count_of(*graph); ++node) {
-      if (order.late[node]) estimate.late.push_back((*graph)[node].stmt.where());
+      if (order.late[node]) estimate.late.push_back((*graph)[node].stmt);
     }
     return expand_stages(stmt, body, *graph, order);
   }
@@ -113,7 +89,7 @@ class LoopScheduler {
   /// Nothing if there is nothing to overlap, or too much.
   std::optional<DependenceGraph> graph_of(const Block& work, const Location& where) {
     if (std::ranges::none_of(work, as_wgmma)) return std::nullopt;
-    const Block nodes = with_loops_split(work);
+    const Block nodes = with_updates_split(work);
     if (count_of(nodes) <= max_graph_nodes) return build_graph(nodes);
     schedule_.remarks.push_back(
         {Remark::Kind::pipeline, where,

@@ -21,7 +21,7 @@ StmtNode take(const Channel& turn) { return ChannelWait{turn}; }
 StmtNode pass(const Channel& turn) { return ChannelCommit{turn}; }
 
 Block with_turns(Block body, const Channel& turn) {
-  const auto is_let = [](const Stmt& stmt) { return stmt.as<Let>() != nullptr; };
+  const auto is_let = [](const Stmt& stmt) { return stmt.as<Let>() || is_expectation(stmt); };
   if (!body.empty() && body.back().as<If>() && std::all_of(body.begin(), body.end() - 1, is_let)) {
     body.back() = map_blocks(body.back(), [&](const Block& guarded) { return with_turns(guarded, turn); });
     return body;

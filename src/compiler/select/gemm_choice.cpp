@@ -11,6 +11,9 @@ namespace {
 
 using layout::WarpGrid;
 
+/// What a thread needs beside its fragments.
+constexpr int scalar_registers = 32;
+
 bool takes_types(const MmaForm& form, const ir::Gemm& gemm) {
   const DType a = gemm.a.buffer->dtype;
   return form.multiplies(a, gemm.b.buffer->dtype) && form.sum == arithmetic_type(gemm.c.buffer->dtype) &&
@@ -27,7 +30,6 @@ bool has_warpgroups(const WarpGrid& warps, const Schedule& schedule) {
 int widest_wgmma(const MmaForm& form, const ir::Gemm& gemm, const WarpGrid& warps, int b_panel,
                  const Schedule& schedule) {
   if (!has_warpgroups(warps, schedule)) return 0;
-  constexpr int other_registers = 32;
   const int n = shape_of(gemm).n;
   const int share = n / warps.columns;
   constexpr int max_registers = 256;  // beyond them the accumulator is in memory, where wgmma can't leave it
@@ -35,9 +37,9 @@ int widest_wgmma(const MmaForm& form, const ir::Gemm& gemm, const WarpGrid& warp
   if (sums > max_registers) return 0;
   // ptxas fits each instruction into the registers that a thread starts with, whatever setmaxnreg adds.
   const RegisterBudget budget = register_budget(schedule.block.consumer_threads);
-  int widest = std::min(share, 2 * (budget.entry - other_registers));
+  int widest = std::min(share, 2 * (budget.entry - scalar_registers));
   // Partial sums need registers beside the accumulator's.
-  if (gemm.promotes) widest = std::min(widest, std::max(32, 2 * (budget.consumer - other_registers - sums)));
+  if (gemm.promotes) widest = std::min(widest, std::max(32, 2 * (budget.consumer - scalar_registers - sums)));
   for (int width = widest / 8 * 8; width > 0; width -= 8) {
     const bool starts_on_panels = b_panel == 0 || width == n || width % b_panel == 0;
     if (share % width == 0 && form.has_n(width) && starts_on_panels) return width;
@@ -114,7 +116,8 @@ WarpGrid choose_warp_grid(const ir::Gemm& gemm, const Schedule& schedule, bool b
   return std::ranges::max(layout::warp_grids(shape.m, shape.n, schedule.kernel.threads / layout::warp_size), {}, merit);
 }
 
-std::optional<WarpGrid> solo_warp_grid(const ir::Gemm& gemm, const WarpGrid& split, const Schedule& schedule) {
+std::optional<WarpGrid> solo_warp_grid(const ir::Gemm& gemm, const WarpGrid& split, std::int64_t all_sums,
+                                       const Schedule& schedule) {
   // A narrower wgmma waits for shared memory to deliver a; and one warpgroup is slow at the work on a wider result.
   constexpr int narrowest_at_full_rate = 64, widest = 128;
   const auto [m, n, k] = shape_of(gemm);
@@ -122,6 +125,10 @@ std::optional<WarpGrid> solo_warp_grid(const ir::Gemm& gemm, const WarpGrid& spl
       split.columns == 1 || n / split.columns >= narrowest_at_full_rate || n > widest) {
     return std::nullopt;
   }
+  const int scores = m * n / layout::warpgroup_size, weights = scores / 2;
+  const std::int64_t others = (all_sums - std::int64_t{m} * n) / schedule.kernel.threads;
+  if (scores + weights + others + scalar_registers > register_budget(schedule.block.consumer_threads).consumer)
+    return std::nullopt;
   return WarpGrid{split.rows, 1, split.columns * split.replicas};
 }
 

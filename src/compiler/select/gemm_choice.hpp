@@ -27,8 +27,9 @@ Obstacle tensor_core_obstacle(const ir::Gemm& gemm);
 layout::WarpGrid choose_warp_grid(const ir::Gemm& gemm, const Schedule& schedule, bool by_rows);
 
 /// For a gemm whose rows are then reduced: a grid that gives all of it to each warpgroup, if that beats `split`.
+/// `all_sums` are the elements of all the kernel's accumulators.
 std::optional<layout::WarpGrid> solo_warp_grid(const ir::Gemm& gemm, const layout::WarpGrid& split,
-                                               const Schedule& schedule);
+                                               std::int64_t all_sums, const Schedule& schedule);
 
 struct MmaChoice {
   const MmaForm* form;

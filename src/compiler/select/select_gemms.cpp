@@ -1,3 +1,4 @@
+#include "base/math.hpp"
 #include "compiler/ir/arithmetic.hpp"
 #include "compiler/ir/simplify.hpp"
 #include "compiler/ir/walk.hpp"
@@ -36,6 +37,7 @@ Expr truncate_to_tf32(const Expr& value) {
 struct ResultUses {
   bool chained = false;  ///< Some GEMM's left operand is a fragment.
   BufferSet scores;      ///< Reduced along their rows, beside another accumulator for all the warps to work on.
+  std::int64_t all_sums = 0;
 };
 
 ResultUses result_uses(const Block& body) {
@@ -54,6 +56,7 @@ ResultUses result_uses(const Block& body) {
   });
   if (std::ranges::distance(accumulators) < 2) return uses;
   for (const Buffer& sums : accumulators) {
+    uses.all_sums += product(tile_shape(sums));
     const auto passes_on = [&](const Effects& step) {
       return step.reads.contains(sums) && std::ranges::any_of(step.writes, [&](const Buffer& next) {
                return reduced.contains(next) && tile_shape(next) == tile_shape(sums);
@@ -167,7 +170,7 @@ class GemmSelector {
     if (!can_accumulate_in_place() || schedule_.fragment_layouts.contains(gemm_.c.buffer)) use_own_accumulator();
     layout::WarpGrid warps = choose_warp_grid(gemm_, schedule_, uses_.chained);
     const bool is_scores = !is_transposed_ && uses_.scores.contains(gemm_.c.buffer);
-    if (const auto solo = is_scores ? solo_warp_grid(gemm_, warps, schedule_) : std::nullopt) {
+    if (const auto solo = is_scores ? solo_warp_grid(gemm_, warps, uses_.all_sums, schedule_) : std::nullopt) {
       warps = *solo;
       schedule_.solo_fragments.insert(gemm_.c.buffer);
     }
@@ -221,7 +224,7 @@ class GemmSelector {
     const auto with = [&](int panel_bytes) {
       return choose_mma(gemm_, warps, gemm_.transpose_b ? 0 : panel_bytes / size_of(tile->dtype), schedule_);
     };
-    const MmaChoice widest = with(panel_bytes_of(tile));
+    MmaChoice widest = with(panel_bytes_of(tile));
     if (!widest.declined || std::ranges::count(schedule_.kernel.annotations, tile, &Annotation::tile) > 0)
       return widest;
     constexpr int narrowest_swizzle = 32;

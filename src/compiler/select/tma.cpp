@@ -70,7 +70,7 @@ Obstacle tma_obstacle(const ir::Copy& copy, const ir::Region& global, const Sche
   }
   if (!ir::is_multiple(global.axes.back().start, group)) {
     return {fmt::format("the first column in {} isn't provably a multiple of 16 bytes", name),
-            fmt::format("write the first column as a multiple of {}", group)};
+            fmt::format("write the first column as a multiple of {}, in i32", group)};
   }
   return {};
 }

@@ -50,8 +50,10 @@ Fact channel_fact(const ir::Channel& channel, const passes::Schedule& writer, co
   }
   return {"channel", fmt::format("{}: {} of {}, from {}{} to {}, on {}", channel->name, counted(channel->slots, "slot"),
                                  channel->tiles.empty() ? "nothing" : names_of(channel->tiles), writer.group.role,
-                                 channel->loaded_by_tma ? " by TMA" : "", fmt::join(readers, " and "),
-                                 channel->barriers ? "mbarriers" : "named barriers")};
+                                 !channel->loaded_by_tma      ? ""
+                                 : channel->filled_by_threads ? " by TMA and its threads"
+                                                              : " by TMA",
+                                 fmt::join(readers, " and "), channel->barriers ? "mbarriers" : "named barriers")};
 }
 
 Fact ring_fact(const ir::ChannelNode& ring) {

@@ -40,9 +40,12 @@ class StepLister {
   }
 
   std::string mark(const Stmt& stmt) const {
-    return std::ranges::any_of(estimate_.late, [&](const Location& late) { return is_at(late, stmt.where()); })
-               ? " [late]"
-               : "";
+    // One line may become several statements.
+    const BufferSet written = effects_of(stmt).writes;
+    const auto is_same = [&](const Stmt& late) {
+      return is_at(late.where(), stmt.where()) && std::ranges::equal(effects_of(late).writes, written);
+    };
+    return std::ranges::any_of(estimate_.late, is_same) ? " [late]" : "";
   }
 
   std::string step_for(const Stmt& stmt) const {
@@ -96,10 +99,11 @@ std::vector<Fact> steady_loops(const passes::Schedule& role) {
     const auto* loop = stmt.as<For>();
     if (!loop || loop->stages == 0 || estimate == role.loop_estimates.end() || !is_at(estimate->where, stmt.where()))
       return;
+    const std::string cycles =
+        fmt::format(", about {} cycles an iteration for a warpgroup alone", with_commas(estimate->cycles));
     facts.push_back(
-        {"steady loop", fmt::format("{}:{}, about {} cycles an iteration for a warpgroup alone{}",
-                                    std::filesystem::path(stmt.where().file_name()).filename().string(),
-                                    stmt.where().line(), with_commas(estimate->cycles),
+        {"steady loop", fmt::format("{}:{}{}{}", std::filesystem::path(stmt.where().file_name()).filename().string(),
+                                    stmt.where().line(), estimate->cycles > 0 ? cycles : "",
                                     estimate->late.empty() ? "" : "; [late] is the work of the iteration before")});
     for (const std::string& step : StepLister(*estimate++).list(loop->body))
       facts.push_back({"steady loop", "- " + step});

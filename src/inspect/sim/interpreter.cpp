@@ -123,7 +123,7 @@ Runner compile(const Operation& operation, Context& context) {
   for (const ir::Buffer& tile : channel->tiles) tiles.push_back(&context.own_copy(tile));
   Ring& ring = roles.ring(channel);
   if (waits) ring.add_reader(context.role());
-  return [&ring, tiles, role = context.role(), where](Frame& /*frame*/) {
+  return [=, &ring, role = context.role()](Frame& /*frame*/) {
     if constexpr (std::same_as<Operation, ir::ChannelAcquire>) ring.acquire(tiles, where);
     if constexpr (std::same_as<Operation, ir::ChannelCommit>) ring.commit(tiles, where);
     if constexpr (waits) ring.wait(role, tiles, where);

@@ -12,10 +12,13 @@ from options import Options, sizes
 from report import Report
 
 CASES = {"attention-spellings": "shape=64x4096x128", "gemm-spellings": "shape=4096x4096x4096"}
-ATTENTION = "lesson sum_last rescale_first one_loop counter running_key one_line_sum under_if own_clear"
+ATTENTION = (
+    "lesson sum_last rescale_first one_loop named_weight weight_first with_expect counter running_key "
+    "one_line_sum under_if own_clear"
+)
 GEMM = (
     "lesson clamped_row first_clears clear_in_loop under_if mask_in_tile running_offset inner_loop sliced_depth "
-    "load_loops store_loop guarded_store"
+    "load_loops inverted_guard store_loop guarded_store"
 )
 
 
