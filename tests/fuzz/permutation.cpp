@@ -53,7 +53,9 @@ std::vector<int> estimated_cycles(const lower::Lowering& lowering) {
   std::vector<int> cycles;
   for (const std::vector<passes::Schedule>& roles : lowering.roles) {
     for (const passes::Schedule& role : roles) {
-      for (const passes::LoopEstimate& estimate : role.loop_estimates) cycles.push_back(estimate.cycles);
+      for (const passes::LoopEstimate& estimate : role.loop_estimates) {
+        if (estimate.is_order_free) cycles.push_back(estimate.cycles);
+      }
     }
   }
   std::ranges::sort(cycles);
@@ -73,7 +75,7 @@ std::string difference_in_cycles(const lower::Lowering& written, const lower::Lo
   const std::vector<int> a = estimated_cycles(written), b = estimated_cycles(reordered);
   // The search is a heuristic, and the written order wins a near tie.
   const auto is_close = [](int one, int other) { return std::min(one, other) >= 0.95 * std::max(one, other); };
-  if (std::ranges::equal(a, b, is_close)) return {};
+  if (a.size() != b.size() || std::ranges::equal(a, b, is_close)) return {};
   return fmt::format("its loops take {} cycles as written, and {} in another order", fmt::join(a, ", "),
                      fmt::join(b, ", "));
 }

@@ -10,7 +10,7 @@ namespace tilejit::fuzz {
 /// The program with the independent statements of its pipelined loops in a random order.
 ir::Program permuted(ir::Program program, std::uint64_t seed);
 
-/// Of an iteration of each loop that the scheduler ordered, ascending.
+/// Of an iteration of each loop that the scheduler was free to order, ascending.
 std::vector<int> estimated_cycles(const lower::Lowering& lowering);
 
 /// Says so if those differ by more than 5%, for the same work.

@@ -64,8 +64,9 @@ struct ThreadBlock {
 /// What the scheduler expects of a loop that it has ordered.
 struct LoopEstimate {
   Location where;
-  int cycles = 0;  ///< 0 if it has no estimate.
-  ir::Block late;  ///< The statements that run an iteration behind.
+  int cycles = 0;              ///< 0 if it has no estimate.
+  bool is_order_free = false;  ///< Only dependences bound the search, and nothing else of the written order.
+  ir::Block late;              ///< The statements that run an iteration behind.
 };
 
 /// One group, as a kernel of its own, and the decisions made about it so far. The maps are for look-up: their order

@@ -7,7 +7,6 @@
 namespace tilejit::passes {
 namespace {
 
-constexpr int most_permuted_gemms = 6;
 constexpr int most_gemm_orders = 720;
 
 class ListScheduler {
@@ -49,6 +48,21 @@ class ListScheduler {
       }
     };
     extend(gemms_);
+  }
+
+  void move_nodes(std::vector<int> order, const std::function<bool(const std::vector<int>&)>& is_better) const {
+    for (const int node : by_age_) {
+      if (gemms_[node] || graph_[node].only_feeds || graph_[node].stmt.as<ir::ChannelRelease>()) continue;
+      std::vector<int> others = order;
+      std::erase(others, node);
+      const auto first = std::find_if(others.rbegin(), others.rend(), [&](int other) { return needs_[node][other]; });
+      const auto last = std::ranges::find_if(others, [&](int other) { return needs_[other][node]; });
+      for (auto place = first.base() - others.begin(); place <= last - others.begin(); ++place) {
+        std::vector<int> moved = others;
+        moved.insert(moved.begin() + place, node);
+        if (is_better(moved)) order = std::move(moved);
+      }
+    }
   }
 
  private:
@@ -108,6 +122,11 @@ class ListScheduler {
 void for_each_list_schedule(const DependenceGraph& graph, const NodeSet& late,
                             const std::function<void(std::vector<int> nodes)>& visit) {
   ListScheduler(graph, late).run(visit);
+}
+
+void try_moving_each_node(const DependenceGraph& graph, const NodeSet& late, std::vector<int> nodes,
+                          const std::function<bool(const std::vector<int>& nodes)>& is_better) {
+  ListScheduler(graph, late).move_nodes(std::move(nodes), is_better);
 }
 
 }  // namespace tilejit::passes

@@ -90,6 +90,15 @@ OrderSearch search_orders(const DependenceGraph& graph, const Schedule& schedule
       }
     });
   }
+  LoopOrder moved = search.best;
+  try_moving_each_node(graph, moved.late, moved.nodes, [&](const std::vector<int>& nodes) {
+    LoopOrder candidate{nodes, moved.late};
+    candidate.cycles = replay.cycles(candidate);
+    if (candidate.cycles >= moved.cycles || replay.live_registers(candidate) > budget) return false;
+    moved = std::move(candidate);
+    return true;
+  });
+  if (beats(moved, search.best, search.best)) search.best = std::move(moved);
   for (const RuledOut& other : ruled_out) {
     if (beats(other.order, search.best, written) &&
         (!search.faster.obstacle || beats(other.order, search.faster.order, written)))

@@ -3,6 +3,7 @@
 #include "compiler/ir/walk.hpp"
 #include "compiler/passes/passes.hpp"
 #include "compiler/schedule/expand_stages.hpp"
+#include "compiler/schedule/list_scheduler.hpp"
 #include "compiler/schedule/replay.hpp"
 #include "compiler/schedule/rough_costs.hpp"
 #include "compiler/schedule/split_updates.hpp"
@@ -68,10 +69,30 @@ class LoopScheduler {
 
     const LoopOrder order = is_by_hand ? written_order(*graph, schedule_) : search(*graph, stmt.where(), {});
     estimate.cycles = order.cycles;
+    estimate.is_order_free = !is_by_hand && !note_kept_order(*graph, stmt.where());
     for (int node = 0; node < count_of(*graph); ++node) {
       if (order.late[node]) estimate.late.push_back((*graph)[node].stmt);
     }
     return expand_stages(stmt, body, *graph, order);
+  }
+
+  /// Returns whether any of the written order binds the search.
+  bool note_kept_order(const DependenceGraph& graph, const Location& where) {
+    const auto gemms = std::ranges::count_if(graph, &GraphNode::is_gemm);
+    if (gemms > most_permuted_gemms) {
+      schedule_.asides.push_back({Remark::Kind::pipeline, where,
+                                  fmt::format("this loop's {} GEMMs keep their written order: up to {} are permuted",
+                                              gemms, most_permuted_gemms)});
+    }
+    for (const GraphNode& node : graph) {
+      if (node.stmt.as<ChannelWait>() ||
+          !any_stmt({node.stmt}, [](const Stmt& inner) { return inner.as<ChannelWait>(); }))
+        continue;
+      schedule_.asides.push_back(
+          {Remark::Kind::pipeline, node.stmt.where(),
+           "no statement moves past this one: it waits for tiles that are loaded in the written order"});
+    }
+    return gemms > most_permuted_gemms || std::ranges::any_of(graph, &GraphNode::is_fence);
   }
 
   Block with_branches_ordered(const Block& block) {
