@@ -156,10 +156,12 @@ class Planner {
         std::ranges::all_of(steps.body, is_expectation))
       return;
     const Effects effects = effects_of(stmt);
-    const auto tensor = std::ranges::find_if(effects.reads, [&](const Buffer& buffer) {
-      return buffer->space == Space::global && !kernel_.writes.contains(buffer);
-    });
-    if (tensor == effects.reads.end()) return;
+    Buffer tensor;  // the one of the highest rank, rather than a table of indices
+    for (const Buffer& buffer : effects.reads) {
+      const bool is_input = buffer->space == Space::global && !kernel_.writes.contains(buffer);
+      if (is_input && (!tensor || buffer->shape.size() > tensor->shape.size())) tensor = buffer;
+    }
+    if (!tensor) return;
     const bool feeds_gemm = any_stmt(loop.body, [&](const Stmt& other) {
       const auto* product = other.as<TensorGemm>();
       return product &&
@@ -168,8 +170,8 @@ class Planner {
     (feeds_gemm ? schedule_.remarks : schedule_.asides)
         .push_back(
             {Remark::Kind::pipeline, stmt.where(),
-             fmt::format("these loads of {} don't run ahead: only copies to shared tiles do", (*tensor)->name),
-             fmt::format("copy {} to a shared tile first, with a valid count where it ends early", (*tensor)->name)});
+             fmt::format("these loads of {} don't run ahead: only copies to shared tiles do", tensor->name),
+             fmt::format("copy {} to a shared tile first, with a valid count where it ends early", tensor->name)});
   }
 
   void plan_fill(std::span<const Stmt> statements, const For* loop) {
