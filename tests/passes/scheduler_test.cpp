@@ -209,6 +209,22 @@ TEST_CASE("a GEMM whose warpgroups share a panel of b gets narrower panels, and 
   CHECK(lowered.remarks().empty());
 }
 
+TEST_CASE("ptxas keeps a wgmma in flight in a loop that only tilejit knows to run") {
+  const auto kernel = [] {
+    const T::Tensor X("X", {64, 64}, T::f16), Y("Y", {64, 16}, T::f32);
+    const T::Scalar skipped("skipped", T::i32);
+    for ([[maybe_unused]] auto block : T::Kernel(1, {.threads = 256})) {
+      const auto a = T::alloc_fragment({64, 16}, T::f16), b = T::alloc_shared({16, 16}, T::f16);
+      const auto c = T::alloc_fragment({64, 16}, T::f32);
+      T::copy(X(0, 0), a), T::clear(c);
+      for (auto k : T::Pipelined(3 - T::floormod(skipped, 3)))
+        T::copy(X(16 * k, 0), b), T::gemm(a, b, c, {.transpose_b = true});
+      T::copy(c, Y);
+    }
+  };
+  CHECK_THAT(Jit("never_empty", kernel)().compile_log("sm_90a"), !contains("C75"));
+}
+
 TEST_CASE("ptxas neither serializes a scheduled loop's wgmmas nor spills") {
   const auto named = [](const std::vector<Spelling>& spellings, std::string_view name) {
     return std::ranges::find(spellings, name, &Spelling::name)->kernel;

@@ -147,6 +147,7 @@ class KernelPrinter {
     const std::string start = text_of(loop.start);
     const std::string stop = print_expr(context_, loop.stop).at(Precedence::sum);
     const std::size_t mark = context_.names.mark();
+    if (loop.is_never_empty) line("__builtin_assume(({}) < {});", start, stop);
     if (loop.unroll != thread::Unroll::automatic)
       line("#pragma unroll{}", loop.unroll == thread::Unroll::never ? " 1" : "");
     line("for ({0} {1} = {2}; {1} < {3}; ++{1}) {{", loop.var->dtype,

@@ -16,6 +16,15 @@ namespace {
 using namespace ir;
 using Wait = thread::WaitGroup;
 
+bool leaves_wgmma_running(const Block& block) {
+  bool is_running = false;
+  for_each_operation(block, [&](const Stmt& stmt) {
+    if (as_wgmma(stmt)) is_running = true;
+    if (const auto* wait = stmt.as<GemmWait>(); wait && wait->pending == 0) is_running = false;
+  });
+  return is_running;
+}
+
 /// Lowers block-level statements.
 class RoleLowering {
  public:
@@ -66,8 +75,13 @@ class RoleLowering {
     // Unrolling a loop of tile operations costs compile time and registers, and hides no latency.
     const bool is_heavy =
         any_stmt(loop.body, [](const Stmt& stmt) { return stmt.as<TensorGemm>() || stmt.as<BulkLoad>(); });
-    context_.emit(thread::For{loop.var, simplify(loop.start), simplify(loop.stop),
-                              is_heavy ? thread::Unroll::never : thread::Unroll::automatic, lowered(loop.body)});
+    const Expr start = simplify(loop.start), stop = simplify(loop.stop);
+    // ptxas serializes the loop's wgmmas (C7515) if a path around it meets their wait, and no test of the bounds
+    // follows.
+    const bool is_never_empty = leaves_wgmma_running(loop.body) && !(as_integer(start) && as_integer(stop)) &&
+                                is_true(simplify(less(loop.start, loop.stop)));
+    context_.emit(thread::For{loop.var, start, stop, is_heavy ? thread::Unroll::never : thread::Unroll::automatic,
+                              lowered(loop.body), is_never_empty});
   }
 
   void lower_node(const If& branch) {
