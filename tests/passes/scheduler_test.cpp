@@ -209,20 +209,26 @@ TEST_CASE("a GEMM whose warpgroups share a panel of b gets narrower panels, and 
   CHECK(lowered.remarks().empty());
 }
 
-TEST_CASE("ptxas keeps a wgmma in flight in a loop that only tilejit knows to run") {
-  const auto kernel = [] {
-    const T::Tensor X("X", {64, 64}, T::f16), Y("Y", {64, 16}, T::f32);
-    const T::Scalar skipped("skipped", T::i32);
-    for ([[maybe_unused]] auto block : T::Kernel(1, {.threads = 256})) {
-      const auto a = T::alloc_fragment({64, 16}, T::f16), b = T::alloc_shared({16, 16}, T::f16);
-      const auto c = T::alloc_fragment({64, 16}, T::f32);
+TEST_CASE("ptxas keeps a wgmma in flight, whatever is known of the loop's bounds") {
+  enum class Loop { triangle, remainder, without_loads };
+  const Loop loop = GENERATE(Loop::triangle, Loop::remainder, Loop::without_loads);
+  const auto kernel = [=] {
+    const T::Tensor X("X", {1024, 64}, T::f16), Y("Y", {1024, 64}, T::f32);
+    const T::Scalar count("count", T::i32);
+    for (auto block : T::Kernel(count)) {
+      const auto a = T::alloc_shared({64, 64}, T::f16), b = T::alloc_shared({64, 64}, T::f16);
+      const auto c = T::alloc_fragment({64, 64}, T::f32);
       T::copy(X(0, 0), a), T::clear(c);
-      for (auto k : T::Pipelined(3 - T::floormod(skipped, 3)))
-        T::copy(X(16 * k, 0), b), T::gemm(a, b, c, {.transpose_b = true});
-      T::copy(c, Y);
+      if (loop == Loop::without_loads) {
+        for ([[maybe_unused]] auto k : T::Serial(count)) T::gemm(a, a, c);
+      } else {
+        for (auto k : T::Pipelined(loop == Loop::triangle ? block + 1 : 3 - block % 3))
+          T::copy(X(64 * k, 0), b), T::gemm(a, b, c);
+      }
+      T::copy(c, Y(64 * block, 0));
     }
   };
-  CHECK_THAT(Jit("never_empty", kernel)().compile_log("sm_90a"), !contains("C75"));
+  CHECK_THAT(Jit("in_flight", kernel)().compile_log("sm_90a"), !contains("C75"));
 }
 
 TEST_CASE("ptxas neither serializes a scheduled loop's wgmmas nor spills") {

@@ -147,12 +147,16 @@ class KernelPrinter {
     const std::string start = text_of(loop.start);
     const std::string stop = print_expr(context_, loop.stop).at(Precedence::sum);
     const std::size_t mark = context_.names.mark();
-    if (loop.is_never_empty) line("__builtin_assume(({}) < {});", start, stop);
     if (loop.unroll != thread::Unroll::automatic)
       line("#pragma unroll{}", loop.unroll == thread::Unroll::never ? " 1" : "");
-    line("for ({0} {1} = {2}; {1} < {3}; ++{1}) {{", loop.var->dtype,
-         context_.names.bind(loop.var.get(), loop.var->name), start, stop);
+    const std::string index = context_.names.bind(loop.var.get(), loop.var->name);
+    if (loop.is_never_empty) {
+      line("for ({} {} = {};;) {{", loop.var->dtype, index, start);
+    } else {
+      line("for ({0} {1} = {2}; {1} < {3}; ++{1}) {{", loop.var->dtype, index, start, stop);
+    }
     print_block(loop.body);
+    if (loop.is_never_empty) line("  if (++{} >= {}) break;", index, stop);
     line("}}");
     context_.names.release(mark);
   }

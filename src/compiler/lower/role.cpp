@@ -76,8 +76,7 @@ class RoleLowering {
     const bool is_heavy =
         any_stmt(loop.body, [](const Stmt& stmt) { return stmt.as<TensorGemm>() || stmt.as<BulkLoad>(); });
     const Expr start = simplify(loop.start), stop = simplify(loop.stop);
-    // ptxas serializes the loop's wgmmas (C7515) if a path around it meets their wait, and no test of the bounds
-    // follows.
+    // No test of such bounds follows the loop's last wait, so ptxas must see no path around it; see `place_awaits`.
     const bool is_never_empty = leaves_wgmma_running(loop.body) && !(as_integer(start) && as_integer(stop)) &&
                                 is_true(simplify(less(loop.start, loop.stop)));
     context_.emit(thread::For{loop.var, start, stop, is_heavy ? thread::Unroll::never : thread::Unroll::automatic,

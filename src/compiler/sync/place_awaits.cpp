@@ -1,6 +1,7 @@
 #include <map>
 
 #include "compiler/ir/arithmetic.hpp"
+#include "compiler/ir/simplify.hpp"
 #include "compiler/ir/walk.hpp"
 #include "compiler/passes/passes.hpp"
 #include "compiler/sync/in_flight.hpp"
@@ -275,10 +276,19 @@ class AwaitPlacer {
     out.emplace_back(std::move(loop), stmt.where());
     if (runs_on) return;
     const Expr has_run = less(original.start, original.stop);
+    bool is_tested = as_integer(simplify(has_run)).has_value();
     for (Outstanding& one : flight) {
-      if (one.condition == is_repeat) one.condition = has_run;
+      if (one.condition != is_repeat) continue;
+      one.condition = has_run;
+      is_tested = true;
     }
+    const auto at = std::ssize(out) - 1;
     await_all(flight, out);
+    if (is_tested || std::ssize(out) == at + 1) return;
+    // ptxas serializes the loop's wgmmas (C7515) if the path around it meets their wait, and no such test follows.
+    const Stmt guarded(If{has_run, {out.begin() + at, out.end()}, {}}, stmt.where());
+    out.erase(out.begin() + at, out.end());
+    out.push_back(guarded);
   }
 
   std::map<const For*, Flight> fixed_points_;

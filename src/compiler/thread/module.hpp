@@ -22,7 +22,7 @@ struct For {
   Expr stop;
   Unroll unroll = Unroll::automatic;
   Block body;
-  bool is_never_empty = false;  ///< The CUDA compiler is told so.
+  bool is_never_empty = false;  ///< The CUDA then tests the bounds only after each iteration.
 };
 
 struct If {
