@@ -79,17 +79,6 @@ std::string Lowered::remarks() const {
   return text;
 }
 
-void Lowered::visit(const thread::Block& block, const std::function<void(const thread::Stmt&)>& visitor) {
-  for (const thread::Stmt& stmt : block) {
-    visitor(stmt);
-    if (const auto* loop = std::get_if<thread::For>(&stmt.node)) visit(loop->body, visitor);
-    if (const auto* branch = std::get_if<thread::If>(&stmt.node)) {
-      visit(branch->then_body, visitor);
-      visit(branch->else_body, visitor);
-    }
-  }
-}
-
 void gemm(GemmConfig config) {
   const int size = 1024, depth = 64;
   const T::Tensor A("A", {size, size}, T::f16), B("B", {size, size}, T::f16), C("C", {size, size}, T::f16);

@@ -5,6 +5,7 @@
 #include <tilejit/tilejit.hpp>
 
 #include "compiler/thread/module.hpp"
+#include "inspect/explain/memory_access.hpp"
 #include "support/test.hpp"
 
 namespace T = tilejit::lang;
@@ -34,15 +35,13 @@ class Lowered {
   template <class Instruction>
   std::vector<Instruction> all() const {
     std::vector<Instruction> found;
-    visit(kernel().body, [&](const thread::Stmt& stmt) {
+    explain::for_each_instruction(kernel().body, [&](const thread::Stmt& stmt) {
       if (const auto* instruction = std::get_if<Instruction>(&stmt.node)) found.push_back(*instruction);
     });
     return found;
   }
 
  private:
-  static void visit(const thread::Block& block, const std::function<void(const thread::Stmt&)>& visitor);
-
   thread::Module module_;
   int kernel_;
   int cycles_ = 0;

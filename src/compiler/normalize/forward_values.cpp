@@ -71,7 +71,7 @@ class Forwarder {
 
   Block run() {
     Block body = forward(schedule_.kernel.body);
-    if (forwarded_.begin() == forwarded_.end()) return schedule_.kernel.body;
+    if (forwarded_.empty()) return schedule_.kernel.body;
     const BufferSet read = effects_of(body).reads;
     const auto is_dead = [&](const Buffer& buffer) { return forwarded_.contains(buffer) && !read.contains(buffer); };
     return without_unused_lets(expand_stmts(body, [&](const Stmt& stmt, Block& out) {

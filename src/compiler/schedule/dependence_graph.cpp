@@ -11,9 +11,7 @@ using namespace ir;
 
 bool keeps_its_place(const Stmt& stmt) {
   // The producer loads in the written order, and a nested loop may take more slots than a channel has.
-  const bool nests_waits =
-      !stmt.as<ChannelWait>() && any_stmt({stmt}, [](const Stmt& inner) { return inner.as<ChannelWait>(); });
-  return nests_waits || stmt.as<Barrier>() || hand_overs_in({stmt}) || meets_other_roles(stmt) ||
+  return nests_waits(stmt) || stmt.as<Barrier>() || hand_overs_in({stmt}) || meets_other_roles(stmt) ||
          any_stmt({stmt}, [](const Stmt& inner) {
            return (inner.as<Print>() && !is_expectation(inner)) || inner.as<AsyncCopyWait>() ||
                   inner.as<AsyncCopyCommit>();
@@ -48,6 +46,10 @@ GraphNode make_node(const Stmt& stmt, const Effects& iteration) {
 }
 
 }  // namespace
+
+bool nests_waits(const Stmt& stmt) {
+  return !stmt.as<ChannelWait>() && any_stmt({stmt}, [](const Stmt& inner) { return inner.as<ChannelWait>(); });
+}
 
 DependenceGraph build_graph(const Block& iteration) {
   const Effects all = effects_of(iteration);

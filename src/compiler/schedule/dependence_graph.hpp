@@ -26,6 +26,9 @@ struct GraphNode {
 /// In the written order, which is a topological one.
 using DependenceGraph = std::vector<GraphNode>;
 
+/// Whether a branch or loop waits for slots inside, and so is a fence.
+bool nests_waits(const ir::Stmt& stmt);
+
 /// Takes at most `max_graph_nodes` statements.
 DependenceGraph build_graph(const ir::Block& iteration);
 

@@ -56,18 +56,22 @@ bool beats(const LoopOrder& candidate, const LoopOrder& best, const LoopOrder& w
   return gains(best, best.late.any() ? gain_for_more_late_work : gain_to_reorder);
 }
 
+LoopOrder as_written(const DependenceGraph& graph, const Replay& replay) {
+  LoopOrder written{std::vector<int>(graph.size())};
+  std::iota(written.nodes.begin(), written.nodes.end(), 0);
+  written.cycles = replay.cycles(written);
+  return written;
+}
+
 }  // namespace
 
 LoopOrder written_order(const DependenceGraph& graph, const Schedule& schedule) {
-  LoopOrder written{std::vector<int>(graph.size())};
-  std::iota(written.nodes.begin(), written.nodes.end(), 0);
-  written.cycles = Replay(graph, schedule).cycles(written);
-  return written;
+  return as_written(graph, Replay(graph, schedule));
 }
 
 OrderSearch search_orders(const DependenceGraph& graph, const Schedule& schedule, const Obstacle& no_late_nodes) {
   const Replay replay(graph, schedule);
-  const LoopOrder written = written_order(graph, schedule);
+  const LoopOrder written = as_written(graph, replay);
   // A loop that spills as it is written may still be reordered, if that makes it no worse.
   const int budget = std::max(fragment_budget(schedule), replay.live_registers(written));
 

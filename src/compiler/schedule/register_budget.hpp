@@ -7,6 +7,9 @@
 
 namespace tilejit::passes {
 
+/// What the choice of instructions leaves a thread beside its fragments.
+inline constexpr int scalar_registers = 32;
+
 /// Registers for each thread when one block has an SM to itself, and has warpgroups that only load beside its
 /// consumers.
 struct RegisterBudget {

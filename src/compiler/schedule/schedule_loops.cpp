@@ -85,9 +85,7 @@ class LoopScheduler {
                                               gemms, most_permuted_gemms)});
     }
     for (const GraphNode& node : graph) {
-      if (node.stmt.as<ChannelWait>() ||
-          !any_stmt({node.stmt}, [](const Stmt& inner) { return inner.as<ChannelWait>(); }))
-        continue;
+      if (!nests_waits(node.stmt)) continue;
       schedule_.asides.push_back(
           {Remark::Kind::pipeline, node.stmt.where(),
            "no statement moves past this one: it waits for tiles that are loaded in the written order"});

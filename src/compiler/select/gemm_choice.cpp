@@ -11,9 +11,6 @@ namespace {
 
 using layout::WarpGrid;
 
-/// What a thread needs beside its fragments.
-constexpr int scalar_registers = 32;
-
 bool takes_types(const MmaForm& form, const ir::Gemm& gemm) {
   const DType a = gemm.a.buffer->dtype;
   return form.multiplies(a, gemm.b.buffer->dtype) && form.sum == arithmetic_type(gemm.c.buffer->dtype) &&

@@ -6,6 +6,7 @@
 #include "base/math.hpp"
 #include "compiler/ir/simplify.hpp"
 #include "compiler/ir/walk.hpp"
+#include "compiler/schedule/register_budget.hpp"
 
 namespace tilejit::passes {
 namespace {
@@ -96,9 +97,8 @@ Obstacle lack_of_room_for_producers(const Schedule& schedule) {
   // Without setmaxnreg a producer takes as many registers as any other warp.
   const int left = registers_for(threads);
   if (schedule.target.has(Feature::setmaxnreg) || left == registers_for(schedule.block.threads)) return {};
-  constexpr int other_registers = 32;
   const int sums = accumulator_registers(schedule);
-  if (sums + other_registers <= left) return {};
+  if (sums + scalar_registers <= left) return {};
   return {fmt::format("{} has no setmaxnreg, so a producer would leave a thread {} registers, and its sums take {}",
                       schedule.target.name, left, sums),
           "use smaller tiles, or compile for a target with the suffix a"};
