@@ -6,26 +6,25 @@ namespace {
 using enum Feature;
 
 constexpr Features ada{fp8_conversion};
-constexpr Features hopper = ada | Features{bf16_atomics, clusters};
+constexpr Features hopper = ada | Features{bf16_atomics, vector_atomics, clusters};
 constexpr Features blackwell = hopper | Features{tma, tma_cta, stmatrix};
-constexpr Features tile_atomics{bulk_reduce, paired_atomics, vector_atomics};
 
 // Plain sm_90 leaves TMA optional, so that an H100 can run the code path of the GPUs before it. ptxas advises against
 // multicast without the suffix, and makes a slow call of it on sm_120.
 constexpr Architecture architectures[] = {
     // clang-format off
-    {80,  {},        {},                      {paired_atomics}, 163, {64, 32}, {2048, 64, 16}},
-    {86,  {},        {},                      {paired_atomics}, 99,  {48, 16}, {1024, 128, 16}},
-    {87,  {},        {},                      {paired_atomics}, 163, {48, 16}, {2048, 128, 16}, true},
-    {88,  {},        {},                      {paired_atomics}, 99,  {48, 16}, {1024, 128, 16}},
-    {89,  ada,       {},                      {paired_atomics}, 99,  {48, 24}, {1024, 128, 16}},
+    {80,  {},        {},                      {},  163, {64, 32}, {2048, 64, 16}},
+    {86,  {},        {},                      {},  99,  {48, 16}, {1024, 128, 16}},
+    {87,  {},        {},                      {},  163, {48, 16}, {2048, 128, 16}, true},
+    {88,  {},        {},                      {},  99,  {48, 16}, {1024, 128, 16}},
+    {89,  ada,       {},                      {},  99,  {48, 24}, {1024, 128, 16}},
     {90,  hopper,    {tma, multicast, stmatrix, wgmma, setmaxnreg},
-                      tile_atomics | Features{tma, stmatrix},   227, {64, 32}, {4096, 128, 16}},
-    {100, blackwell, {multicast, setmaxnreg}, tile_atomics,     227, {64, 32}, {2048, 128, 16}},
-    {101, blackwell, {multicast, setmaxnreg}, tile_atomics,     227, {48, 24}, {2048, 128, 16}, true},
-    {103, blackwell, {multicast, setmaxnreg}, tile_atomics,     227, {64, 32}, {2048, 128, 32}},
-    {110, blackwell, {multicast, setmaxnreg}, tile_atomics,     227, {48, 24}, {2048, 128, 16}},
-    {120, blackwell, {setmaxnreg},            tile_atomics,     99,  {48, 24}, {1024, 128, 16}},
+                      {tma, stmatrix},             227, {64, 32}, {4096, 128, 16}},
+    {100, blackwell, {multicast, setmaxnreg}, {},  227, {64, 32}, {2048, 128, 16}},
+    {101, blackwell, {multicast, setmaxnreg}, {},  227, {48, 24}, {2048, 128, 16}, true},
+    {103, blackwell, {multicast, setmaxnreg}, {},  227, {64, 32}, {2048, 128, 32}},
+    {110, blackwell, {multicast, setmaxnreg}, {},  227, {48, 24}, {2048, 128, 16}},
+    {120, blackwell, {setmaxnreg},            {},  99,  {48, 24}, {1024, 128, 16}},
     // clang-format on
 };
 

@@ -9,15 +9,13 @@ enum class Feature : std::uint8_t {
   fp8_conversion,  ///< cvt to and from e4m3 and e5m2.
   bf16_atomics,
   clusters,  ///< With them come st.async, mbarriers that count bytes, and kernels that start before the last one ends.
-  tma,
-  tma_cta,  ///< A TMA load may name its own block's shared memory, which takes PTX 8.6.
+  tma,       ///< Loads, stores and adds tiles.
+  tma_cta,   ///< A TMA load may name its own block's shared memory, which takes PTX 8.6.
   multicast,
   stmatrix,
   wgmma,
   setmaxnreg,
-  bulk_reduce,     ///< TMA adds a tile to a tensor.
-  paired_atomics,  ///< red.f16x2.
-  vector_atomics,  ///< red of up to 16 bytes.
+  vector_atomics,  ///< red of up to 16 bytes. Without it, only a pair of f16 is added at once.
 };
 
 class Features {

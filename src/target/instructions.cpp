@@ -37,11 +37,11 @@ constexpr CopyForm copy_rows[] = {
      "stmatrix.sync.aligned.m8n8.{}.shared.b16"},
     {CopyKind::tma_store, "TMA", CopyRoute::tile_to_global, {Feature::tma}, {}, 0,
      "cp.async.bulk.tensor.{}d.global.shared::cta.bulk_group"},
-    {CopyKind::bulk_reduce, "a TMA reduce", CopyRoute::tile_added_to_global, {Feature::bulk_reduce}, added_types, 0,
+    {CopyKind::bulk_reduce, "a TMA reduce", CopyRoute::tile_added_to_global, {Feature::tma}, added_types, 0,
      "cp.reduce.async.bulk.tensor.{}d.global.shared::cta.add.bulk_group"},
     {CopyKind::vector_atomics, "vector atomics", CopyRoute::tile_added_to_global, {Feature::vector_atomics},
      added_types, 16, "red.global.add.{}"},
-    {CopyKind::vector_atomics, "vector atomics", CopyRoute::tile_added_to_global, {Feature::paired_atomics},
+    {CopyKind::vector_atomics, "vector atomics", CopyRoute::tile_added_to_global, {},
      paired_types, 4, "red.global.add.{}"},
     // clang-format on
 };

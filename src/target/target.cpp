@@ -20,8 +20,6 @@ struct TargetOption {
 
 constexpr TargetOption target_options[] = {
     {"tma", {Feature::tma, Feature::stmatrix}},
-    {"bulk_reduce", {Feature::bulk_reduce, Feature::tma, Feature::stmatrix}},
-    {"vector_atomics", {Feature::paired_atomics, Feature::vector_atomics}},
 };
 
 Features features_from(const TargetOption& option, int capability) {
@@ -59,29 +57,15 @@ Target parse_target(std::string_view name) {
   Target target = parse_architecture(words.front(), name);
   words.erase(words.begin());
 
-  std::vector<std::string_view> offered;
   for (const TargetOption& option : target_options) {
     const Features features = features_from(option, target.capability);
     if (features.empty()) continue;
-    offered.push_back(option.word);
     if (std::erase(words, option.word) == 0 || target.features.contains(features)) continue;
     target.features = target.features | features;
     target.name += fmt::format("+{}", option.word);
   }
-  if (!words.empty()) {
-    fail("'{}' is not a target: {} has no option '{}', only +{}.", name, target.architecture(), words.front(),
-         fmt::join(offered, ", +"));
-  }
+  if (!words.empty()) fail("'{}' is not a target: {} has no option '{}'.", name, target.architecture(), words.front());
   return target;
-}
-
-std::optional<std::string> name_with(const Target& target, Features wanted) {
-  if (target.features.contains(wanted)) return std::nullopt;
-  for (const TargetOption& option : target_options) {
-    if ((target.features | features_from(option, target.capability)).contains(wanted))
-      return parse_target(fmt::format("{}+{}", target.name, option.word)).name;
-  }
-  return std::nullopt;
 }
 
 Target best_target(int capability) {

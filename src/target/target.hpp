@@ -39,12 +39,9 @@ struct Target {
   bool is_specific() const { return architecture().ends_with('a'); }
 };
 
-/// Reads an architecture from sm_80 up, and options that switch features on: "sm_90a+bulk_reduce". Throws for anything
+/// Reads an architecture from sm_80 up, and options that switch features on: "sm_90+tma". Throws for anything
 /// else. The result's name has its options in a fixed order, and none that adds nothing.
 Target parse_target(std::string_view name);
-
-/// The name of the target with the option that gives it the features, if it lacks them and an option does.
-std::optional<std::string> name_with(const Target& target, Features wanted);
 
 /// The fastest target for a GPU of this compute capability.
 Target best_target(int capability);

@@ -26,20 +26,11 @@ TEST_CASE("Blackwell has TMA, and multicast and setmaxnreg only where the suffix
   CHECK_FALSE(parse_target("sm_90").has(tma));
 }
 
-TEST_CASE("options switch features on, and give one name in any order") {
-  using enum Feature;
-  for (const int capability : {80, 86, 89, 90, 100, 120})
-    CHECK((best_target(capability).features & Features{bulk_reduce, paired_atomics, vector_atomics}).empty());
-  const Target both = parse_target("sm_90a+vector_atomics+tma+bulk_reduce");
-  CHECK(both.name == "sm_90a+bulk_reduce+vector_atomics");
-  CHECK(both.architecture() == "sm_90a");
-  CHECK(both.features.contains({wgmma, bulk_reduce, vector_atomics}));
-  CHECK(parse_target("sm_80+vector_atomics").has(paired_atomics));
-  CHECK_FALSE(parse_target("sm_80+vector_atomics").has(vector_atomics));
-  CHECK(name_with(parse_target("sm_90a+vector_atomics"), {bulk_reduce}) == both.name);
-  CHECK_FALSE(name_with(both, {bulk_reduce}));
-  CHECK_FALSE(name_with(parse_target("sm_80"), {bulk_reduce}));
-  CHECK_THROWS_WITH(parse_target("sm_80+tma"), contains("sm_80 has no option 'tma', only +vector_atomics."));
+TEST_CASE("an option is part of the name only where it adds a feature") {
+  CHECK(parse_target("sm_90+tma").name == "sm_90+tma");
+  CHECK(parse_target("sm_90+tma").architecture() == "sm_90");
+  CHECK(parse_target("sm_90a+tma").name == "sm_90a");
+  CHECK_THROWS_WITH(parse_target("sm_80+tma"), contains("sm_80 has no option 'tma'."));
 }
 
 TEST_CASE("a name that is no target is refused") {
@@ -57,7 +48,6 @@ TEST_CASE("a cubin runs within its family") {
   CHECK_FALSE(runs_on(parse_target("sm_86"), 80));
   CHECK_FALSE(runs_on(parse_target("sm_80"), 90));
   CHECK_FALSE(runs_on(parse_target("sm_100a"), 103));
-  CHECK_FALSE(runs_on(parse_target("sm_100a+bulk_reduce"), 103));
   CHECK(runs_on(parse_target("sm_90+tma"), 90));
 }
 

@@ -1,13 +1,25 @@
 // The lessons' kernels, and other spellings of them.
 #include <tilejit/tilejit.h>
 
-#include <deque>
+#include <vector>
 
 #include "attention_backward.hpp"
 #include "attention_by_roles.hpp"
 #include "mla_decode.hpp"
 #include "passes/spellings.hpp"
 #include "ping_pong.hpp"
+
+namespace {
+
+std::vector<tilejit::Jit> all_spellings() {
+  std::vector<tilejit::Jit> all;
+  for (const auto& [name, kernel] : tilejit::test::attention_spellings())
+    all.emplace_back("attention_spelled_" + name, kernel);
+  for (const auto& [name, kernel] : tilejit::test::gemm_spellings()) all.emplace_back("gemm_spelled_" + name, kernel);
+  return all;
+}
+
+}  // namespace
 
 void tilejit_register_kernels() {
   using namespace tilejit;
@@ -20,9 +32,6 @@ void tilejit_register_kernels() {
   static const Jit mla("mla_lesson", mla_decode::kernel, {"heads", "scale"});
   register_kernel(mla);
 
-  static std::deque<Jit> spellings;
-  for (const auto& [name, kernel] : test::attention_spellings())
-    register_kernel(spellings.emplace_back("attention_spelled_" + name, kernel));
-  for (const auto& [name, kernel] : test::gemm_spellings())
-    register_kernel(spellings.emplace_back("gemm_spelled_" + name, kernel));
+  static const std::vector<Jit> spellings = all_spellings();
+  for (const Jit& spelling : spellings) register_kernel(spelling);
 }

@@ -11,15 +11,14 @@ using Kind = KernelParameter::Kind;
 
 struct Bench {
   void run(std::vector<KernelPlan> plans, const BoundCall& call = {}) {
-    const cuda::Executable executable(gpu, {.signature = signature, .target = target, .kernels = std::move(plans)});
+    const cuda::Executable executable(gpu, {.signature = signature, .target = "sm_90a", .kernels = std::move(plans)});
     const cuda::ContextScope scope(gpu);
     executable.launch(call, scope.check_stream(nullptr));
   }
 
   FakeDriver driver;
   cuda::Gpu gpu{cuda::driver(), 0};
-  Signature signature;
-  std::string target = "sm_90a";
+  Signature signature{.workspaces = {{.dtype = DType::i16}, {.dtype = DType::i16}}};
 };
 
 KernelPlan plan_of(std::int64_t blocks, bool persistent = false) {
@@ -54,13 +53,12 @@ TEST_CASE_METHOD(Bench, "a launch passes what the plan names") {
   CHECK(driver.launches == 1);
 }
 
-TEST_CASE_METHOD(Bench, "where TMA may add, a map has its tensor's float type") {
+TEST_CASE_METHOD(Bench, "a map has its tensor's float type, in which TMA adds") {
   using cuda::MapElement;
   alignas(16) std::array<std::byte, 16> memory{};
   const std::array<BoundArgument, 1> arguments{{{memory.data(), 0, {8, 64}, {64, 1}}}};
   KernelPlan plan = plan_of(1);
   plan.parameters = {{Kind::tensor_map, 0}};
-  target = "sm_90a+bulk_reduce";
   MapElement seen{};
   driver.on_launch = [&](const FakeLaunch&, void** parameters) {
     seen = static_cast<FakeMap*>(parameters[0])->element;

@@ -160,12 +160,8 @@ TEST_CASE("advice on a store works") {
   };
   check_gemm_advice("put the valid count on the target", first_rows(true), first_rows(false));
   const auto add = [](G g) { T::atomic_add(g.C(g.block, 0, 0), g.c); };
-  check_gemm_advice("compile for sm_90a+bulk_reduce", {.store = add}, {.target = "sm_90a+bulk_reduce", .store = add});
-  check_gemm_advice("compile for sm_80+vector_atomics", {.target = "sm_80", .store = add},
-                    {.target = "sm_80+vector_atomics", .store = add});
-  check_gemm_advice("only add to C in this kernel",
-                    {.target = "sm_90a+bulk_reduce", .store = [&](G g) { add(g), T::copy(g.C(0, 0, 0), g.a); }},
-                    {.target = "sm_90a+bulk_reduce", .store = add});
+  check_gemm_advice("only add to C in this kernel", {.store = [&](G g) { add(g), T::copy(g.C(0, 0, 0), g.a); }},
+                    {.store = add});
 }
 
 TEST_CASE("advice on clusters and teams works") {

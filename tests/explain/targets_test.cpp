@@ -17,14 +17,10 @@ TEST_CASE("only a target without TMA is said to have none") {
   CHECK_THAT(explained(128, add_shared_tile, "sm_100"), !contains("has no TMA"));
 }
 
-TEST_CASE("an addition names the options that would widen it, and they do") {
-  CHECK_THAT(explained(128, add_shared_tile),
-             contains("compile for sm_90a+bulk_reduce") && contains("compile for sm_90a+vector_atomics"));
-  CHECK_THAT(explained(128, add_shared_tile, "sm_90a+bulk_reduce"),
-             contains("TMA reduce from x") && !contains("compile for"));
-  CHECK_THAT(explained(128, add_shared_tile, "sm_90a+vector_atomics"),
-             contains("atom.global on Sums, 16 bytes a thread") && !contains("vector atomics off"));
-  CHECK_THAT(explained(128, add_shared_tile, "sm_80"), !contains("compile for sm_80+"));
+TEST_CASE("an addition shows the instruction that its target has for it") {
+  CHECK_THAT(explained(128, add_shared_tile), contains("TMA reduce from x"));
+  CHECK_THAT(explained(128, add_shared_tile, "sm_90"), contains("atom.global on Sums, 16 bytes a thread"));
+  CHECK_THAT(explained(128, add_shared_tile, "sm_80"), contains("atom.global on Sums, 4 bytes a thread"));
 }
 
 }  // namespace tilejit::test

@@ -14,6 +14,6 @@ add_executable(tilejit_fuzz main.cpp)
 target_link_libraries(tilejit_fuzz PRIVATE fuzzer CLI11::CLI11)
 set_target_properties(tilejit_fuzz PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
-foreach(target sm_90a sm_80 sm_90+tma sm_90a+bulk_reduce+vector_atomics)
+foreach(target sm_90a sm_80 sm_90+tma sm_90)
   add_test(NAME fuzz/${target} COMMAND tilejit_fuzz --device sim:${target} --count 500 --seconds 25)
 endforeach()

@@ -210,11 +210,8 @@ TEST_CASE_METHOD(Deployment, "slower code that is still right stands in only whe
 TEST_CASE_METHOD(Deployment, "code with an option stands in only where the target has its features") {
   make_bundle({8}, "", "sm_90+tma");
   fill_in(sealed())(8, f32, 32)(first(8));
-  make_bundle({8}, "", "sm_90a+bulk_reduce");
-  CHECK_THROWS_WITH(fill_in(sealed())(8, f32, 32)(first(8)), contains("sm_90a here and sm_90a+bulk_reduce there"));
-  make_bundle({8});
-  fill_in(Runtime({.cache_dir = "", .target = "sm_90a+bulk_reduce", .bundle = path, .sealed = true}))(8, f32,
-                                                                                                      32)(first(8));
+  const Runtime without_tma({.cache_dir = "", .target = "sm_90", .bundle = path, .sealed = true});
+  CHECK_THROWS_WITH(fill_in(without_tma)(8, f32, 32)(first(8)), contains("sm_90 here and sm_90+tma there"));
 }
 
 TEST_CASE_METHOD(Deployment, "a kernel that has been edited never gets the bundle's code") {

@@ -1,12 +1,8 @@
-// Tiles added to tensors, by each instruction that a target's options allow.
+// Tiles added to tensors, by the instruction that each target has for it.
 #include "language/rig.hpp"
 
 namespace tilejit::test {
 namespace {
-
-Features any_way_to_add() {
-  return GENERATE(Features{}, Features{Feature::bulk_reduce}, Features{Feature::paired_atomics});
-}
 
 /// The inputs of these tests are 0 or 1 on the left and -1 to 1 on the right, so that bf16 holds every sum.
 int left_factor(int row, int k) { return (row + 3 * k) % 5 == 0 ? 1 : 0; }
@@ -28,7 +24,7 @@ struct Addition {
 }  // namespace
 
 TEST_CASE("each iteration of each block adds its product to a tensor") {
-  Rig rig(any_way_to_add());
+  Rig rig;
   constexpr int depth = 16, blocks = 2, tiles = 3;
   // The second is multiplied as its transpose, and the last one's rows don't start on 16 bytes.
   for (const Addition size : {Addition{64, 64, 128, 64}, {8, 64, 128, 64}, {64, 32, 128, 24}, {32, 16, 64, 13}}) {
@@ -56,7 +52,7 @@ TEST_CASE("each iteration of each block adds its product to a tensor") {
 }
 
 TEST_CASE("a tile is added again and again to one place, from a start that may be negative") {
-  Rig rig(any_way_to_add());
+  Rig rig;
   for (const Space space : both_spaces) {
     for (const DType dtype : {T::f32, T::f16, T::bf16}) {
       CAPTURE(space, name_of(dtype));
@@ -79,7 +75,7 @@ TEST_CASE("a tile is added again and again to one place, from a start that may b
 }
 
 TEST_CASE("a loop of atomics adds what it computes") {
-  Rig rig(any_way_to_add());
+  Rig rig;
   for (const DType dtype : {T::f32, T::f16, T::bf16}) {
     for (const int columns : {64, 62}) {
       CAPTURE(name_of(dtype), columns);
@@ -95,7 +91,7 @@ TEST_CASE("a loop of atomics adds what it computes") {
 }
 
 TEST_CASE("an addition rounds to even, and flushes subnormals only in f32") {
-  Rig rig(any_way_to_add());
+  Rig rig;
   struct Format {
     DType dtype;
     double tiny;     ///< The least subnormal.
@@ -116,7 +112,7 @@ TEST_CASE("an addition rounds to even, and flushes subnormals only in f32") {
 }
 
 TEST_CASE("additions land before a release, and before the block reads them") {
-  Rig rig(any_way_to_add());
+  Rig rig;
   const auto twice = [](int i, int j) { return 2 * scattered(i, j); };
   rig.check([&] {
     const auto x = rig.input({16, 64}, T::f32, scattered);

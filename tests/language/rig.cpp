@@ -4,8 +4,6 @@
 
 #include "base/dtype.hpp"
 #include "base/math.hpp"
-#include "jit/backend.hpp"
-#include "jit/engine.hpp"
 
 namespace tilejit::test {
 namespace {
@@ -56,15 +54,7 @@ T::Tile loaded(Space space, const T::Tensor& tensor, const Shape& shape) {
   return tile;
 }
 
-Rig::Rig(Features wanted) : device_(Device::open(GENERATE(from_range(devices())))) {
-  const detail::Backend& backend = detail::Backend::of(device_);
-  if (backend.simulated) {
-    if (const auto name = name_with(*backend.simulated, wanted)) device_ = Device::open("sim:" + *name);
-  } else if (backend.gpu) {
-    const Target usual = detail::Engine::of(runtime_)->target_for(*backend.gpu);
-    if (const auto name = name_with(usual, wanted)) runtime_ = Runtime({.target = name});
-  }
-}
+Rig::Rig() : device_(Device::open(GENERATE(from_range(devices())))) {}
 
 void Rig::check(const std::function<void()>& function, const std::string& name) {
   CAPTURE(device_.name());
@@ -72,7 +62,7 @@ void Rig::check(const std::function<void()>& function, const std::string& name) 
   expectations_.clear();
   std::string error = "none";
   try {
-    const Function traced = Jit(name, function, runtime_)();
+    const Function traced = Jit(name, function)();
     traced.on(device_).launch(arguments_);
     device_.synchronize();
   } catch (const Error& thrown) {

@@ -8,7 +8,6 @@
 #include <vector>
 
 #include "support/test.hpp"
-#include "target/features.hpp"
 
 namespace T = tilejit::lang;
 
@@ -52,8 +51,7 @@ T::Tile loaded(Space space, const T::Tensor& tensor, const Shape& shape);
 /// Making one repeats the test case for each device, so make just one.
 class Rig {
  public:
-  /// The code gets the `wanted` features wherever an option of the device's target gives them.
-  explicit Rig(Features wanted = {});
+  Rig();
 
   const Device& device() const { return device_; }
 
@@ -79,7 +77,6 @@ class Rig {
   };
 
   Device device_;
-  Runtime runtime_ = Runtime::global();
   std::vector<Argument> arguments_;
   std::vector<Expectation> expectations_;
 };

@@ -124,7 +124,7 @@ TEST_CASE("every order of independent statements gets as fast a schedule") {
 }
 
 TEST_CASE("attention backward gets FlashAttention-3's order, from the textbook's") {
-  const Lowered lowered([] { attention_backward::kernel(128, false); }, "sm_90a+bulk_reduce", 16, 1);
+  const Lowered lowered([] { attention_backward::kernel(128, false); }, "sm_90a", 16, 1);
   CHECK(lowered.steady_outline() ==
         "full wgmma full wgmma wait1 full release "        // S, dP, exp
         "wgmma full wait1 release barrier "                // dV, dS

@@ -63,7 +63,7 @@ TEST_CASE("a TMA load on sm_120 names the block's own shared memory") {
 
 TEST_CASE("a TMA reduce drains behind the next iteration") {
   const DType dtype = GENERATE(T::f32, T::f16, T::bf16);
-  const Lowered lowered([&] { add_products(dtype); }, GENERATE("sm_90a+bulk_reduce", "sm_90+bulk_reduce"));
+  const Lowered lowered([&] { add_products(dtype); }, GENERATE("sm_90a", "sm_90+tma"));
   CHECK(lowered.remarks().empty());
   REQUIRE(lowered.all<thread::TmaStore>().size() == 1);
   CHECK(lowered.all<thread::TmaStore>().front().adds);
@@ -74,7 +74,7 @@ TEST_CASE("a TMA reduce drains behind the next iteration") {
 }
 
 TEST_CASE("a tensor that is read again gets vector atomics in place of a TMA reduce") {
-  const Lowered lowered([] { add_products(T::f32, true); }, "sm_90a+bulk_reduce+vector_atomics");
+  const Lowered lowered([] { add_products(T::f32, true); }, "sm_90a");
   CHECK(lowered.remarks() == "the addition of c to Sums doesn't use a TMA reduce: the kernel comes back to Sums\n");
   REQUIRE(lowered.all<thread::AddVector>().size() == 1);
   CHECK(lowered.all<thread::AddVector>().front().bytes == 8);
@@ -86,11 +86,10 @@ TEST_CASE("atomics are as wide as the target allows") {
     return vectors.empty() ? 0 : vectors.front().bytes;
   };
   for (const DType dtype : {T::f32, T::f16, T::bf16}) {
-    CHECK(bytes(dtype, "sm_90a") == 0);
-    CHECK(bytes(dtype, "sm_90a+vector_atomics") == 16);
-    CHECK(bytes(dtype, "sm_80+vector_atomics") == (dtype == T::f16 ? 4 : 0));
+    CHECK(bytes(dtype, "sm_90a") == 16);
+    CHECK(bytes(dtype, "sm_80") == (dtype == T::f16 ? 4 : 0));
   }
-  CHECK(bytes(T::i32, "sm_90a+vector_atomics") == 0);
+  CHECK(bytes(T::i32, "sm_90a") == 0);
 }
 
 TEST_CASE("NVRTC assembles each way to add") {
@@ -102,7 +101,7 @@ TEST_CASE("NVRTC assembles each way to add") {
       for (auto i : T::Parallel(1024)) T::atomic_add(Row(i), i);
     }
   };
-  for (const char* target : {"sm_90a+bulk_reduce", "sm_90+vector_atomics", "sm_80+vector_atomics"}) {
+  for (const char* target : {"sm_90a", "sm_90", "sm_80"}) {
     CAPTURE(name_of(dtype), target);
     CHECK_NOTHROW(Jit("adds", both)().compile(target));
   }

@@ -5,7 +5,7 @@ namespace {
 
 /// A warp has filled a tile of 4 x 8 with 0, 1, 2, ..., for a tensor of ones.
 struct TmaReduce {
-  explicit TmaReduce(std::string_view target = "sm_90a+bulk_reduce+vector_atomics") : rig(32, target) {}
+  TmaReduce() : rig(32, "sm_90a") {}
 
   void issue() {
     rig.when(rig.is_thread(0), [&] {
@@ -58,12 +58,6 @@ TEST_CASE_METHOD(TmaReduce, "a TMA reduce races with a read or a write until the
   }
 }
 
-TEST_CASE("a target without the option refuses a TMA reduce") {
-  TmaReduce plain("sm_90a");
-  plain.issue();
-  plain.rig.expect_report({"invalid TMA reduce", "the target doesn't have it"});
-}
-
 TEST_CASE("a vector atomic is aligned, and of a form that the target has") {
   const auto add = [](std::string_view target, int first, const std::vector<std::string>& report) {
     Rig rig(32, target);
@@ -72,8 +66,8 @@ TEST_CASE("a vector atomic is aligned, and of a form that the target has") {
     rig.add(thread::AddVector{start(sums) + integer(first), terms, 16, ir::boolean(true)});
     rig.expect_report(report);
   };
-  add("sm_90+vector_atomics", 2, {"misaligned vector atomic of sums"});
-  add("sm_80+vector_atomics", 0, {"the target doesn't have it"});
+  add("sm_90", 2, {"misaligned vector atomic of sums"});
+  add("sm_80", 0, {"the target doesn't have it"});
 }
 
 TEST_CASE("an address's step is added in 64 bits, as the GPU adds it") {

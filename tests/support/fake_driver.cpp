@@ -171,7 +171,8 @@ Status encode(cuda::TensorMap* map, cuda::MapElement element, std::uint32_t rank
   if (rank < 1 || rank > 5 || std::bit_cast<Address>(base) % 16 != 0 || std::bit_cast<Address>(map) % 128 != 0) {
     return Status::invalid_value;
   }
-  const std::uint32_t row_bytes = box[0] << std::min(static_cast<int>(element), 3);
+  constexpr std::array<std::uint32_t, 10> element_bytes{1, 2, 4, 4, 8, 8, 2, 4, 8, 2};
+  const std::uint32_t row_bytes = box[0] * element_bytes.at(static_cast<std::size_t>(element));
   bool valid =
       row_bytes % 16 == 0 && (swizzle == cuda::MapSwizzle::none || row_bytes <= 16U << static_cast<int>(swizzle));
   FakeMap& result = *new (map) FakeMap{base, element, swizzle, promotion, rank};

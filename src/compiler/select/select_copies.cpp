@@ -82,10 +82,7 @@ class CopySelector {
     const CopyForm* chosen = nullptr;
     for (const CopyForm& form : copy_forms()) {
       if (form.route != route_of(copy) || !is_candidate(form, copy)) continue;
-      if (&form != copy_form(form.kind, schedule_.target.features)) {
-        offer_option(form, stmt, copy);
-        continue;
-      }
+      if (&form != copy_form(form.kind, schedule_.target.features)) continue;
       const Obstacle obstacle = obstacle_to(form, copy);
       if (!obstacle) {
         chosen = &form;
@@ -103,15 +100,6 @@ class CopySelector {
             fmt::format("the {} {} doesn't use {}: {}", copy.adds ? "addition of" : "copy from", describe(copy),
                         fmt::join(forms.names, " or "), forms.obstacle.reason),
             forms.obstacle.remedy};
-  }
-
-  /// Says so where only an option of the target stands between an addition and a TMA reduce.
-  void offer_option(const CopyForm& form, const Stmt& stmt, const Copy& copy) {
-    if (form.kind != CopyKind::bulk_reduce || obstacle_to(form, copy)) return;
-    if (const auto name = name_with(schedule_.target, form.needs)) {
-      schedule_.asides.push_back(
-          remark_on(stmt, copy, {{form.name}, {schedule_.target.name + " leaves it off", "compile for " + *name}}));
-    }
   }
 
   /// Whether the form would gain anything, so that declining it is worth a remark.

@@ -150,7 +150,7 @@ class InstructionReader {
     const bool is_tested = background_[key_of(traffic.where)].tested.contains(tensor);
     const bool is_minor = !fills_block && swept < largest_sweep_;  // such as a mean for each row
     if ((bytes == widest_bytes && !is_tested) || is_scalar_code || has_one_element || is_minor) return;
-    if (traffic.first.kind == MemoryAccess::Kind::atomic && !could_be_wider(traffic, run)) return;
+    if (traffic.first.kind == MemoryAccess::Kind::atomic && !has_wider_atomic(traffic)) return;
 
     const int alignment = roles_.front().views.at(tensor).alignment;
     const int elements = widest_bytes / size_of(tensor->dtype);
@@ -179,20 +179,9 @@ class InstructionReader {
                   obstacle.remedy);
   }
 
-  /// Whether the target has a wider atomic for a thread's `run` of neighbours. If only an option has, says so.
-  bool could_be_wider(const Traffic& traffic, int run) {
-    const Target& target = roles_.front().target;
-    const DType dtype = traffic.global->dtype;
-    if (traffic.is_scalar_only) return false;
-    if (widest_atomic_add(dtype, target.features) > *traffic.widths.begin()) return true;
-    const std::optional<std::string> name = name_with(target, {Feature::paired_atomics});
-    if (name && run > 1 && widest_atomic_add(dtype, parse_target(*name).features) > size_of(dtype)) {
-      findings_.add(traffic.where, Kind::refusal,
-                    fmt::format("{} gets one atomic for each element: {} leaves vector atomics off",
-                                traffic.global->name, target.name),
-                    "compile for " + *name);
-    }
-    return false;
+  bool has_wider_atomic(const Traffic& traffic) const {
+    return !traffic.is_scalar_only &&
+           widest_atomic_add(traffic.global->dtype, roles_.front().target.features) > *traffic.widths.begin();
   }
 
   void uses(std::string text) { findings_.add(where_, Kind::instruction, std::move(text)); }

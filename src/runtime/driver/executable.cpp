@@ -108,7 +108,7 @@ Executable::Place Executable::place_of(const KernelParameter& parameter) {
 
 Executable::Kernel Executable::load(const Artifact& artifact, const KernelPlan& plan) const {
   ensure(plan.parameters.size() <= max_kernel_parameters, "a kernel has too many parameters");
-  Kernel kernel{.plan = plan, .maps = TensorMapEncoder(plan, artifact)};
+  Kernel kernel{.plan = plan, .maps = TensorMapEncoder(plan, artifact.signature)};
   for (const KernelParameter& parameter : plan.parameters) kernel.parameters.push_back(place_of(parameter));
   if (std::ranges::all_of(plan.grid, is_constant)) kernel.fixed_blocks = block_count(plan, {});
 

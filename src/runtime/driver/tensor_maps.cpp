@@ -7,22 +7,18 @@
 #include <cstring>
 
 #include "base/error.hpp"
-#include "target/target.hpp"
 
 namespace tilejit::cuda {
 namespace {
 
-/// A copy only moves bits, so one element type of each size serves. A reduce adds in the map's type.
-MapElement element_of(const TensorMapRecipe& recipe, const Artifact& artifact) {
-  if (parse_target(artifact.target).has(Feature::bulk_reduce)) {
-    const Signature& signature = artifact.signature;
-    const auto index = static_cast<std::size_t>(recipe.argument);
-    const std::size_t count = signature.parameters.size();
-    const DType dtype = (index < count ? signature.parameters[index] : signature.workspaces.at(index - count)).dtype;
-    if (dtype == DType::f16) return MapElement::f16;
-    if (dtype == DType::bf16) return MapElement::bf16;
-    if (dtype == DType::f32) return MapElement::f32;
-  }
+/// A reduce adds in the map's type. For the other dtypes TMA only moves bits, so one type of each size serves.
+MapElement element_of(const TensorMapRecipe& recipe, const Signature& signature) {
+  const auto index = static_cast<std::size_t>(recipe.argument);
+  const std::size_t count = signature.parameters.size();
+  const DType dtype = (index < count ? signature.parameters[index] : signature.workspaces.at(index - count)).dtype;
+  if (dtype == DType::f16) return MapElement::f16;
+  if (dtype == DType::bf16) return MapElement::bf16;
+  if (dtype == DType::f32) return MapElement::f32;
   const int bytes = recipe.element_bytes;
   if (bytes == 1) return MapElement::u8;
   if (bytes == 2) return MapElement::u16;
@@ -88,10 +84,10 @@ std::uint64_t code_of(const TensorMapRecipe& recipe, MapElement element) {
 
 }  // namespace
 
-TensorMapEncoder::TensorMapEncoder(const KernelPlan& plan, const Artifact& artifact) : symbol_(plan.symbol) {
+TensorMapEncoder::TensorMapEncoder(const KernelPlan& plan, const Signature& signature) : symbol_(plan.symbol) {
   ensure(plan.tensor_maps.size() <= max_tensor_maps, "a kernel has too many tensor maps");
   for (const TensorMapRecipe& recipe : plan.tensor_maps) {
-    const MapElement element = element_of(recipe, artifact);
+    const MapElement element = element_of(recipe, signature);
     forms_.push_back({recipe, element, recipe.box.size(), code_of(recipe, element)});
   }
 }

@@ -12,7 +12,7 @@ inline constexpr std::size_t max_map_rank = 5;
 /// and servers launch on the same buffers again and again, so each thread remembers its latest.
 class TensorMapEncoder {
  public:
-  TensorMapEncoder(const KernelPlan& plan, const Artifact& artifact);
+  TensorMapEncoder(const KernelPlan& plan, const Signature& signature);
 
   /// The variant has already ruled out the views that TMA can't take.
   void encode(const Driver& driver, std::span<const BoundArgument> arguments, std::span<TensorMap> maps) const;

@@ -111,7 +111,7 @@ void add_elements(Bytes sums, Bytes terms, int bytes, DType dtype) {
 void assemble(const thread::AddVector& add, Assembler& assembler) {
   const DType dtype = add.target.buffer->dtype;
   const bool is_f16_pair = dtype == DType::f16 && add.bytes == 4;
-  assembler.begin("vector atomic", {is_f16_pair ? Feature::paired_atomics : Feature::vector_atomics});
+  assembler.begin("vector atomic", is_f16_pair ? Features{} : Features{Feature::vector_atomics});
   require_vector(add.bytes, assembler);
   assembler.require(add.target.buffer->space == ir::Space::global, "it isn't in global memory");
   assembler.require(dtype == DType::f16 || dtype == DType::bf16 || (dtype == DType::f32 && add.bytes > 4),

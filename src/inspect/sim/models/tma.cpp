@@ -166,7 +166,7 @@ void assemble(const thread::TmaLoad& load, Assembler& assembler) {
 }
 
 void assemble(const thread::TmaStore& store, Assembler& assembler) {
-  assembler.begin(store.adds ? "TMA reduce" : "TMA store", {store.adds ? Feature::bulk_reduce : Feature::tma});
+  assembler.begin(store.adds ? "TMA reduce" : "TMA store", {Feature::tma});
   const DType dtype = assembler.tensor_map(store.map).argument().dtype;
   assembler.require(!store.adds || dtype == DType::f32 || dtype == DType::f16 || dtype == DType::bf16,
                     "it adds f16, bf16 or f32");
