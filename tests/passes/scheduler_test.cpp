@@ -123,12 +123,12 @@ TEST_CASE("every order of independent statements gets as fast a schedule") {
   CHECK(worst <= best * 1.02);  // the margin by which the written order wins a tie
 }
 
-TEST_CASE("attention backward gets FlashAttention-3's order, from the textbook's") {
+TEST_CASE("attention backward adds dQ beside two GEMMs, and meets for dS's tile beside the other two") {
   const Lowered lowered([] { attention_backward::kernel(128, false); }, "sm_90a", 16, 1);
   CHECK(lowered.steady_outline() ==
-        "full wgmma full wgmma wait1 full release "        // S, dP, exp
-        "wgmma full wait1 release barrier "                // dV, dS
-        "wgmma wait1 release shuffle store wait0 release"  // dQ and dK, add dQ
+        "full wgmma full wgmma barrier wait1 full release "  // S, dP, exp
+        "full wait0 release barrier "                        // dS
+        "wgmma wait2 shuffle store wait0 release"            // dQ, dV and dK, add dQ
   );
   CHECK(lowered.remarks().empty());
 }
@@ -138,7 +138,7 @@ TEST_CASE("one warpgroup takes all of MLA's scores, and both take half of its va
   std::vector<int> widths;
   for (const thread::Wgmma& wgmma : lowered.all<thread::Wgmma>()) widths.push_back(wgmma.n);
   CHECK(widths == std::vector{64, 256, 256});
-  CHECK_THAT(lowered.outline(), contains("{ full barrier wgmma wait0 shuffle barrier wgmma wait0 release }") &&
+  CHECK_THAT(lowered.outline(), contains("{ full barrier wgmma barrier wait0 shuffle barrier wgmma wait0 release }") &&
                                     contains("{ full barrier wait0 barrier wgmma wait0 release }"));
 }
 

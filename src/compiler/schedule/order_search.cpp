@@ -72,12 +72,15 @@ LoopOrder written_order(const DependenceGraph& graph, const Schedule& schedule) 
 OrderSearch search_orders(const DependenceGraph& graph, const Schedule& schedule, const Obstacle& no_late_nodes) {
   const Replay replay(graph, schedule);
   const LoopOrder written = as_written(graph, replay);
-  // A loop that spills as it is written may still be reordered, if that makes it no worse.
-  const int budget = std::max(fragment_budget(schedule), replay.live_registers(written));
+  // A loop that is over budget as it is written may still be reordered within an iteration, if that makes it no worse.
+  const auto budget_with = [&, as_it_is = replay.live_registers(written)](const NodeSet& late) {
+    return std::max(fragment_budget(schedule), late.any() ? 0 : as_it_is);
+  };
 
   OrderSearch search{written};
   std::vector<RuledOut> ruled_out;
   for (const NodeSet& late : late_sets(graph, replay)) {
+    const int budget = budget_with(late);
     const Obstacle to_lateness = late.any() && no_late_nodes ? no_late_nodes : lack_of_slots(graph, late);
     for_each_list_schedule(graph, late, [&](std::vector<int> nodes) {
       LoopOrder candidate{std::move(nodes), late};
@@ -98,7 +101,7 @@ OrderSearch search_orders(const DependenceGraph& graph, const Schedule& schedule
   try_moving_each_node(graph, moved.late, moved.nodes, [&](const std::vector<int>& nodes) {
     LoopOrder candidate{nodes, moved.late};
     candidate.cycles = replay.cycles(candidate);
-    if (candidate.cycles >= moved.cycles || replay.live_registers(candidate) > budget) return false;
+    if (candidate.cycles >= moved.cycles || replay.live_registers(candidate) > budget_with(moved.late)) return false;
     moved = std::move(candidate);
     return true;
   });

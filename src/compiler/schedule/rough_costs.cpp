@@ -12,6 +12,7 @@ using namespace ir;
 
 constexpr int memory_access_cycles = 2;
 constexpr int shuffle_cycles = 30;
+constexpr int panel_cycles = 300;  // mostly the proxy fence, which waits for the panel's stores
 constexpr int unknown_iterations = 8;
 constexpr std::int64_t most_cycles = 1 << 20;
 
@@ -55,6 +56,12 @@ std::int64_t statement_cycles(const Stmt& stmt, const Schedule& schedule) {
     return std::int64_t{m} * n * k * size_of(product->gemm.a.buffer->dtype) / warpgroups /
            schedule.target.rates.tensor_flops;
   }
+  if (const auto* store = stmt.as<BulkStore>(); store && store->scratch) {
+    const Buffer& source = store->copy.source.buffer;
+    const int panel_elements = 16 * schedule.shared_layouts.at(store->scratch).shape.back() / layout::warp_size;
+    return std::int64_t{panel_cycles} *
+           ceil_div(layout::slot_count(schedule.fragment_layouts.at(source).registers), panel_elements);
+  }
   const auto* reduce = stmt.as<FragmentReduce>();
   std::int64_t cycles = stmt.as<ClusterReduce>() || (reduce && !reduce->within_thread) ? 2 * shuffle_cycles : 0;
   for (const Buffer& buffer : effects_of(stmt).reads) cycles += registers_for(buffer, schedule);
@@ -73,8 +80,8 @@ int registers_for(const Buffer& buffer, const Schedule& schedule) {
 }
 
 int fragment_budget(const Schedule& schedule) {
-  constexpr int other_registers = 24;
-  return register_budget(schedule.block.consumer_threads).consumer - other_registers;
+  constexpr int percent = 85;  // with 208 of 240, ptxas may already serialize the wgmmas
+  return register_budget(schedule.block.consumer_threads).consumer * percent / 100;
 }
 
 }  // namespace tilejit::passes

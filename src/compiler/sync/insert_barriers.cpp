@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <span>
 #include <utility>
 
 #include "compiler/ir/walk.hpp"
@@ -73,24 +74,55 @@ class BarrierInserter {
 
   Block visit(const Block& block, Pending& pending) {
     Block out;
-    for (const Stmt& stmt : block) {
-      if (stmt.as<For>()) {
-        visit_loop(stmt, pending, out);
-      } else if (const auto* branch = stmt.as<If>()) {
-        Pending otherwise = pending;
-        If result{branch->condition, visit(branch->then_body, pending), visit(branch->else_body, otherwise)};
-        pending.join(otherwise);
-        out.emplace_back(std::move(result), stmt.where());
-      } else if (stmt.as<ChannelCommit>() || publishes_all(stmt)) {
-        visit_publication(stmt, pending, out);
-      } else {
-        visit_operation(stmt, pending, out);
-      }
+    for (auto next = block.begin(); next != block.end();) {
+      const Stmt& stmt = *next++;
+      visit_statement(stmt, pending, out);
+      if (as_wgmma(stmt)) hoist_barrier({next, std::find_if(next, block.end(), nests_loops_or_gemms)}, pending, out);
     }
     return out;
   }
 
  private:
+  using Run = std::span<const Stmt>;
+
+  static bool nests_loops_or_gemms(const Stmt& stmt) {
+    return !as_wgmma(stmt) && any_stmt({stmt}, [](const Stmt& inner) { return inner.as<For>() || as_wgmma(inner); });
+  }
+
+  void visit_statement(const Stmt& stmt, Pending& pending, Block& out) {
+    if (stmt.as<For>()) {
+      visit_loop(stmt, pending, out);
+    } else if (const auto* branch = stmt.as<If>()) {
+      Pending otherwise = pending;
+      If result{branch->condition, visit(branch->then_body, pending), visit(branch->else_body, otherwise)};
+      pending.join(otherwise);
+      out.emplace_back(std::move(result), stmt.where());
+    } else if (stmt.as<ChannelCommit>() || publishes_all(stmt)) {
+      visit_publication(stmt, pending, out);
+    } else {
+      visit_operation(stmt, pending, out);
+    }
+  }
+
+  Block barriers_for(Run run, Pending pending) {
+    Block out;
+    for (const Stmt& stmt : run) visit_statement(stmt, pending, out);
+    std::erase_if(out, [](const Stmt& stmt) { return !stmt.as<Barrier>(); });
+    return out;
+  }
+
+  /// Right after a wgmma is issued, a barrier stalls the warps while the tensor cores work. So the next one moves up to
+  /// there, if it does the same job.
+  void hoist_barrier(Run ahead, Pending& pending, Block& out) {
+    const Block next = barriers_for({ahead.begin(), std::ranges::find_if(ahead, as_wgmma)}, pending);
+    if (next.empty() || !next.front().as<Barrier>()->guards) return;
+    Pending after = pending;
+    after.pass_barrier(next.front().as<Barrier>()->proxy_fence);
+    if (barriers_for(ahead, after).size() >= barriers_for(ahead, pending).size()) return;
+    out.push_back(next.front());
+    pending = std::move(after);
+  }
+
   /// Emits what `touches` must wait for.
   void synchronise(const std::vector<Touch>& touches, const Location& where, Pending& pending, Block& out) const {
     Buffer contested;
