@@ -3,6 +3,7 @@ project(tilejit VERSION 0.2.0 LANGUAGES CXX)
 
 option(TILEJIT_BUILD_TESTS "Build the tests, samples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(TILEJIT_BUILD_COMMAND "Build the tilejit command, which needs CLI11 and nlohmann-json" ${PROJECT_IS_TOP_LEVEL})
+option(TILEJIT_BUILD_PYTHON "Build the Python module, which needs nanobind" OFF)
 option(TILEJIT_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
 set(TILEJIT_UNITY_BATCH 0 CACHE STRING "How many source files are compiled as one; 0 is all of a target's")
 set(TILEJIT_NVRTC_HINT "" CACHE PATH "A folder with libnvrtc.so, tried at run time where there is no CUDA toolkit")
@@ -36,10 +37,19 @@ find_package(fmt REQUIRED)
 find_package(spdlog REQUIRED)
 find_package(Threads REQUIRED)
 
+include(cmake/libraries.cmake)
 add_subdirectory(src)
 add_subdirectory(kernels)
 if(TILEJIT_BUILD_COMMAND OR TILEJIT_BUILD_TESTS)
   add_subdirectory(src/cli)
+endif()
+
+if(TILEJIT_BUILD_PYTHON)
+  find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+  execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARIABLE nanobind_ROOT
+    OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+  find_package(nanobind CONFIG REQUIRED)
+  add_subdirectory(src/python)
 endif()
 
 include(cmake/package.cmake)

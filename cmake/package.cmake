@@ -3,14 +3,13 @@
 # The libraries' dependencies are all private, so the exported targets are the whole package.
 include(CMakePackageConfigHelpers)
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/tilejit)
-set_target_properties(tilejit tilejit_kernels PROPERTIES SOVERSION ${PROJECT_VERSION_MAJOR} INSTALL_RPATH $ORIGIN)
+# This rule is about source, which later minor releases still compile. The SONAME is about binaries.
 write_basic_package_version_file(tilejitConfigVersion.cmake COMPATIBILITY SameMajorVersion)
-install(TARGETS tilejit EXPORT tilejit INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(TARGETS tilejit tilejit_runtime EXPORT tilejit INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(TARGETS tilejit_kernels EXPORT tilejit)
 if(TARGET tilejit_cli)
   file(RELATIVE_PATH to_libraries ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
   set_target_properties(tilejit_cli PROPERTIES INSTALL_RPATH $ORIGIN/${to_libraries})
-  set_target_properties(tilejit_command PROPERTIES SOVERSION ${PROJECT_VERSION_MAJOR} INSTALL_RPATH $ORIGIN)
   install(TARGETS tilejit_command tilejit_cli EXPORT tilejit)
 endif()
 install(DIRECTORY include/tilejit TYPE INCLUDE)

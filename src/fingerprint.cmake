@@ -9,7 +9,8 @@ list(TRANSFORM patterns REPLACE ".+" "${root}/\\0/*")
 
 if(CMAKE_SCRIPT_MODE_FILE)
   file(GLOB_RECURSE inputs RELATIVE ${root} ${patterns})
-  list(FILTER inputs EXCLUDE REGEX "^compiler/lang/")  # what the tracer records is hashed at run time
+  # What the tracer records is hashed at run time, and the others only ask for code.
+  list(FILTER inputs EXCLUDE REGEX "^(compiler/lang|runtime/(launch|tune|capi))/")
   set(hashes "")
   foreach(input IN LISTS inputs)
     file(SHA256 ${root}/${input} hash)

@@ -1,11 +1,23 @@
 find_package(Catch2 REQUIRED)
-find_package(Python3 3.11 REQUIRED COMPONENTS Interpreter)
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter)
 include(Catch)
+
+# Tests see the libraries' insides: these have the same objects and SONAMEs, and hide nothing. So a plugin that a test
+# loads shares them.
+foreach(library tilejit tilejit_kernels)
+  get_target_property(objects ${library} SOURCES)
+  add_library(open_${library} SHARED ${objects})
+  target_link_libraries(open_${library} PRIVATE fmt::fmt spdlog::spdlog Threads::Threads ${CMAKE_DL_LIBS})
+  target_include_directories(open_${library} PUBLIC ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/kernels)
+  set_target_properties(open_${library} PROPERTIES OUTPUT_NAME ${library} SOVERSION ${abi_version}
+    LIBRARY_OUTPUT_DIRECTORY open)
+endforeach()
+target_link_libraries(open_tilejit_kernels PUBLIC open_tilejit)
 
 # What every test program is compiled with. Parsing Catch2 is most of a small test's compile time, so it is done once.
 add_library(test_settings INTERFACE)
 target_include_directories(test_settings INTERFACE ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/src)
-target_link_libraries(test_settings INTERFACE tilejit fmt::fmt Catch2::Catch2 Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(test_settings INTERFACE open_tilejit fmt::fmt Catch2::Catch2 Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_options(test_settings INTERFACE -O0)  # optimising tests takes longer than it saves
 
 file(GLOB harness_sources CONFIGURE_DEPENDS support/*.cpp)
@@ -49,25 +61,27 @@ foreach(folder IN LISTS folders)
 endforeach()
 
 target_compile_definitions(test_cli PRIVATE TILEJIT_KEPT_MANIFEST="${CMAKE_CURRENT_SOURCE_DIR}/cli/kept/manifest_v1.json")
-target_link_libraries(test_cli PRIVATE tilejit::command tilejit::kernels)
-target_link_libraries(test_gemm PRIVATE tilejit::kernels)
+target_sources(test_cli PRIVATE ${PROJECT_SOURCE_DIR}/src/cli/with_library.cpp)
+target_link_libraries(test_cli PRIVATE open_tilejit_kernels)
+target_link_libraries(test_gemm PRIVATE open_tilejit_kernels)
 target_compile_definitions(test_jit PRIVATE TILEJIT_KEPT_FILES="${CMAKE_CURRENT_SOURCE_DIR}/jit/kept/")
-target_link_libraries(test_kernels PRIVATE tilejit::kernels)
+target_link_libraries(test_kernels PRIVATE open_tilejit_kernels)
 target_sources(test_kernels PRIVATE ${PROJECT_SOURCE_DIR}/samples/decoder/rotary.cpp)
 add_dependencies(test_kernels tilejit_cli)
 target_compile_definitions(test_passes PRIVATE TILEJIT_PRINTED_PASSES="${CMAKE_CURRENT_SOURCE_DIR}/passes/printed/")
 target_include_directories(test_passes PRIVATE ${PROJECT_SOURCE_DIR}/samples)
-target_link_libraries(test_rows PRIVATE tilejit::kernels)
+target_link_libraries(test_rows PRIVATE open_tilejit_kernels)
 
 add_subdirectory(banks)
 add_subdirectory(bench)
 add_subdirectory(docs)
+add_subdirectory(fake_libcuda)
 add_subdirectory(fuzz)
 add_subdirectory(page)
 
 # add_python_test(NAME FILE ARGUMENT...). Those in pytorch/ are skipped without PyTorch, and also run on a GPU.
 function(add_python_test name file)
-  set(command Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/${file} ${ARGN})
+  set(command Python::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/${file} ${ARGN})
   add_test(NAME ${name} COMMAND ${command})
   set(tests ${name})
   if(name MATCHES ^pytorch/)
@@ -75,19 +89,21 @@ function(add_python_test name file)
     list(APPEND tests ${gpu_tests})
   endif()
   set_tests_properties(${tests} PROPERTIES SKIP_RETURN_CODE 4
-    ENVIRONMENT_MODIFICATION PYTHONPATH=path_list_prepend:${PROJECT_SOURCE_DIR}/src/capi/python)
-  set_property(TEST ${tests} APPEND PROPERTY ENVIRONMENT TILEJIT_LIBRARY=$<TARGET_FILE:tilejit_kernels>
-    TILEJIT_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache)
+    ENVIRONMENT_MODIFICATION PYTHONPATH=path_list_prepend:${PROJECT_BINARY_DIR}/python)
+  set_property(TEST ${tests} APPEND PROPERTY ENVIRONMENT TILEJIT_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache)
 endfunction()
 
 # These load the library into programs that aren't built with the sanitizers.
-if(NOT TILEJIT_SANITIZE)
+if(TILEJIT_BUILD_PYTHON AND NOT TILEJIT_SANITIZE)
   add_python_test(capi/python capi/python_test.py $<TARGET_FILE:bench_plain>)
   add_python_test(pytorch/operators pytorch/operators_test.py)
+  add_python_test(pytorch/frameworks pytorch/frameworks_test.py $<TARGET_FILE:bench_attention>)
   add_python_test(pytorch/training pytorch/training_test.py)
   add_python_test(pytorch/integration pytorch/integration_test.py $<TARGET_FILE:tilejit_cli>)
   add_python_test(pytorch/manual pytorch/manual_test.py)
   add_python_test(pytorch/llama pytorch/llama_test.py $<TARGET_FILE:rotary>)
+endif()
+if(NOT TILEJIT_SANITIZE)
   set(package_settings -DBUILD=${PROJECT_BINARY_DIR} -DGENERATOR=${CMAKE_GENERATOR} -DCOMPILER=${CMAKE_CXX_COMPILER})
   add_test(NAME package/installed COMMAND ${CMAKE_COMMAND} ${package_settings}
     -DSCRATCH=${CMAKE_CURRENT_BINARY_DIR}/package -P ${CMAKE_CURRENT_SOURCE_DIR}/package/check.cmake)
@@ -95,7 +111,7 @@ if(NOT TILEJIT_SANITIZE)
   add_test(NAME package/cpack COMMAND ${CMAKE_COMMAND} ${package_settings} -DFROM=cpack -P ${gemm_sample})
   # These build the library again, so they run only with `ctest -C slow`.
   add_test(NAME package/pip CONFIGURATIONS slow COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/pip.sh
-    ${Python3_EXECUTABLE} ${PROJECT_SOURCE_DIR})
+    ${Python_EXECUTABLE} ${PROJECT_SOURCE_DIR})
   set_tests_properties(package/pip PROPERTIES TIMEOUT 3600)
   add_test(NAME package/fetch_content CONFIGURATIONS slow COMMAND ${CMAKE_COMMAND} ${package_settings} -DFROM=git
     -DNVRTC_HINT=${TILEJIT_NVRTC_HINT} -P ${gemm_sample})

@@ -11,7 +11,7 @@ namespace tilejit {
 
 namespace detail {
 class OpenBundle;
-}
+}  // namespace detail
 
 /// One cubin.
 struct BundleEntry {

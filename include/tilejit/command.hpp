@@ -12,4 +12,8 @@ namespace tilejit {
 ///   }
 int run_command(int argc, const char* const* argv);
 
+namespace detail {
+int run_command(int argc, const char* const* argv, void (*register_library)());
+}  // namespace detail
+
 }  // namespace tilejit

@@ -1,4 +1,5 @@
 #pragma once
+#include <optional>
 #include <string>
 #include <string_view>
 #include <tilejit/dims.hpp>
@@ -12,7 +13,7 @@ namespace tilejit {
 class Array;
 namespace detail {
 class Backend;
-}
+}  // namespace detail
 
 /// A `cudaStream_t` or `CUstream` that the caller owns; by default the null stream. CPU devices ignore it.
 class Stream {
@@ -38,6 +39,8 @@ class Device {
   /// "cuda:0" ("cuda" is the same), "sim:sm_90a", "sim:sm_80", "interpreter", or "auto": the first GPU, else the
   /// simulator with a warning. A GPU request never falls back to the CPU.
   static Device open(std::string_view name);
+  /// The GPU whose memory has this address, if there is one.
+  static std::optional<Device> holding(const void* address);
 
   /// What `open` takes to give this device; never "auto".
   const std::string& name() const;

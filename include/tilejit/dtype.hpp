@@ -1,5 +1,6 @@
 #pragma once
 #include <cstdint>
+#include <optional>
 #include <string_view>
 
 namespace tilejit {
@@ -71,5 +72,7 @@ constexpr int size_of(DType dtype) {
 
 /// The enumerator's spelling, such as "bf16".
 std::string_view name_of(DType dtype);
+/// The reverse.
+std::optional<DType> parse_dtype(std::string_view name);
 
 }  // namespace tilejit

@@ -18,6 +18,17 @@
 
 namespace tilejit {
 
+/// Gives launches their scratch memory from the caller's own pool.
+class WorkspaceAllocator {
+ public:
+  /// At most once in a launch. The memory is on its device, aligned to 256 bytes, and in use until the stream has run
+  /// it.
+  virtual void* allocate(std::size_t bytes) = 0;
+
+ protected:
+  ~WorkspaceAllocator() = default;
+};
+
 namespace detail {
 class Slot;
 class Specialization;
@@ -33,6 +44,7 @@ struct LaunchOptions {
   Stream stream;
   std::optional<Device> device;
   std::optional<Workspace> workspace;
+  WorkspaceAllocator* allocator = nullptr;
   bool tuned = false;
 };
 }  // namespace detail
@@ -69,6 +81,13 @@ class Function {
   std::size_t workspace_bytes(std::span<const Argument> arguments) const;
   /// This function, using dense, 256-byte-aligned `memory` instead of allocating its workspace.
   [[nodiscard]] Function with_workspace(const TensorView& memory) const;
+  /// This function, asking `allocator` for its workspace. That must outlive the result.
+  [[nodiscard]] Function with_allocator(WorkspaceAllocator& allocator) const;
+
+  std::size_t argument_count() const;
+  const std::string& argument_name(std::size_t index) const;
+  /// Whether a launch may write that argument.
+  bool writes(std::size_t index) const;
 
   // The rest need no GPU and no driver. They concern the code for dense, aligned, distinct tensors.
 
@@ -101,6 +120,21 @@ class Function {
   std::shared_ptr<const detail::Specialization> code_;  ///< If there is a slot, the fallback.
   std::shared_ptr<detail::Slot> slot_;
   detail::LaunchOptions options_;
+};
+
+/// A function and its arguments, in the order that it takes them.
+struct PreparedLaunch {
+  void operator()(Stream stream = {}) const { function.on(stream).launch(arguments); }
+  std::size_t workspace_bytes(Stream stream = {}) const { return function.on(stream).workspace_bytes(arguments); }
+
+  Function function;
+  std::vector<Argument> arguments;
+};
+
+/// An argument or an option, for callers that know its name only at run time. It borrows its text.
+struct NamedValue {
+  std::string_view name;
+  std::variant<TensorView, Number, std::string_view> value;
 };
 
 }  // namespace tilejit

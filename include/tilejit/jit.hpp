@@ -15,12 +15,27 @@
 
 namespace tilejit {
 
+/// What a kernel's callers and its compiled code agree on. Raise the revision when its parameters, its arguments or its
+/// results change.
+struct KernelInterface {
+  std::string_view name;  ///< Empty for a kernel that declares none.
+  int revision = 0;
+  bool operator==(const KernelInterface&) const = default;
+};
+
 namespace detail {
 class SpecializationTable;
 struct JitAccess;
+struct StructAccess;
+
+/// Throws, naming `kernel`, unless the two are the same.
+void require_interface(std::string_view kernel, const KernelInterface& given, const KernelInterface& wanted);
 
 /// A kernel function with its parameter types erased.
 struct KernelFunction {
+  using Body = std::function<void(std::span<const Parameter>)>;
+
+  KernelFunction() = default;
   template <class... Parameters>
   explicit KernelFunction(std::function<void(Parameters...)> function)
       : types{example_of<std::remove_cvref_t<Parameters>>()...},
@@ -31,7 +46,8 @@ struct KernelFunction {
         }) {}
 
   std::vector<Parameter> types;
-  std::function<void(std::span<const Parameter>)> call;
+  Body call;
+  KernelInterface interface;
 };
 }  // namespace detail
 
@@ -74,17 +90,23 @@ class Jit {
   const std::string& name() const;
   /// Empty if none were given.
   const std::vector<std::string>& parameter_names() const;
+  /// That of its `ParameterStruct`, or an empty one.
+  KernelInterface interface() const;
 
   bool operator==(const Jit&) const = default;
 
  private:
   friend class detail::ParameterList;
   friend struct detail::JitAccess;
+  friend struct detail::StructAccess;
   explicit Jit(std::shared_ptr<detail::SpecializationTable> table) : table_(std::move(table)) {}
 
   static std::shared_ptr<detail::SpecializationTable> make_table(std::string name, detail::KernelFunction function,
                                                                  std::vector<ParameterDeclaration> parameters,
                                                                  const Runtime& runtime);
+  static std::shared_ptr<detail::SpecializationTable> make_table_without_source(
+      std::string name, detail::KernelFunction check, std::vector<ParameterDeclaration> parameters,
+      const Runtime& runtime);
   Function find(std::span<const detail::Parameter> values) const;
 
   std::shared_ptr<detail::SpecializationTable> table_;

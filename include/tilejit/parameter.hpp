@@ -32,7 +32,7 @@ enum class ContextLimit : std::uint8_t {
 
 namespace detail {
 class ParameterList;
-}
+}  // namespace detail
 
 /// A parameter's name, and what a call by name or a manifest gets where it omits the parameter.
 ///
@@ -98,6 +98,8 @@ class ParameterDeclaration {
 };
 
 namespace detail {
+
+inline constexpr std::size_t max_shape_parameters = 64;
 
 /// A parameter of any type, which borrows its text. A kernel function's signature is kept as one example of each.
 struct Parameter {

@@ -9,7 +9,7 @@ namespace tilejit {
 
 namespace detail {
 class Engine;
-}
+}  // namespace detail
 
 struct RuntimeOptions {
   /// The disk cache's folder; "" for no disk cache. Unset: `TILEJIT_CACHE_DIR`, else `tilejit` in the user's cache.
@@ -62,7 +62,6 @@ class Runtime {
   void unload() const;
 
  private:
-  friend class Jit;
   friend class detail::Engine;
   std::shared_ptr<detail::Engine> engine_;
 };

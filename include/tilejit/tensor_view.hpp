@@ -1,11 +1,16 @@
 #pragma once
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <tilejit/device.hpp>
 #include <tilejit/dims.hpp>
 #include <tilejit/dtype.hpp>
 
 namespace tilejit {
+
+namespace detail {
+inline constexpr const char* host_memory_fault = "is not in GPU memory; copy a host tensor to the device first";
+}  // namespace detail
 
 /// Memory that the caller owns, seen as a tensor. Strides count elements and may be zero or negative.
 ///
@@ -24,6 +29,8 @@ class TensorView {
   TensorView(Pointer data, DType dtype, const Dims& shape, const Dims& strides, Device device);
   /// Dense, with the last index changing fastest.
   TensorView(Pointer data, DType dtype, const Dims& shape, Device device);
+  /// For memory that the device's allocator vouches for, such as a framework's tensor. It doesn't ask the driver.
+  static TensorView allocated(Pointer data, DType dtype, const Dims& shape, const Dims& strides, Device device);
 
   void* data() const { return data_.address; }
   DType dtype() const { return dtype_; }
@@ -33,6 +40,10 @@ class TensorView {
   bool writable() const { return data_.writable; }
   /// The number of elements.
   std::int64_t size() const;
+  /// The same memory with its last two dimensions swapped.
+  TensorView transposed() const;
+  /// The same with its first `count` dimensions as one, if their strides allow that. With 0, it gains a first one.
+  std::optional<TensorView> merged(int count) const;
   /// Why the device can't use this memory, or null if it can.
   const char* fault() const { return fault_; }
   /// Whether nothing was allocated at this address when the view was made, as with memory that a graph will allocate. A

@@ -52,6 +52,11 @@ typedef struct tilejit_value {
   } as;
 } tilejit_value;
 
+typedef struct tilejit_named_value {
+  const char* name;
+  tilejit_value value;
+} tilejit_named_value;
+
 /* A kernel whose shape parameters are fixed. */
 typedef struct tilejit_function tilejit_function;
 
@@ -88,7 +93,7 @@ tilejit_status tilejit_function_argument_is_written(const tilejit_function* func
 /* The name of a launch's argument, counting from 0. It is valid until the function is destroyed. */
 tilejit_status tilejit_function_argument_name(const tilejit_function* function, size_t index, const char** name);
 
-/* The CUDA source for a target such as "sm_90a". It is valid until this thread asks for another. */
+/* The CUDA source for a target such as "sm_90a". It is valid until this thread asks for another. Not in the runtime library. */
 tilejit_status tilejit_function_source(const tilejit_function* function, const char* target, const char** source);
 
 /* Compiled kernels, which need neither their plugins nor NVRTC. */
@@ -104,6 +109,38 @@ tilejit_status tilejit_bundle_function_create(const tilejit_bundle* bundle, cons
 
 /* Takes null too. The bundle's functions are unharmed. */
 void tilejit_bundle_close(tilejit_bundle* bundle);
+
+/* A ready operation, which chooses its kernel's parameters as it does in C++. Link with tilejit::kernels or
+ * tilejit::runtime. */
+typedef struct tilejit_operation tilejit_operation;
+
+/* `name` is one such as "gemm", or that of a plugin's or the runtime's bundle's with its own epilogue or rules. On
+ * failure `*operation` is null. */
+tilejit_status tilejit_operation_create(const char* name, tilejit_operation** operation);
+
+/* The same from a bundle. The operation launches only the code that is there. */
+tilejit_status tilejit_bundle_operation_create(const tilejit_bundle* bundle, const char* name,
+                                               tilejit_operation** operation);
+
+/* Takes null too. */
+void tilejit_operation_destroy(tilejit_operation* operation);
+
+/* `values` are the members of C++'s arguments, options and tuning, in any order. Enumerators are text, and each of an
+ * epilogue's or a rule's own arguments is called "extra". Otherwise these three are like a function's. */
+tilejit_status tilejit_operation_launch(const tilejit_operation* operation, const tilejit_named_value* values,
+                                        size_t count, void* stream);
+tilejit_status tilejit_operation_workspace_bytes(const tilejit_operation* operation, const tilejit_named_value* values,
+                                                 size_t count, void* stream, size_t* bytes);
+tilejit_status tilejit_operation_launch_with_workspace(const tilejit_operation* operation,
+                                                       const tilejit_named_value* values, size_t count, void* stream,
+                                                       void* workspace, size_t bytes);
+
+/* Times the operation's tunings for such a launch, and stores the winner for later ones. Writes to no argument. */
+tilejit_status tilejit_operation_tune(const tilejit_operation* operation, const tilejit_named_value* values,
+                                      size_t count, void* stream);
+
+/* Waits for the code that launches with the option "background" have asked for. */
+tilejit_status tilejit_wait_for_background(void);
 
 #ifdef __cplusplus
 }

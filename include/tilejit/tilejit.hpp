@@ -12,6 +12,8 @@
 #include <tilejit/lang.hpp>
 #include <tilejit/layout.hpp>
 #include <tilejit/log.hpp>
+#include <tilejit/parameter_struct.hpp>
 #include <tilejit/picture.hpp>
+#include <tilejit/portable_function.hpp>
 #include <tilejit/runtime.hpp>
 #include <tilejit/tune.hpp>

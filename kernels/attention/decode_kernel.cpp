@@ -18,12 +18,12 @@ int rows_for(const Heads& heads, int columns) {
 }
 
 /// By rule, each SM gets a block. Small tiles let a second one share the SM where there are more.
-T::Expr blocks_for(const DecodeParameters& parameters) {
+T::Expr blocks_for(const PagedDecodeParameters& parameters) {
   return parameters.tuning.blocks != 0 ? T::Expr(parameters.tuning.blocks) : T::sm_count();
 }
 
 /// For this many tiles of queries, each with room for this many tiles of keys.
-T::Expr splits_for(const DecodeParameters& parameters, const T::Expr& items, const T::Expr& tiles) {
+T::Expr splits_for(const PagedDecodeParameters& parameters, const T::Expr& items, const T::Expr& tiles) {
   const auto blocks = blocks_for(parameters);
   const auto splits = T::max(T::min(blocks / T::max(items, 1), tiles), 1);
   if (parameters.tuning.blocks != 0) return splits;
@@ -35,7 +35,7 @@ T::Expr splits_for(const DecodeParameters& parameters, const T::Expr& items, con
 
 class Decode {
  public:
-  explicit Decode(const DecodeParameters& parameters) : parameters_(parameters) {
+  explicit Decode(const PagedDecodeParameters& parameters) : parameters_(parameters) {
     if (parameters.log_sum_exp) log_sum_exp_.emplace("log_sum_exp", T::Extents{batch_, heads_.count}, T::f32);
   }
 
@@ -179,7 +179,7 @@ class Decode {
     });
   }
 
-  const DecodeParameters& parameters_;
+  const PagedDecodeParameters& parameters_;
   const Heads& heads_ = parameters_.heads;
   const int columns_ = parameters_.tuning.tile_keys;
   const int piece_ = std::gcd(parameters_.page_size, columns_);  ///< The keys that one copy takes.
@@ -209,7 +209,7 @@ class Decode {
 
 }  // namespace
 
-void trace_decode(const DecodeParameters& parameters, const MakeAttentionRules& make_rules) {
+void trace_decode(const PagedDecodeParameters& parameters, const MakeAttentionRules& make_rules) {
   const Decode decode(parameters);
   const AttentionRules rules = make_rules();
   decode.trace_splits(rules);

@@ -46,7 +46,7 @@ using VisitTile = std::function<void(const QueryTile&)>;
 
 /// The keys that a query sees: from `first` up to `end`. Both grow with the query.
 struct Band {
-  const ForwardParameters& parameters;
+  const AttentionParameters& parameters;
   T::Expr queries;
   T::Expr keys;
 
@@ -65,7 +65,7 @@ struct Band {
 
 class Forward {
  public:
-  explicit Forward(const ForwardParameters& parameters)
+  explicit Forward(const AttentionParameters& parameters)
       : parameters_(parameters),
         q_(declare_heads("q", heads_.count, queries_)),
         k_(declare_heads("k", heads_.key_count, keys_)),
@@ -206,7 +206,7 @@ class Forward {
     return running;
   }
 
-  const ForwardParameters& parameters_;
+  const AttentionParameters& parameters_;
   const Heads& heads_ = parameters_.heads;
   const AttentionTuning& tuning_ = parameters_.tuning;
   const T::Expr queries_ = T::dynamic("queries"), keys_ = T::dynamic("keys");
@@ -216,7 +216,7 @@ class Forward {
 
 }  // namespace
 
-void trace_forward(const ForwardParameters& parameters, const MakeAttentionRules& make_rules) {
+void trace_forward(const AttentionParameters& parameters, const MakeAttentionRules& make_rules) {
   const Forward forward(parameters);
   parameters.packed ? forward.trace_packed(make_rules) : forward.trace_batched(make_rules);
 }

@@ -3,7 +3,7 @@
 #include <limits>
 #include <tilejit/kernels/attention_rules.hpp>
 
-#include "attention/heads.hpp"
+#include "attention/host/heads.hpp"
 
 namespace tilejit::kernels {
 

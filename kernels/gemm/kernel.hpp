@@ -1,6 +1,6 @@
 #pragma once
+#include "gemm/host/tiling.hpp"
 #include "gemm/operands.hpp"
-#include "gemm/tiling.hpp"
 
 namespace tilejit::kernels {
 

@@ -68,20 +68,4 @@ GemmOperands::GemmOperands(const GemmProblem& problem)
                                                     : std::nullopt),
       out("out", row_batch(problem, batch), m, n, problem.out_dtype, may_be_in_place) {}
 
-std::vector<Argument> launch_arguments(const GemmArguments& arguments) {
-  constexpr std::size_t usual = 6;
-  std::vector<Argument> all;
-  all.reserve(usual);
-  all.emplace_back(arguments.a);
-  if (arguments.a_scale) all.emplace_back(*arguments.a_scale);
-  all.emplace_back(arguments.b);
-  for (const auto* optional : {&arguments.b_scale, &arguments.bias, &arguments.up, &arguments.up_scale,
-                               &arguments.up_bias, &arguments.residual, &arguments.group_sizes}) {
-    if (*optional) all.emplace_back(**optional);
-  }
-  all.emplace_back(arguments.out);
-  all.insert(all.end(), arguments.extra.begin(), arguments.extra.end());
-  return all;
-}
-
 }  // namespace tilejit::kernels

@@ -3,7 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include "gemm/problem.hpp"
+#include "gemm/host/problem.hpp"
 
 namespace tilejit::kernels {
 
@@ -51,9 +51,6 @@ struct GemmOperands {
   const std::optional<T::Tensor> group_sizes;
   const Batched out;
 };
-
-/// The caller's tensors in that order, followed by the extra arguments.
-std::vector<Argument> launch_arguments(const GemmArguments& arguments);
 
 /// Where a tile of the output starts.
 struct TilePlace {

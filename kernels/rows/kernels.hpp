@@ -1,18 +1,12 @@
 // The row kernels. An argument in brackets is there if its flag is set.
 #pragma once
-#include "rows/plan.hpp"
+#include "rows/host/parameters.hpp"
 
 namespace tilejit::kernels {
 
-struct RmsNormFlags {
-  bool weight, residual, rstd;
-};
 /// Takes x, out, [weight], [addend, sum], [rstd], eps.
 void trace_rms_norm(const RowPlan& plan, RmsNormFlags has);
 
-struct LayerNormFlags {
-  bool weight, bias, mean, rstd;
-};
 /// Takes x, out, [weight], [bias], [mean], [rstd], eps.
 void trace_layer_norm(const RowPlan& plan, LayerNormFlags has);
 

@@ -4,7 +4,7 @@
 #include <optional>
 #include <tilejit/lang.hpp>
 
-#include "rows/plan.hpp"
+#include "rows/host/plan.hpp"
 
 namespace tilejit::kernels {
 

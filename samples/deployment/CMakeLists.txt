@@ -1,16 +1,19 @@
 # A project of its own, whose build compiles the GPU code into model.tjb. That needs NVRTC, but no GPU.
 #
 #   cmake -B build -DCMAKE_PREFIX_PATH=where/tilejit/is && cmake --build build
-#   TILEJIT_BUNDLE=build/model.tjb TILEJIT_SEALED=1 build/serve
+#   TILEJIT_BUNDLE=build/model.tjb build/serve
 cmake_minimum_required(VERSION 3.25)
 project(deployment LANGUAGES CXX)
-find_package(tilejit 0.1 REQUIRED)
+find_package(tilejit 0.2 REQUIRED)
 
 add_library(model_kernels SHARED model_kernels.cpp)
 target_link_libraries(model_kernels PUBLIC tilejit::tilejit)
 
-add_executable(serve serve.cpp)
-target_link_libraries(serve PRIVATE model_kernels tilejit::kernels)
+add_executable(develop serve.cpp)
+target_link_libraries(develop PRIVATE model_kernels tilejit::kernels)
+
+add_executable(serve serve.cpp bundled_kernels.cpp)
+target_link_libraries(serve PRIVATE tilejit::runtime)
 
 add_custom_command(OUTPUT model.tjb
   COMMAND tilejit::cli warm ${PROJECT_SOURCE_DIR}/manifest.json --plugin $<TARGET_FILE:model_kernels> --bundle model.tjb

@@ -8,14 +8,13 @@
 namespace T = tilejit::lang;
 
 const tilejit::Jit& clip() {
-  const auto kernel = [](int N, float limit, tilejit::DType dtype) {
+  static const tilejit::Jit jit = tilejit::make_jit<Clip>("clip", [](const Clip& parameters) {
     const T::Expr rows = T::dynamic("rows");
-    T::Tensor x("x", {rows, N}, dtype);
+    T::Tensor x("x", {rows, parameters.width}, parameters.dtype);
     for (auto row : T::Kernel(rows, {.threads = 128})) {
-      for (auto j : T::Parallel(N)) x(row, j) = T::max(T::min(x(row, j), limit), -limit);
+      for (auto j : T::Parallel(parameters.width)) x(row, j) = T::clamp(x(row, j), -parameters.limit, parameters.limit);
     }
-  };
-  static const tilejit::Jit jit("clip", kernel, {"N", {"limit", 8}, {"dtype", T::bf16}});
+  });
   return jit;
 }
 

@@ -1,5 +1,6 @@
 // Lesson 13: deployment. This is the workload that docs/deployment.md records, bundles and serves sealed.
-// Usage: serve [DEVICE [WIDTH]]
+// It is built twice: as `develop` with the compiler, and as `serve` with the runtime alone.
+// Usage: develop|serve [DEVICE [WIDTH]]
 #include <cstdio>
 #include <cstdlib>
 #include <tilejit/bundle.hpp>
@@ -33,7 +34,7 @@ std::vector<std::byte> layer(tilejit::Device device, int width) {
 
   tilejit::kernels::RmsNorm()({.x = x, .out = normed});
   tilejit::kernels::Gemm()({.a = normed, .b = weights, .out = projected}, {.dynamic_m = true});
-  clip()(width, 8, DType::bf16)(projected);
+  specialize(clip(), Clip{width, 8, DType::bf16})(projected);
   const tilejit::TensorView heads = by_heads(projected);
   tilejit::kernels::Attention()({.q = heads, .k = heads, .v = heads, .out = by_heads(out)}, {.causal = true});
   return out.download<std::byte>();

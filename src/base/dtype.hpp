@@ -30,8 +30,6 @@ constexpr DType arithmetic_type(DType dtype) { return detail::row_of(dtype).arit
 /// The PTX spelling, without the dot: "s32", "bf16".
 constexpr std::string_view ptx_type(DType dtype) { return detail::row_of(dtype).ptx_name; }
 
-std::optional<DType> parse_dtype(std::string_view name);
-
 /// One value of a dtype that is known from context: a float's bit pattern, a signed integer sign-extended, an unsigned
 /// one zero-extended, a boolean as 0 or 1.
 using Bits = std::uint64_t;

@@ -1,5 +1,7 @@
 #include "base/error.hpp"
 
+#include <tilejit/lang/math.hpp>
+
 namespace tilejit {
 
 std::string to_string(const Location& where) {
@@ -10,5 +12,8 @@ std::string to_string(const Location& where) {
 void internal_error(std::string_view what, Location where) {
   fail("internal error in tilejit ({}): {}. Please report it with the kernel that caused it.", to_string(where), what);
 }
+
+// Here, since the operations' host sides divide too.
+void lang::detail::fail_division_by_zero(Location where) { fail_at(where, "this integer division is by zero."); }
 
 }  // namespace tilejit

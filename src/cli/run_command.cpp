@@ -10,7 +10,6 @@
 #include "cli/command.hpp"
 #include "cli/sizes.hpp"
 #include "cli/spelling.hpp"
-#include "register.hpp"
 
 namespace tilejit::cli {
 namespace {
@@ -37,7 +36,7 @@ std::vector<Option> common_options(CommonSettings& settings) {
           {"--cache-limit", &settings.cache_limit, "The most that the cache may hold, instead of 1GiB", "SIZE"}};
 }
 
-void apply_common(const CommonSettings& settings) {
+void apply_common(const CommonSettings& settings, void (*register_library)()) {
   RuntimeOptions options = Runtime::global().options();
   if (!settings.cache_dir.empty()) options.cache_dir = settings.cache_dir;
   if (!settings.cache_limit.empty()) options.cache_limit = read_size("--cache-limit", settings.cache_limit);
@@ -53,7 +52,7 @@ void apply_common(const CommonSettings& settings) {
     if (tilejit_load_plugin(path.c_str()) != TILEJIT_OK) fail("{}", tilejit_last_error());
   }
   try {
-    if (!settings.no_library) kernels::register_all();
+    if (!settings.no_library) register_library();
   } catch (const Error& error) {
     fail("{} Or pass --no-library.", error.what());
   }
@@ -107,7 +106,7 @@ int explain_missing_subcommand(const Command& command, const CLI::App& app, cons
   return usage_status;
 }
 
-int parse_and_run(int argc, const char* const* argv) {
+int parse_and_run(int argc, const char* const* argv, void (*register_library)()) {
   CommonSettings settings;
   Command root{.details = "The options above may also follow the subcommand. 'tilejit SUBCOMMAND --help' says more.",
                .options = common_options(settings),
@@ -127,7 +126,7 @@ int parse_and_run(int argc, const char* const* argv) {
     if (incomplete) return explain_missing_subcommand(*command, *parser, app);
     return app.exit(error) == 0 ? EXIT_SUCCESS : usage_status;
   }
-  apply_common(settings);
+  apply_common(settings, register_library);
   const int status = chosen(root, app).first->run();
   if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) fail("can't write to standard output.");
   return status;
@@ -136,9 +135,9 @@ int parse_and_run(int argc, const char* const* argv) {
 }  // namespace
 }  // namespace tilejit::cli
 
-int tilejit::run_command(int argc, const char* const* argv) {
+int tilejit::detail::run_command(int argc, const char* const* argv, void (*register_library)()) {
   try {
-    return cli::parse_and_run(argc, argv);
+    return cli::parse_and_run(argc, argv, register_library);
   } catch (const std::exception& error) {
     std::fflush(stdout);
     std::fprintf(stderr, "tilejit: %s\n", terminal_text(error.what()).c_str());

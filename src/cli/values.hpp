@@ -4,7 +4,7 @@
 #include <string_view>
 #include <tilejit/jit.hpp>
 
-#include "jit/parameter_list.hpp"
+#include "runtime/launch/parameter_list.hpp"
 #include "target/target.hpp"
 
 namespace tilejit::cli {

@@ -1,6 +1,6 @@
 #include "jit/explain.hpp"
 
-#include "jit/bundle_lookup.hpp"
+#include "runtime/launch/bundle_lookup.hpp"
 
 namespace tilejit {
 namespace detail {
@@ -14,15 +14,16 @@ explain::Report report_on(const Specialization& code, std::span<const ViewClass>
     fail("{} can't be explained: its code comes from the bundle '{}', {}. Explain it with its source, and no bundle.",
          code.label(), bundle->path(), reason);
   };
-  if (!code.has_program()) refuse("which keeps neither the source nor the compiler's decisions");
+  const auto* traced = dynamic_cast<const TracedSpecialization*>(&code);
+  if (traced == nullptr) refuse("which keeps neither the source nor the compiler's decisions");
   const lower::Lowering lowering =
-      lower::lower_with_schedules(code.program(), {variant.begin(), variant.end()}, target);
+      lower::lower_with_schedules(traced->program(), {variant.begin(), variant.end()}, target);
 
   const Artifact* bundled = bundle ? find_code(*bundle, code.trace(), variant, target, sealed) : nullptr;
   std::optional<Artifact> own;
   explain::CompileLog log;
   try {
-    own = bundle ? code.unbundled_artifact(variant, target) : code.artifact(variant, target);
+    own = bundle ? traced->unbundled_artifact(variant, target) : code.artifact(variant, target);
     log.text = own->log;
   } catch (const Error& error) {
     log.absence = error.what();

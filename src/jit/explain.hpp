@@ -1,6 +1,6 @@
 #pragma once
 #include "inspect/explain/report.hpp"
-#include "jit/specialization.hpp"
+#include "jit/traced_specialization.hpp"
 
 namespace tilejit::detail {
 

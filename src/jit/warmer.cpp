@@ -5,10 +5,11 @@
 #include "base/error.hpp"
 #include "base/log.hpp"
 #include "compiler/nvrtc/versions.hpp"
-#include "jit/bundle_lookup.hpp"
+#include "jit/traced_specialization.hpp"
 #include "runtime/artifact/classify.hpp"
 #include "runtime/artifact/requirements.hpp"
 #include "runtime/artifact/variant_text.hpp"
+#include "runtime/launch/bundle_lookup.hpp"
 
 namespace tilejit::detail {
 namespace {
@@ -41,14 +42,16 @@ void warn_of_lost_winners(const cache::Bundle& old, const cache::BundleBuilder& 
 
 struct Warmer::Job {
   explicit Job(const Request& request)
-      : code(&Specialization::of(request.function)),
+      : code(&TracedSpecialization::of(Specialization::of(request.function))),
         target(parse_target(request.target)),
         variant(parse_variant(request.variant, code->signature())),
         capability(request.capability) {}
 
   /// A winner takes its reference's arguments, and has workspaces of its own.
   Job(const Job& reference, const Specialization& winner)
-      : code(&winner), target(reference.target), variant(default_variant(winner.signature())) {
+      : code(&TracedSpecialization::of(winner)),
+        target(reference.target),
+        variant(default_variant(winner.signature())) {
     std::copy_n(reference.variant.begin(), std::min(parameter_count(), reference.parameter_count()), variant.begin());
   }
 
@@ -94,7 +97,7 @@ struct Warmer::Job {
          code->label(), stored ? disk.path_of(key) + " still holds another NVRTC's code" : fault);
   }
 
-  const Specialization* code;  ///< Its `Jit` keeps it.
+  const TracedSpecialization* code;  ///< Its `Jit` keeps it.
   Target target;
   Variant variant;
   std::optional<int> capability;  ///< A winner has none: it has run on the GPU that it serves.
@@ -169,7 +172,7 @@ bool Warmer::warm(const Request& request) {
   }
   const std::scoped_lock lock(mutex_);
   for (auto& [call, function] : functions) {
-    bundle_.add(call->kernel->kernel(), call->kernel->bundled(), std::move(function));
+    bundle_.add(call->kernel->bundled(), std::move(function));
   }
   return was_missing;
 }

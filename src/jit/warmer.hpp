@@ -6,9 +6,9 @@
 #include <tilejit/function.hpp>
 #include <vector>
 
-#include "jit/once.hpp"
 #include "runtime/cache/bundle.hpp"
 #include "runtime/cache/inventory.hpp"
+#include "runtime/launch/once.hpp"
 
 namespace tilejit::detail {
 

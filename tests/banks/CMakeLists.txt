@@ -3,7 +3,7 @@ target_compile_options(tilejit_banks PRIVATE -O0)
 target_link_libraries(tilejit_banks PRIVATE tilejit::tilejit)
 set_target_properties(tilejit_banks PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
-set(compare Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/compare.py $<TARGET_FILE:tilejit_banks>)
+set(compare Python::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/compare.py $<TARGET_FILE:tilejit_banks>)
 add_test(NAME banks/simulated COMMAND ${compare} --device sim:sm_90a)
 add_test(NAME banks/counters COMMAND ${compare})
 set_tests_properties(banks/counters PROPERTIES LABELS gpu SKIP_RETURN_CODE 4)

@@ -5,9 +5,10 @@ add_library(bench_plain SHARED plain_programs.cpp)
 target_include_directories(bench_plain PRIVATE ..)
 target_link_libraries(bench_plain PUBLIC tilejit::tilejit)
 
-add_executable(bench_host host.cpp host_launch.cpp host_serving.cpp ../jit/allocation_count.cpp)
+add_executable(bench_host host.cpp host_launch.cpp host_serving.cpp plain_programs.cpp ../jit/allocation_count.cpp)
 target_include_directories(bench_host PRIVATE .. ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/samples)
-target_link_libraries(bench_host PRIVATE bench_plain tilejit::kernels fmt::fmt CLI11::CLI11 nlohmann_json::nlohmann_json)
+target_link_libraries(bench_host PRIVATE open_tilejit_kernels fmt::fmt CLI11::CLI11 nlohmann_json::nlohmann_json)
+set_source_files_properties(../jit/allocation_count.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 set_source_files_properties(host.cpp host_serving.cpp PROPERTIES COMPILE_OPTIONS -O0)  # they time no code of their own
 
 add_library(bench_attention MODULE attention_plugin.cpp)
@@ -15,7 +16,7 @@ target_include_directories(bench_attention PRIVATE ..)
 target_link_libraries(bench_attention PRIVATE tilejit::kernels)
 
 add_test(NAME bench/host
-  COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/bench.py host --rounds 1 --build-dir ${PROJECT_BINARY_DIR}
+  COMMAND Python::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/bench.py host --rounds 1 --build-dir ${PROJECT_BINARY_DIR}
           --json ${CMAKE_CURRENT_BINARY_DIR}/test.json)
 
 add_library(bench_lessons MODULE lessons_plugin.cpp ../passes/spellings.cpp)
@@ -23,10 +24,12 @@ target_include_directories(bench_lessons PRIVATE .. ${PROJECT_SOURCE_DIR}/sample
 target_compile_options(bench_lessons PRIVATE -O0)
 target_link_libraries(bench_lessons PRIVATE tilejit::tilejit)
 
-add_library(bench_gemm MODULE gemm_plugin.cpp)
-target_compile_options(bench_gemm PRIVATE -O0)  # times no code of its own
-target_link_libraries(bench_gemm PRIVATE tilejit::kernels)
+set(gemm_host ${PROJECT_SOURCE_DIR}/kernels/gemm/host)
+add_library(gemm_cost_model MODULE gemm_costs/cost_model.cpp ${gemm_host}/candidates.cpp ${gemm_host}/cost_model.cpp
+  ${gemm_host}/side.cpp)
+target_include_directories(gemm_cost_model PRIVATE ${PROJECT_SOURCE_DIR}/kernels)
+target_link_libraries(gemm_cost_model PRIVATE tilejit::tilejit)
 
 foreach(name chart turns)
-  add_test(NAME bench/${name} COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/${name}_test.py)
+  add_test(NAME bench/${name} COMMAND Python::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/${name}_test.py)
 endforeach()

@@ -49,11 +49,10 @@ def main() -> int:
         parser.error("--rounds must be at least 1")
 
     options = Options(arguments.build_dir, arguments.rounds, arguments.case, arguments.tuned)
-    os.environ["TILEJIT_LIBRARY"] = str(options.find("libtilejit_kernels.so*"))
     # Launches take the winners that a cache holds, which would pass for the defaults.
     cache = tempfile.TemporaryDirectory()
     os.environ["TILEJIT_CACHE_DIR"] = cache.name
-    sys.path.insert(0, str(ROOT / "src/capi/python"))
+    sys.path.insert(0, str(options.build_dir.resolve() / "python"))
     modules = [import_suite(name) for name in arguments.suites or known]
     cases = [name for module in modules for name in module.CASES]
     if unknown := {case.partition(" ")[0] for case in options.cases} - set(cases):

@@ -4,9 +4,9 @@
 #include <tilejit/kernels/rows.hpp>
 
 #include "bench/host.hpp"
-#include "jit/specialization.hpp"
 #include "jit/warmer.hpp"
 #include "runtime/artifact/classify.hpp"
+#include "runtime/launch/specialization.hpp"
 #include "support/temporary_folder.hpp"
 
 namespace tilejit::bench {
@@ -46,7 +46,7 @@ LookUpTimes time_look_ups(int entries) {
   cache::BundleBuilder builder;
   for (int entry = 0; entry < entries; ++entry) {
     cache::publish_file(disk.path_of(key_of(entry)), cache::encode_entry(key_of(entry), artifact));
-    builder.add("mark", {},
+    builder.add({"mark"},
                 {cache::store(std::array{detail::to_parameter(entry)}), key_of(entry), {{variant, artifact}}});
   }
   builder.write(folder.path() / "bundle", "");

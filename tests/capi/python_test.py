@@ -1,12 +1,14 @@
 """The Python module and a plugin, on host memory. Usage: python_test.py PATH/libbench_plain.so"""
 
 import array
+import ast
 import contextlib
 import copy
 import gc
 import math
 import statistics
 import sys
+import threading
 import types
 import unittest
 from collections.abc import Iterable, Sequence
@@ -106,8 +108,47 @@ class PythonTest(unittest.TestCase):
                     softmax(foreign(x, shape=(1, 2), **entries), arrays[1])
             with self.assertRaisesRegex(tilejit.Error, "argument out"):
                 softmax(arrays[0], foreign(y, shape=(1, 2), data=(y.buffer_info()[0], True)))
-        with self.assertRaisesRegex(tilejit.Error, "softmax: argument x is on cpu"):
+        with self.assertRaisesRegex(tilejit.Error, "softmax: argument x is not in GPU memory"):
             softmax(*arrays)
+
+    def test_an_operation_takes_the_names_of_cpp(self) -> None:
+        a, b, out = floats([1, 2, 3, 4] * 16), floats([1, -1] * 64), blank(2)
+        values = {"a": view(a, 64), "b": view(b, 64, 2), "out": view(out, 2), "bias": None, "tf32": True}
+        gemm = tilejit.Operation("gemm")
+        gemm(**values, activation="relu", background=True)
+        tilejit.wait_for_background()
+        self.assertEqual(out.tolist(), [160, 0])
+
+        size = gemm.workspace_bytes(**values, splits=2, tile_k=32)
+        memory = blank(size // 4 + 64)
+        workspace = tilejit.View(-(-memory.buffer_info()[0] // 256) * 256, "u8", (size,), device="interpreter")
+        gemm.bind(**values, splits=2, tile_k=32, workspace=workspace)()
+        self.assertEqual(out.tolist(), [160, -160])
+        self.assertIn(80, memory)
+
+        result = gemm.tune(**values, tile_m=64, tile_n=16)
+        self.assertTrue(all("tile_m=64" in trial.name and not trial.rejection for trial in result.trials))
+        self.assertGreater(len(result.trials), 0)
+
+    def test_others_run_during_a_compile(self) -> None:
+        compiling = threading.Thread(target=tilejit.Function("gemm", M=512, N=512, K=512).source, args=["sm_90a"])
+        self.addCleanup(sys.setswitchinterval, sys.getswitchinterval())
+        sys.setswitchinterval(100)  # so that only the module hands the GIL back
+        compiling.start()
+        self.assertTrue(compiling.is_alive())
+        compiling.join()
+
+    def test_the_stub_has_the_modules_names(self) -> None:
+        def public(names: Iterable[str]) -> set[str]:
+            return {name for name in names if not name.startswith("_")}
+
+        stub = ast.parse((Path(tilejit.__file__).parent / "_native.pyi").read_text())
+        declared = {node.name: node for node in stub.body if isinstance(node, ast.ClassDef | ast.FunctionDef)}
+        self.assertEqual(set(declared), public(vars(tilejit._native)))
+        for name, node in declared.items():
+            if isinstance(node, ast.ClassDef):
+                methods = [method.name for method in node.body if isinstance(method, ast.FunctionDef)]
+                self.assertEqual(public(methods), public(vars(getattr(tilejit._native, name))))
 
     def test_errors_name_their_cause(self) -> None:
         kernel = tilejit.Function("rms_resident", N=2, rows=1, eps=0.0, dtype="f32")

@@ -4,7 +4,7 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "(_test|/main)\\.cpp$")
 add_library(fuzzer STATIC ${sources})
 target_include_directories(fuzzer PUBLIC ${PROJECT_SOURCE_DIR}/tests ${PROJECT_SOURCE_DIR}/src)
-target_link_libraries(fuzzer PUBLIC tilejit fmt::fmt)
+target_link_libraries(fuzzer PUBLIC open_tilejit fmt::fmt)
 target_compile_options(fuzzer PUBLIC -O0)
 target_precompile_headers(fuzzer PRIVATE <fmt/format.h> <functional> <random> <set> <tilejit/tilejit.hpp>)
 

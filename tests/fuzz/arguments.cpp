@@ -8,7 +8,7 @@
 
 #include "base/dtype.hpp"
 #include "base/math.hpp"
-#include "jit/backend.hpp"
+#include "runtime/launch/backend.hpp"
 
 namespace tilejit::fuzz {
 namespace {

@@ -13,9 +13,9 @@
 #include "fuzz/coverage.hpp"
 #include "fuzz/generator/generator.hpp"
 #include "fuzz/permutation.hpp"
-#include "jit/backend.hpp"
-#include "jit/engine.hpp"
 #include "runtime/artifact/binding.hpp"
+#include "runtime/launch/backend.hpp"
+#include "runtime/launch/engine.hpp"
 
 namespace tilejit::fuzz {
 namespace {

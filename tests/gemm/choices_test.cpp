@@ -4,9 +4,9 @@
 #include <random>
 #include <set>
 
-#include "gemm/candidates.hpp"
-#include "gemm/tiling.hpp"
-#include "jit/specialization.hpp"
+#include "gemm/host/candidates.hpp"
+#include "gemm/host/tiling.hpp"
+#include "runtime/launch/specialization.hpp"
 #include "support/fake_cuda.hpp"
 #include "support/test.hpp"
 

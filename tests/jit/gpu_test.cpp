@@ -1,8 +1,8 @@
 // What only a real driver can show.
 #include <thread>
 
-#include "jit/backend.hpp"
 #include "jit/kernels.hpp"
+#include "runtime/launch/backend.hpp"
 #include "support/graph.hpp"
 #include "support/process.hpp"
 #include "support/temporary_folder.hpp"

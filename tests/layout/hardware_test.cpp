@@ -13,9 +13,9 @@
 #include "compiler/nvrtc/nvrtc.hpp"
 #include "inspect/picture/panel.hpp"
 #include "inspect/sim/simulator.hpp"
-#include "jit/backend.hpp"
 #include "runtime/artifact/binding.hpp"
 #include "runtime/driver/executable.hpp"
+#include "runtime/launch/backend.hpp"
 #include "support/test.hpp"
 
 namespace tilejit::test {

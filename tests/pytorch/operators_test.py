@@ -103,9 +103,9 @@ class ErrorsTest(rig.Test):
     def test_a_cpu_tensor_is_named(self):
         x, on_cpu = normal(4, 8), torch.ones(8, dtype=torch.bfloat16)
         self.doCleanups()  # no longer simulates
-        self.check({"softmax: argument x is on cpu": lambda: tj.softmax(on_cpu)})
+        self.check({"softmax: argument x is not in GPU memory": lambda: tj.softmax(on_cpu)})
         if rig.ON_GPU:
-            self.check({"rms_norm: argument weight is on cpu": lambda: tj.rms_norm(x, on_cpu)})
+            self.check({"rms_norm: argument weight is not in GPU memory": lambda: tj.rms_norm(x, on_cpu)})
 
     def test_what_has_no_memory_is_named(self):
         x, q, starts = normal(8, 8), normal(8, 1, 64), integers([0, 8])
@@ -149,13 +149,13 @@ class ErrorsTest(rig.Test):
         x, q = normal(2, 4, 8), normal(1, 1, 8, 64)
         self.check(
             {
-                r"argument x has shape \[\]": lambda: tj.softmax(x[0, 0, 0]),
+                "the rank of x is 0": lambda: tj.softmax(x[0, 0, 0]),
                 r"argument weight has shape \[7\]": lambda: tj.rms_norm(x, normal(7)),
                 r"argument addend has shape \[4, 2, 8\]": lambda: tj.add_rms_norm(x, x.view(4, 2, 8)),
                 r"argument b has shape \[9, 8\]": lambda: tj.gemm(x, normal(8, 9).T),
-                r"argument a has shape \[4, 8\]": lambda: tj.gemm(x[0], x.mT),
+                "the rank of b is 3": lambda: tj.gemm(x[0], x.mT),
                 r"argument residual has shape \[8, 8\]": lambda: tj.gemm(x, normal(8, 8), residual=normal(8, 8)),
-                r"argument q has shape \[1, 8, 64\]": lambda: tj.attention(q[0], q, q),
+                "the rank of q is 3": lambda: tj.attention(q[0], q, q),
                 r"argument v has shape \[1, 1, 7, 64\]": lambda: tj.attention(q, q, q[:, :, 1:]),
             }
         )

@@ -2,7 +2,7 @@
 #include <cmath>
 #include <tilejit/kernels/rows.hpp>
 
-#include "rows/plan.hpp"
+#include "rows/host/plan.hpp"
 #include "support/test.hpp"
 
 namespace tilejit::test {
@@ -16,10 +16,10 @@ Array tensor(const Dims& shape, DType dtype = f16, const char* device = "interpr
 }
 
 TEST_CASE("row operations refuse unsupported and inconsistent tensors") {
-  const Array x = tensor({3, 8}), other = tensor({3, 9}), cube = tensor({3, 8, 2}), empty = tensor({3, 0});
+  const Array x = tensor({3, 8}), other = tensor({3, 9}), lone = tensor({}), empty = tensor({3, 0});
   const Array whole = tensor({3, 8}, i32), per_row = tensor({3}, f32), nine = tensor({9});
   CHECK_THROWS_WITH(Softmax()({whole, whole}), "softmax: the dtype of x is i32, but it must be f32, f16 or bf16.");
-  CHECK_THROWS_WITH(Softmax()({cube, cube}), contains("the rank of x is 3"));
+  CHECK_THROWS_WITH(Softmax()({lone, lone}), contains("the rank of x is 0"));
   CHECK_THROWS_WITH(Softmax()({empty, empty}), contains("the row length of x is 0"));
   CHECK_THROWS_WITH(Softmax()({x, nine}), contains("argument out"));
   CHECK_THROWS_WITH(Softmax()({x, tensor({4, 8})}), contains("argument out") && contains("rows"));

@@ -2,8 +2,8 @@
 #pragma once
 #include <functional>
 
-#include "jit/backend.hpp"
 #include "runtime/driver/shared_library.hpp"
+#include "runtime/launch/backend.hpp"
 #include "support/test.hpp"
 
 namespace tilejit::test {

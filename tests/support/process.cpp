@@ -13,17 +13,6 @@
 #include "support/temporary_folder.hpp"
 
 namespace tilejit::test {
-namespace {
-
-void set_variable(const std::string& name, const char* value) {
-  if (value != nullptr) {
-    setenv(name.c_str(), value, 1);
-  } else {
-    unsetenv(name.c_str());
-  }
-}
-
-}  // namespace
 
 pid_t start_child(const std::function<bool()>& body) {
   const pid_t child = fork();
@@ -54,13 +43,6 @@ bool passes_in_new_process(const std::string& test_case) {
   if (!passed) std::cout << text;
   return passed && text.find("All tests passed") != std::string::npos;  // Catch2 2 is content to match no case.
 }
-
-ScopedVariable::ScopedVariable(std::string name, const char* value) : name_(std::move(name)) {
-  if (const char* old = std::getenv(name_.c_str())) old_value_ = old;
-  set_variable(name_, value);
-}
-
-ScopedVariable::~ScopedVariable() { set_variable(name_, old_value_ ? old_value_->c_str() : nullptr); }
 
 LogCapture::LogCapture() {
   set_log_level(LogLevel::info);

@@ -2,6 +2,7 @@
 #pragma once
 #include <sys/types.h>
 
+#include <cstdlib>
 #include <functional>
 #include <optional>
 #include <string>
@@ -19,12 +20,17 @@ bool passes_in_new_process(const std::string& test_case);
 /// Sets an environment variable, or unsets it for null, until the end of the scope.
 class ScopedVariable {
  public:
-  ScopedVariable(std::string name, const char* value);
+  ScopedVariable(std::string name, const char* value) : name_(std::move(name)) {
+    if (const char* old = std::getenv(name_.c_str())) old_value_ = old;
+    set(value);
+  }
   ScopedVariable(const ScopedVariable&) = delete;
   ScopedVariable& operator=(const ScopedVariable&) = delete;
-  ~ScopedVariable();
+  ~ScopedVariable() { set(old_value_ ? old_value_->c_str() : nullptr); }
 
  private:
+  void set(const char* value) const { value != nullptr ? setenv(name_.c_str(), value, 1) : unsetenv(name_.c_str()); }
+
   std::string name_;
   std::optional<std::string> old_value_;
 };

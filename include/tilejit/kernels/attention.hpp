@@ -1,11 +1,10 @@
-// Link with tilejit::kernels.
 #pragma once
 #include <concepts>
 #include <cstdint>
 #include <optional>
 #include <string>
-#include <tilejit/jit.hpp>
 #include <tilejit/kernels/attention_rules.hpp>
+#include <tilejit/kernels/operation.hpp>
 #include <utility>
 #include <vector>
 
@@ -54,29 +53,21 @@ struct AttentionOptions {
   bool background = false;  ///< The usual binary serves a few queries too, while theirs is compiled on another thread.
 };
 
-/// out = softmax(scale * q @ k^T) @ v. Thread-safe and cheap to copy. One binary serves every batch size and length.
-class Attention {
+/// out = softmax(scale * q @ k^T) @ v. One binary serves every batch size and length.
+class Attention : public ReadyOperation<Attention, AttentionArguments, AttentionOptions> {
  public:
-  /// Registered as "attention".
-  Attention();
+  static constexpr std::string_view name = "attention";
+  using ReadyOperation::ReadyOperation;
   /// Registered as `name`, which must be new to the process.
   Attention(const std::string& name, AttentionRules rules);
   // A template, because Clang 16 fails on trying a braced `{.score = ...}` as a std::function.
   template <std::convertible_to<MakeAttentionRules> Make>
-  Attention(const std::string& name, Make make_rules) : jit_(make_jit(name, std::move(make_rules))) {
-    register_kernel(jit_);
-  }
+  Attention(const std::string& name, Make make_rules) : ReadyOperation(register_with(name, std::move(make_rules))) {}
 
-  /// Checks the arguments, compiles on first use, and launches without waiting.
-  void operator()(const AttentionArguments& arguments, const AttentionOptions& options = {}, Stream stream = {}) const;
-
-  /// What that call would launch, to inspect it or to compile it ahead.
-  Function function(const AttentionArguments& arguments, const AttentionOptions& options = {}) const;
+  PreparedLaunch prepare(const Arguments& arguments, const Options& options = {}) const;
 
  private:
-  static Jit make_jit(const std::string& name, MakeAttentionRules make_rules);
-
-  Jit jit_;
+  static Jit register_with(const std::string& name, MakeAttentionRules make_rules);
 };
 
 }  // namespace tilejit::kernels

@@ -1,18 +1,17 @@
-// Link with tilejit::kernels.
 #pragma once
 #include <cstdint>
 #include <functional>
 #include <optional>
 #include <string>
-#include <tilejit/jit.hpp>
+#include <tilejit/kernels/operation.hpp>
 #include <tilejit/lang.hpp>
-#include <tilejit/tune.hpp>
 #include <vector>
 
 namespace tilejit::kernels {
 
 /// Views with any strides. In a batched product all of them have a leading dimension. In a grouped one only `b`, `up`
-/// and their scales and biases have it.
+/// and their scales and biases have it. Beside a plain `b`, the M rows of `a`, `out` and `residual` may be any number
+/// of dimensions that can be merged.
 struct GemmArguments {
   TensorView a;    ///< [M, K] in f16, bf16, f32, e4m3, e5m2 or i8.
   TensorView b;    ///< [K, N] in a's dtype; the two fp8 types may be mixed.
@@ -72,6 +71,8 @@ struct GemmOptions {
   bool fast_sums = false;  ///< Leaves the sums of fp8 products to the tensor cores, which keep fewer bits than f32.
   GemmTuning tuning = {};
   bool background = false;  ///< One slower binary serves every new shape, while its own is compiled on another thread.
+  /// Takes a column-major operand as its transpose, which is faster than reading it by its strides.
+  bool match_strides = false;
 };
 
 /// Which element an epilogue is asked about. The indices are i32.
@@ -96,27 +97,20 @@ struct GemmExtents {
 using MakeGemmEpilogue = std::function<GemmEpilogue(const GemmExtents& extents)>;
 
 /// out = epilogue(activation(scales * a @ b + bias) * (scales * a @ up + up_bias) + residual), with whichever of those
-/// are given. Thread-safe and cheap to copy.
-class Gemm {
+/// are given.
+class Gemm : public ReadyOperation<Gemm, GemmArguments, GemmOptions> {
  public:
-  /// Registered as "gemm".
-  Gemm();
+  static constexpr std::string_view name = "gemm";
+  using ReadyOperation::ReadyOperation;
   /// Registered as `name`, which must be new to the process.
   Gemm(const std::string& name, GemmEpilogue epilogue);
   Gemm(const std::string& name, MakeGemmEpilogue make_epilogue);
 
-  /// Checks the arguments, compiles on first use, and launches without waiting.
-  void operator()(const GemmArguments& arguments, const GemmOptions& options = {}, Stream stream = {}) const;
-
-  /// What that call would launch, to inspect it or to compile it ahead.
-  Function function(const GemmArguments& arguments, const GemmOptions& options = {}) const;
+  PreparedLaunch prepare(const Arguments& arguments, const Options& options = {}) const;
 
   /// Times the cost model's best tunings for that call, within what `options.tuning` fixes. Later calls like it, in
   /// other processes too, launch the winner. Writes to no argument.
   TuneResult tune(const GemmArguments& arguments, const GemmOptions& options = {}, const TuneOptions& how = {}) const;
-
- private:
-  Jit jit_;
 };
 
 }  // namespace tilejit::kernels

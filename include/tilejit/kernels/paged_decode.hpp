@@ -1,10 +1,9 @@
-// Link with tilejit::kernels.
 #pragma once
 #include <concepts>
 #include <optional>
 #include <string>
-#include <tilejit/jit.hpp>
 #include <tilejit/kernels/attention_rules.hpp>
+#include <tilejit/kernels/operation.hpp>
 #include <utility>
 #include <vector>
 
@@ -34,32 +33,23 @@ struct PagedDecodeOptions {
   PagedDecodeTuning tuning = {};
 };
 
-/// Attention of one query for each sequence over a paged cache. Thread-safe and cheap to copy.
+/// Attention of one query for each sequence over a paged cache.
 /// Only the GPU reads the table and the lengths, so a captured graph stays right when they change.
 /// A sequence that sees a key without a page gets NaN on a GPU; the CPU devices throw.
-class PagedDecode {
+class PagedDecode : public ReadyOperation<PagedDecode, PagedDecodeArguments, PagedDecodeOptions> {
  public:
-  /// Registered as "paged_decode".
-  PagedDecode();
+  static constexpr std::string_view name = "paged_decode";
+  using ReadyOperation::ReadyOperation;
   /// Registered as `name`, which must be new to the process.
   PagedDecode(const std::string& name, AttentionRules rules);
   // A template, because Clang 16 fails on trying a braced `{.score = ...}` as a std::function.
   template <std::convertible_to<MakeAttentionRules> Make>
-  PagedDecode(const std::string& name, Make make_rules) : jit_(make_jit(name, std::move(make_rules))) {
-    register_kernel(jit_);
-  }
+  PagedDecode(const std::string& name, Make make_rules) : ReadyOperation(register_with(name, std::move(make_rules))) {}
 
-  /// Checks the arguments, compiles on first use, and launches without waiting.
-  void operator()(const PagedDecodeArguments& arguments, const PagedDecodeOptions& options = {},
-                  Stream stream = {}) const;
-
-  /// What that call would launch, to inspect it or to compile it ahead.
-  Function function(const PagedDecodeArguments& arguments, const PagedDecodeOptions& options = {}) const;
+  PreparedLaunch prepare(const Arguments& arguments, const Options& options = {}) const;
 
  private:
-  static Jit make_jit(const std::string& name, MakeAttentionRules make_rules);
-
-  Jit jit_;
+  static Jit register_with(const std::string& name, MakeAttentionRules make_rules);
 };
 
 }  // namespace tilejit::kernels

@@ -1,13 +1,12 @@
-// Operations on each row of a matrix. Link with tilejit::kernels.
+// Operations on each row of a matrix.
 //
 // Matrices are views of [rows, N] with any strides, all f32, all f16 or all bf16. Weights, biases and their gradients
 // are [N] in that dtype; means and rstds are f32 [rows]. A matrix that is written may be the same view as one that is
-// read.
+// read. The rows may be any number of dimensions that can be merged, the same in every argument.
 #pragma once
 #include <cstdint>
 #include <optional>
-#include <tilejit/jit.hpp>
-#include <tilejit/tune.hpp>
+#include <tilejit/kernels/operation.hpp>
 
 namespace tilejit::kernels {
 
@@ -44,20 +43,15 @@ struct RmsNormArguments {
   std::optional<TensorView> rstd = std::nullopt;  ///< Written.
 };
 
-/// `out = x * rstd * weight`, where `rstd = 1 / sqrt(mean(x^2) + eps)`. Registered as "rms_norm".
-class RmsNorm {
+/// `out = x * rstd * weight`, where `rstd = 1 / sqrt(mean(x^2) + eps)`.
+class RmsNorm : public ReadyOperation<RmsNorm, RmsNormArguments, NormOptions> {
  public:
-  RmsNorm();
+  static constexpr std::string_view name = "rms_norm";
+  using ReadyOperation::ReadyOperation;
 
-  /// Checks the arguments, compiles on first use, and launches without waiting. Thread-safe.
-  void operator()(const RmsNormArguments& arguments, const NormOptions& options = {}, Stream stream = {}) const;
-  /// What that call would launch, to inspect it or to compile it ahead.
-  Function function(const RmsNormArguments& arguments, const NormOptions& options = {}) const;
+  PreparedLaunch prepare(const Arguments& arguments, const Options& options = {}) const;
   /// Times other tunings on these arguments, without writing to them. Calls that set no tuning then use the fastest.
-  TuneResult tune(const RmsNormArguments& arguments, const TuneOptions& options = {}) const;
-
- private:
-  Jit jit_;
+  TuneResult tune(const Arguments& arguments, const TuneOptions& options = {}) const;
 };
 
 struct LayerNormArguments {
@@ -69,17 +63,14 @@ struct LayerNormArguments {
   std::optional<TensorView> rstd = std::nullopt;  ///< Written.
 };
 
-/// `out = (x - mean) * rstd * weight + bias`, where `rstd = 1 / sqrt(variance + eps)`. Registered as "layer_norm".
-class LayerNorm {
+/// `out = (x - mean) * rstd * weight + bias`, where `rstd = 1 / sqrt(variance + eps)`.
+class LayerNorm : public ReadyOperation<LayerNorm, LayerNormArguments, NormOptions> {
  public:
-  LayerNorm();
+  static constexpr std::string_view name = "layer_norm";
+  using ReadyOperation::ReadyOperation;
 
-  void operator()(const LayerNormArguments& arguments, const NormOptions& options = {}, Stream stream = {}) const;
-  Function function(const LayerNormArguments& arguments, const NormOptions& options = {}) const;
-  TuneResult tune(const LayerNormArguments& arguments, const TuneOptions& options = {}) const;
-
- private:
-  Jit jit_;
+  PreparedLaunch prepare(const Arguments& arguments, const Options& options = {}) const;
+  TuneResult tune(const Arguments& arguments, const TuneOptions& options = {}) const;
 };
 
 struct SoftmaxArguments {
@@ -92,17 +83,14 @@ struct SoftmaxOptions {
   bool background = false;  ///< As in `NormOptions`.
 };
 
-/// `out = exp(x) / sum(exp(x))`. A row of nothing but -inf gives zeros. Registered as "softmax".
-class Softmax {
+/// `out = exp(x) / sum(exp(x))`. A row of nothing but -inf gives zeros.
+class Softmax : public ReadyOperation<Softmax, SoftmaxArguments, SoftmaxOptions> {
  public:
-  Softmax();
+  static constexpr std::string_view name = "softmax";
+  using ReadyOperation::ReadyOperation;
 
-  void operator()(const SoftmaxArguments& arguments, const SoftmaxOptions& options = {}, Stream stream = {}) const;
-  Function function(const SoftmaxArguments& arguments, const SoftmaxOptions& options = {}) const;
-  TuneResult tune(const SoftmaxArguments& arguments, const TuneOptions& options = {}) const;
-
- private:
-  Jit jit_;
+  PreparedLaunch prepare(const Arguments& arguments, const Options& options = {}) const;
+  TuneResult tune(const Arguments& arguments, const TuneOptions& options = {}) const;
 };
 
 /// The first four are as in `RowTuning`, but here a block works through many rows.
@@ -131,18 +119,14 @@ struct RmsNormBackwardArguments {
   std::optional<TensorView> weight_gradient = std::nullopt;  ///< Written.
 };
 
-/// The gradients of `RmsNorm`, with the same bits in every run. Registered as "rms_norm_backward".
-class RmsNormBackward {
+/// The gradients of `RmsNorm`, with the same bits in every run.
+class RmsNormBackward : public ReadyOperation<RmsNormBackward, RmsNormBackwardArguments, NormBackwardOptions> {
  public:
-  RmsNormBackward();
+  static constexpr std::string_view name = "rms_norm_backward";
+  using ReadyOperation::ReadyOperation;
 
-  void operator()(const RmsNormBackwardArguments& arguments, const NormBackwardOptions& options = {},
-                  Stream stream = {}) const;
-  Function function(const RmsNormBackwardArguments& arguments, const NormBackwardOptions& options = {}) const;
-  TuneResult tune(const RmsNormBackwardArguments& arguments, const TuneOptions& options = {}) const;
-
- private:
-  Jit jit_;
+  PreparedLaunch prepare(const Arguments& arguments, const Options& options = {}) const;
+  TuneResult tune(const Arguments& arguments, const TuneOptions& options = {}) const;
 };
 
 /// `x`, `mean`, `rstd` and `weight` are the forward call's.
@@ -157,18 +141,14 @@ struct LayerNormBackwardArguments {
   std::optional<TensorView> bias_gradient = std::nullopt;    ///< Written.
 };
 
-/// The gradients of `LayerNorm`, with the same bits in every run. Registered as "layer_norm_backward".
-class LayerNormBackward {
+/// The gradients of `LayerNorm`, with the same bits in every run.
+class LayerNormBackward : public ReadyOperation<LayerNormBackward, LayerNormBackwardArguments, NormBackwardOptions> {
  public:
-  LayerNormBackward();
+  static constexpr std::string_view name = "layer_norm_backward";
+  using ReadyOperation::ReadyOperation;
 
-  void operator()(const LayerNormBackwardArguments& arguments, const NormBackwardOptions& options = {},
-                  Stream stream = {}) const;
-  Function function(const LayerNormBackwardArguments& arguments, const NormBackwardOptions& options = {}) const;
-  TuneResult tune(const LayerNormBackwardArguments& arguments, const TuneOptions& options = {}) const;
-
- private:
-  Jit jit_;
+  PreparedLaunch prepare(const Arguments& arguments, const Options& options = {}) const;
+  TuneResult tune(const Arguments& arguments, const TuneOptions& options = {}) const;
 };
 
 }  // namespace tilejit::kernels

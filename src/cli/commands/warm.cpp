@@ -12,10 +12,10 @@
 #include "cli/warm/progress.hpp"
 #include "compiler/nvrtc/nvrtc.hpp"
 #include "compiler/nvrtc/versions.hpp"
-#include "jit/specialization.hpp"
 #include "jit/warmer.hpp"
 #include "runtime/artifact/requirements.hpp"
 #include "runtime/artifact/variant_text.hpp"
+#include "runtime/launch/specialization.hpp"
 
 namespace tilejit::cli {
 namespace {

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "cli/manifest/place.hpp"
-#include "jit/parameter_list.hpp"
+#include "runtime/launch/parameter_list.hpp"
 
 namespace tilejit::cli {
 

@@ -7,8 +7,6 @@ namespace tilejit::lang {
 
 using ir::Op;
 
-void detail::fail_division_by_zero(Location where) { fail_at(where, "this integer division is by zero."); }
-
 void require_integers(std::string_view name, const Term& a, const Term& b) {
   for (const DType dtype : {a.node->dtype, b.node->dtype}) {
     if (is_float(dtype)) {

@@ -1,14 +1,10 @@
-// Which NVRTC's code may be used here. A version is 1000 * major + 10 * minor.
+// Which NVRTC compiles here, and whose stored code gives way to it.
 #pragma once
 #include <optional>
 
+#include "runtime/driver/version.hpp"
+
 namespace tilejit::cuda {
-
-/// The CUDA version that the system's driver supports, if there is a driver. Doesn't start it.
-std::optional<int> driver_version();
-
-/// A driver loads the cubins of its own major version and of earlier ones. True where there is no driver.
-bool driver_loads(int compiled_by);
 
 /// That of the NVRTC that compiles here, if one can be loaded.
 std::optional<int> available_nvrtc();

@@ -33,16 +33,16 @@ struct Fields<BundledFunction> {
 template <>
 struct Fields<BundledParameter> {
   static auto of(auto& parameter) {
-    auto& [name, defaults, trait, like, value_names, flag, buckets] = parameter;
-    return std::tie(name, defaults, trait, like, value_names, flag, buckets);
+    auto& [name, defaults, trait, like, value_names, flag, buckets, limit] = parameter;
+    return std::tie(name, defaults, trait, like, value_names, flag, buckets, limit);
   }
 };
 
 template <>
 struct Fields<BundledKernel> {
   static auto of(auto& value) {
-    auto& [name, parameters, functions] = value;
-    return std::tie(name, parameters, functions);
+    auto& [name, parameters, functions, interface, revision] = value;
+    return std::tie(name, parameters, functions, interface, revision);
   }
 };
 
@@ -105,6 +105,7 @@ void validate_kernel(const BundledKernel& kernel) {
   if (kernel.functions.empty()) fail("a kernel has no function");
   for (const BundledParameter& parameter : kernel.parameters) {
     if (parameter.trait > BundledParameter::Trait::shared_bytes) fail("a parameter has an unknown trait");
+    if (parameter.limit > ContextLimit::cluster) fail("a parameter has an unknown limit");
     for (const StoredParameter& value : parameter.defaults) validate(value);
   }
   for (const BundledFunction& function : kernel.functions) {
@@ -192,13 +193,14 @@ std::span<const BundledCode* const> Bundle::codes(const Digest& trace) const {
   return found->second;
 }
 
-void BundleBuilder::add(const std::string& kernel, std::vector<BundledParameter> parameters, BundledFunction function) {
-  auto& functions = kernels_.try_emplace(kernel, Kernel{std::move(parameters)}).first->second.functions;
-  const Digest key = key_of_call(kernel, function.parameters);
+void BundleBuilder::add(BundledKernel kernel, BundledFunction function) {
+  const std::string name = kernel.name;
+  auto& functions = kernels_.try_emplace(name, Kernel{std::move(kernel)}).first->second.functions;
+  const Digest key = key_of_call(name, function.parameters);
   const auto known = functions.find(key);
   if ((known != functions.end() && known->second.trace != function.trace) ||
       (!functions.empty() && !have_same_types(functions.begin()->second, function))) {
-    fail("two different kernels are called '{}'; a bundle needs a name for each.", kernel);
+    fail("two different kernels are called '{}'; a bundle needs a name for each.", name);
   }
   BundledFunction& kept =
       functions.try_emplace(key, BundledFunction{function.parameters, function.trace}).first->second;
@@ -221,7 +223,7 @@ std::span<const Winner> BundleBuilder::winners(const std::string& kernel, const 
 void BundleBuilder::write(const std::string& path, std::string manifest) const {
   BundleContents contents{std::string(release()), std::move(manifest)};
   for (const auto& [name, kernel] : kernels_) {
-    contents.kernels.push_back({name, kernel.parameters});
+    contents.kernels.push_back(kernel.described);
     for (const auto& [key, function] : kernel.functions) contents.kernels.back().functions.push_back(function);
   }
   try {

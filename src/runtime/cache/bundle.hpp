@@ -33,12 +33,15 @@ struct BundledParameter {
   std::vector<std::string> value_names;
   std::string flag;
   std::vector<int> buckets;
+  ContextLimit limit = ContextLimit::none;
 };
 
 struct BundledKernel {
   std::string name;
   std::vector<BundledParameter> parameters;  ///< None if they have no names.
   std::vector<BundledFunction> functions;    ///< At least one.
+  std::string interface;                     ///< This and the revision are its `KernelInterface`.
+  int revision = 0;
 };
 
 struct BundleContents {
@@ -89,8 +92,8 @@ class Bundle {
 /// Collects functions in any order and with repeats, and gives them in an order of its own.
 class BundleBuilder {
  public:
-  /// Throws if a different kernel has been added under the same name.
-  void add(const std::string& kernel, std::vector<BundledParameter> parameters, BundledFunction function);
+  /// `kernel` has no functions of its own. Throws if a different one has been added under the same name.
+  void add(BundledKernel kernel, BundledFunction function);
 
   std::span<const Winner> winners(const std::string& kernel, const StoredCandidate& parameters) const;
 
@@ -99,7 +102,7 @@ class BundleBuilder {
 
  private:
   struct Kernel {
-    std::vector<BundledParameter> parameters;
+    BundledKernel described;
     std::map<Digest, BundledFunction> functions;
   };
   std::map<std::string, Kernel> kernels_;

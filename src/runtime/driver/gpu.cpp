@@ -5,6 +5,8 @@
 
 #include <bit>
 
+#include <tilejit/tensor_view.hpp>
+
 #include "base/error.hpp"
 #include "base/log.hpp"
 
@@ -145,7 +147,7 @@ MemoryCheck Gpu::check_memory(Address first, Address last) const {
   const AddressInfo info(*driver_, first);
   if (!info.is_for_a_gpu()) {
     if (info.type == MemoryType::none && !host_can_read(first)) return {.unallocated = true};
-    return {"is not in GPU memory; copy a host tensor to the device first"};
+    return {detail::host_memory_fault};
   }
   if (info.type == MemoryType::device && info.ordinal != ordinal_) return {"is in another GPU's memory"};
   if (last - info.start < info.bytes || AddressInfo(*driver_, last).is_for_a_gpu()) return {};

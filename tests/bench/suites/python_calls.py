@@ -1,39 +1,49 @@
-"""What a launch from Python costs on the CPU. The product is small, so that the GPU keeps up."""
+"""What a launch from Python costs on the CPU. The tensors are small, so that the GPU keeps up."""
 
 import functools
-import statistics
 import timeit
 
 import torch
+from torch.nn import functional
 
 import tilejit
-import tilejit.torch
+import tilejit.torch as tj
 from method import Launch, normal, run_cases
-from options import Options, Settings, sizes
+from options import Options, Settings
 from report import Report, Row
+from turns import steady_medians
 
-CASES = {"call": "shape=64x64x64 through=bind,Function,tilejit.torch,torch.mm"}
-_CALLS_A_ROUND = 500
+CASES = dict.fromkeys(("bind", "Function", "Operation", "tj.gemm", "tj.linear", "tj.rms_norm", "tj.attention"), "")
+_CALLS_A_TURN = 200
 
 
-def _call(shape: str, through: str) -> Launch:
-    m, n, k = sizes(shape)
-    a, b, out = (normal(*extents, dtype="bf16") for extents in ((m, k), (k, n), (m, n)))
-    function = tilejit.Function("gemm", dtype=a.dtype, M=m, N=n, K=k, transpose_b=False)
-    calls: dict[str, Launch] = {
-        "bind": function.bind(a, b, out),
-        "Function": functools.partial(function, a, b, out),
-        "tilejit.torch": functools.partial(tilejit.torch.gemm, a, b),
-        "torch.mm": functools.partial(torch.mm, a, b),
-    }
-    return calls[through]
+def _sides(case: str) -> tuple[Launch, str, Launch]:
+    """Our call, and PyTorch's with its name. Those of `tj` allocate their results."""
+    a, b, out = (normal(64, 64, dtype="bf16") for _ in range(3))
+    tokens, weight, heads = a.view(4, 16, 64), b[0], a.view(1, 2, 32, 64)
+    function, operation = tilejit.Function("gemm", M=64, N=64, K=64), tilejit.Operation("gemm")
+    in_place = "torch.mm, out=", lambda: torch.mm(a, b, out=out)
+    attention = functools.partial(functional.scaled_dot_product_attention, heads, heads, heads, is_causal=True)
+    return {
+        "bind": (function.bind(a, b, out), *in_place),
+        "Function": (lambda: function(a, b, out), *in_place),
+        "Operation": (lambda: operation(a=a, b=b, out=out), *in_place),
+        "tj.gemm": (lambda: tj.gemm(a, b), "torch.mm", lambda: torch.mm(a, b)),
+        "tj.linear": (lambda: tj.gemm(tokens, b.T), "F.linear", lambda: functional.linear(tokens, b)),
+        "tj.rms_norm": (lambda: tj.rms_norm(a, weight), "F.rms_norm", lambda: functional.rms_norm(a, (64,), weight)),
+        "tj.attention": (lambda: tj.attention(heads, heads, heads, causal=True), "F.sdpa", attention),
+    }[case]
+
+
+def _turn(call: Launch) -> list[float]:
+    seconds = timeit.repeat(call, torch.cuda.synchronize, repeat=5, number=_CALLS_A_TURN)
+    return [time / _CALLS_A_TURN * 1e6 for time in seconds]
 
 
 def run(options: Options, report: Report) -> None:
-    def row_of(_name: str, label: str, settings: Settings) -> Row:
-        call = _call(**settings)
-        call()
-        seconds = timeit.repeat(call, torch.cuda.synchronize, repeat=options.rounds, number=_CALLS_A_ROUND)
-        return Row("python-calls", label, ours_us=statistics.median(seconds) / _CALLS_A_ROUND * 1e6)
+    def row_of(case: str, label: str, _settings: Settings) -> Row:
+        ours, peer, theirs = _sides(case)
+        times = steady_medians([functools.partial(_turn, call) for call in (ours, theirs)], options.rounds)
+        return Row("python-calls", label, peer, *times)
 
     run_cases("python-calls", CASES, row_of, options, report)

@@ -1,0 +1,9 @@
+#pragma once
+#include "attention/host/parameters.hpp"
+
+namespace tilejit::kernels {
+
+void trace(const AttentionParameters& parameters, const MakeAttentionRules& make_rules = nullptr);
+void trace(const PagedDecodeParameters& parameters, const MakeAttentionRules& make_rules = nullptr);
+
+}  // namespace tilejit::kernels

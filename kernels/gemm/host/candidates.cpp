@@ -1,0 +1,213 @@
+#include "gemm/host/candidates.hpp"
+
+#include <functional>
+#include <map>
+
+#include "gemm/host/cost_model.hpp"
+#include "host/checks.hpp"
+
+namespace tilejit::kernels {
+namespace {
+
+constexpr int max_splits = 64;
+
+bool has_whole_bands(const GemmTuning& tuning) {
+  return tuning.tile_m % GemmTiling::warpgroup_rows == 0 || tuning.tile_n % GemmTiling::warpgroup_rows == 0;
+}
+
+void check_ranges(std::string_view operation, const GemmProblem& problem, const GpuTraits& gpu,
+                  const GemmTuning& given) {
+  require(gpu.capability >= 80, operation, "capability", gpu.capability, "80 or more");
+  require(gpu.sm_count > 0 && gpu.sm_count <= 65536, operation, "sm_count", gpu.sm_count, "from 1 to 65536");
+  require(gpu.shared_bytes >= 48 * 1024, operation, "shared_bytes", gpu.shared_bytes, "49152 or more");
+  const auto check = [&](std::string_view name, int value, int step, int most) {
+    if (value >= 0 && value <= most && value % step == 0) return;
+    const std::string multiple = step > 1 ? "a multiple of " + std::to_string(step) + " " : "";
+    require(false, operation, name, value, multiple + "from 0 to " + std::to_string(most));
+  };
+  const bool grouped = problem.form == GemmForm::grouped;
+  check("tile_m", given.tile_m, 8, 256);
+  check("tile_n", given.tile_n, 16, 256 / problem.weights());
+  check("tile_k", given.tile_k, problem.promotes() ? scale_block : 32 / size_of(problem.a_dtype),
+        problem.promotes() ? scale_block : 256);
+  check("stages", given.stages, 1, 32);
+  check("splits", given.splits, 1, grouped ? 1 : max_splits);
+  check("cluster_m", given.cluster_m, 1, grouped ? 1 : 8);
+  check("cluster_n", given.cluster_n, 1, given.cluster_m > 1 ? 1 : 8);
+  check("teams", given.teams, 1, 2);
+  require(has_whole_bands(given), operation, "tile_n", given.tile_n, "a multiple of 64 unless tile_m is one");
+  require(problem.scaling != GemmScaling::block || given.tile_n == 0 || 256 % given.tile_n == 0, operation, "tile_n",
+          given.tile_n, "a power of two with block scales");
+}
+
+/// As many as fit beside the stores' panels and the tiles that the compiler converts operands in.
+int stages_that_fit(const GemmTiling& tiling) {
+  const GemmProblem& problem = tiling.problem;
+  const GpuTraits& gpu = tiling.gpu;
+  constexpr int barrier_bytes = 1024, panel_bytes_per_thread = 64;
+  int taken = barrier_bytes + tiling.column_bytes();
+  if (problem.turns_operands()) taken += tiling.stage_bytes() * tiling.teams;
+  if (problem.is_fp8() && !is_hopper(gpu)) taken += 2 * tiling.stage_bytes();
+  const auto beside = [&](int panels) {
+    return (gpu.shared_bytes - taken - panels * tiling.threads() * panel_bytes_per_thread) / tiling.stage_bytes();
+  };
+  if (!is_hopper(gpu)) return std::clamp(beside(0), 1, 4);
+  // A fourth stage is worth more than a second panel, and so is any where a block stores only once.
+  const int stages = tiling.share_of_sms() <= 1 ? beside(1) : std::max(beside(2), std::min(beside(1), 4));
+  // Only a few blocks need more than eight to keep the DRAM busy.
+  return std::clamp(stages, 1, tiling.share_of_sms() < 0.33 ? 12 : 8);
+}
+
+/// Twice the output in f32, or 32 MiB where that is more.
+bool workspace_is_allowed(const GemmTiling& tiling) {
+  const GemmProblem& problem = tiling.problem;
+  const double columns = static_cast<double>(tiling.splits) * tiling.partial_columns();
+  if (tiling.splits == 1 || columns <= 2.0 * problem.n) return true;
+  return !problem.has_unbounded_rows() && columns * problem.m * problem.planes() * 4 <= 32 << 20;
+}
+
+bool fits_in_registers(const GemmTiling& tiling) {
+  return tiling.accumulator_registers() <= (tiling.has_three_warpgroups() ? 128 : 208);
+}
+
+/// About what a thread holds once the main loop is over. ptxas loads and computes far ahead, most of all in a team.
+int epilogue_registers(const GemmTiling& tiling) {
+  const GemmProblem& problem = tiling.problem;
+  const bool is_team = tiling.teams > 1;
+  const int rows = tiling.is_transposed() ? tiling.tile_m / 4 : 4 * tiling.tile_m / tiling.threads();
+  const int for_vectors = tiling.column_bytes() / 16 + (problem.scaling == GemmScaling::row ? rows : 0);
+  const int for_heavy_epilogue = is_team ? 64 + 8 * size_of(problem.out_dtype) : tiling.sum_registers() > 128 ? 48 : 32;
+  // Each of their elements has an address and a guard of its own.
+  const int odd_tensors = problem.has_odd_output() ? 1 + (problem.residual ? 2 : 0) : 0;
+  // A residual's loads run ahead beside 64-bit offsets, or beside the addresses of operands that threads move.
+  const int crowded_residuals = !problem.residual ? 0 : problem.has_wide_output() ? 2 : problem.moves_operands();
+  const bool waits_for_tanh = problem.activation == GemmActivation::silu && !problem.gated;  // with little else to do
+  const int for_turning = problem.turns_operands() ? 32 : 0;  // addresses that last from tile to tile
+  return tiling.sum_registers() + for_vectors + for_turning + (is_team && waits_for_tanh ? 48 : 0) +
+         for_heavy_epilogue * ((problem.has_light_epilogue() ? 0 : 1) + odd_tensors + crowded_residuals);
+}
+
+/// Threads that load such rows keep an address for each, and a register for each element on its way.
+bool has_room_for_odd_rows(const GemmTiling& tiling) {
+  const int element_bytes = size_of(tiling.problem.a_dtype);
+  return !tiling.has_three_warpgroups() && tiling.stage_bytes() / element_bytes <= 160 * tiling.threads() &&
+         tiling.sum_registers() <= (element_bytes == 1 ? 64 : 96);
+}
+
+/// A thread of a transposed tile has many rows, and no two neighbours in any. That suits only what TMA moves.
+bool transposes_well(const GemmTiling& tiling) {
+  const GemmProblem& problem = tiling.problem;
+  const bool moves_elements = problem.residual || problem.own_epilogue || problem.has_odd_output() ||
+                              problem.scaling == GemmScaling::block || problem.form == GemmForm::grouped;
+  const bool has_instruction = problem.a_dtype != DType::i8 || tiling.tile_m <= 24 || tiling.tile_m % 16 == 0;
+  return is_hopper(tiling.gpu) && !problem.transpose_a && has_instruction &&
+         tiling.tile_m % (8 * tiling.cluster_n) == 0 && (!moves_elements || tiling.sum_registers() <= 16);
+}
+
+/// Leaves out what can run, but would spill or lose a fast instruction.
+bool is_promising(const GemmTiling& tiling) {
+  const GemmProblem& problem = tiling.problem;
+  const bool splits_evenly =
+      tiling.splits == 1 || std::int64_t{tiling.steps()} * (tiling.splits - 1) * tiling.tile_k < problem.k;
+  if (!splits_evenly || !workspace_is_allowed(tiling)) return false;
+  if (tiling.is_transposed() && !transposes_well(tiling)) return false;
+  if (!is_hopper(tiling.gpu))
+    return tiling.tile_n % 32 == 0 && tiling.tile_m != 192 && tiling.accumulator_registers() <= 128;
+
+  // Threads that load or transpose operands themselves need all the help that they can get.
+  const bool is_fed = !problem.moves_operands();
+  if (!is_fed && tiling.teams * tiling.cluster() > 1) return false;
+  if (problem.has_odd_operands() && !has_room_for_odd_rows(tiling)) return false;
+  // A cluster gains most on the larger tile. Grouped products can share only `a`.
+  const bool shares_smaller =
+      tiling.cluster_m > 1 ? tiling.width() < tiling.tile_m : tiling.cluster_n > 1 && tiling.tile_m < tiling.width();
+  if (shares_smaller && problem.form != GemmForm::grouped) return false;
+  const int out_step = 32 / size_of(problem.out_dtype), b_step = problem.transpose_b ? 1 : 32 * problem.weights();
+  if (tiling.tile_n % out_step != 0 || tiling.tile_n % b_step != 0 || tiling.product_width() % 16 != 0) return false;
+  if (tiling.has_three_warpgroups())
+    return tiling.accumulator_registers() <= (is_fed ? 96 : 64) && epilogue_registers(tiling) <= 96;
+  const bool converts = problem.promotes() && problem.a_dtype == DType::i8;
+  const bool is_among_smallest =
+      tiling.teams == 1 && tiling.sum_registers() <= std::max(32, b_step * problem.weights() / 2);
+  const bool has_room = epilogue_registers(tiling) <= 216 || is_among_smallest;
+  return tiling.accumulator_registers() <= (is_fed && !converts ? 192 : 128) && has_room &&
+         tiling.tile_m * tiling.width() <= 256 * 192;
+}
+
+/// Every combination of the values that are worth a try, with the stages left as they are given.
+std::vector<GemmTuning> combinations(const GemmProblem& problem, const GpuTraits& gpu, const GemmTuning& given) {
+  std::vector<GemmTuning> all{given};
+  const auto vary = [&](int GemmTuning::*setting, const std::vector<int>& values) {
+    if (given.*setting != 0) return;
+    std::vector<GemmTuning> varied;
+    for (GemmTuning tuning : all) {
+      for (const int value : values) {
+        tuning.*setting = value;
+        varied.push_back(tuning);
+      }
+    }
+    all = std::move(varied);
+  };
+  const auto one_unless = [](bool allowed, const std::vector<int>& values) {
+    return allowed ? values : std::vector{1};
+  };
+  const bool grouped = problem.form == GemmForm::grouped;
+  const int depth = 128 / size_of(problem.a_dtype);
+  std::vector<int> widths;
+  for (int width = 256 / problem.weights(); width > 0; width -= 16) {
+    if (problem.scaling != GemmScaling::block || 256 % width == 0) widths.push_back(width);
+  }
+  std::vector<int> heights{128, 256, 192, 64};
+  for (int height = 8; height < std::min(problem.m + 16, 256); height += 8) {
+    if (height % GemmTiling::warpgroup_rows != 0) heights.push_back(height);
+  }
+  vary(&GemmTuning::tile_m, heights);
+  vary(&GemmTuning::tile_n, widths);
+  std::erase_if(all, std::not_fn(has_whole_bands));
+  vary(&GemmTuning::tile_k,
+       problem.promotes() ? std::vector{scale_block} : std::vector{depth, is_hopper(gpu) ? 2 * depth : depth / 2});
+  vary(&GemmTuning::splits, one_unless(!grouped, {1, 2, 3, 4, 5, 6, 8, 11, 16, 22, 32, max_splits}));
+  vary(&GemmTuning::cluster_m, one_unless(is_hopper(gpu) && !grouped && given.cluster_n <= 1, {1, 2}));
+  vary(&GemmTuning::cluster_n, one_unless(is_hopper(gpu) && given.cluster_m <= 1, {1, 2}));
+  vary(&GemmTuning::teams, one_unless(is_hopper(gpu), {1, 2}));
+  std::erase_if(all, [](const GemmTuning& tuning) { return tuning.cluster_m > 1 && tuning.cluster_n > 1; });
+  return all;
+}
+
+}  // namespace
+
+std::vector<GemmTuning> ranked_tunings(std::string_view operation, const GemmProblem& problem, const GpuTraits& gpu,
+                                       const GemmTuning& given, const FittedCosts& costs) {
+  check_ranges(operation, problem, gpu, given);
+  // The others are for a caller whose settings leave nothing promising.
+  std::multimap<double, GemmTuning> promising, others;
+  for (const GemmTuning& tuning : combinations(problem, gpu, given)) {
+    GemmTiling tiling{tuning, problem, gpu};
+    if (!fits_in_registers(tiling) || (given.splits == 0 && !workspace_is_allowed(tiling))) continue;
+    const int fitting = stages_that_fit(tiling), stages = tuned_or(given.stages, fitting);
+    tiling.stages = std::min(stages, fitting);
+    const bool is_good = is_promising(tiling);
+    if (!is_good && !promising.empty()) continue;
+    (is_good ? promising : others).emplace(predicted_microseconds(tiling, costs), tiling)->second.stages = stages;
+  }
+  std::vector<GemmTuning> ranked;
+  for (const auto& [time, tuning] : promising.empty() ? others : promising) ranked.push_back(tuning);
+  require(!ranked.empty(), operation, "tile_n", given.tile_n,
+          "smaller, for the sums of tile_m rows to fit in registers");
+  return ranked;
+}
+
+std::vector<GemmTuning> varied_best(const std::vector<GemmTuning>& ranked) {
+  constexpr int most = 16, most_alike = 3;
+  std::vector<GemmTuning> best;
+  for (const GemmTuning& tuning : ranked) {
+    const auto is_alike = [&](const GemmTuning& other) {
+      return other.tile_m == tuning.tile_m && other.tile_n == tuning.tile_n;
+    };
+    if (std::ranges::count_if(best, is_alike) < most_alike) best.push_back(tuning);
+    if (best.size() == most) break;
+  }
+  return best;
+}
+
+}  // namespace tilejit::kernels

@@ -1,0 +1,222 @@
+#include "gemm/host/cost_model.hpp"
+
+#include <cmath>
+#include <numeric>
+
+namespace tilejit::kernels {
+namespace {
+
+// Times are in clocks of one SM, and rates are for one clock. These follow from an H100's data sheet.
+constexpr double clocks_per_microsecond = 1755;
+constexpr double tensor_rate = 4096;  // multiply-adds, times the bytes of an operand
+constexpr double shared_rate = 128;   // bytes that the tensor cores read
+constexpr double special_rate = 16;   // tanh and the like
+
+/// Like the larger of the two, but work that overlaps never does so perfectly.
+double overlapped(double a, double b) { return std::sqrt(std::sqrt(a * a * a * a + b * b * b * b)); }
+
+class Model {
+ public:
+  Model(const GemmTiling& tiling, double rows, const FittedCosts& costs)
+      : tiling_(tiling), rows_(rows), costs_(costs) {}
+
+  double clocks() const {
+    const double tiles =
+        row_tiles() * whole_multiple(tiling_.column_tiles(), tiling_.cluster_n) * problem_.planes() * tiling_.splits;
+    const double loop = tiling_.steps() * step_clocks(), end = epilogue_clocks();
+    const double tile = tiling_.teams > 1 ? std::max(loop, (loop + end) / 2) + costs_.turn_clocks : loop + end;
+    const auto wave = [&](double blocks) {
+      return blocks > 0 ? std::max(tile, blocks * l2_clocks() + costs_.unhidden_share * tile) : 0;
+    };
+    const double full_waves = std::floor(tiles / resident_blocks());
+    const double busy = full_waves * wave(resident_blocks()) + wave(tiles - full_waves * resident_blocks()) +
+                        (tiling_.teams > 1 ? end : 0);
+    const double throttled = tiles / gpu_.sm_count * tiling_.steps() * shared_clocks() * costs_.shared_power;
+    const double idle = 1 - tiles / std::ceil(std::max(tiles, 1.0) / resident_blocks()) / gpu_.sm_count;
+    const double streaming = dram_bytes() / (costs_.dram_rate * (1 - idle * costs_.idle_dram_share));
+    return costs_.launch_clocks + (cluster_ > 1 ? costs_.cluster_clocks : 0) +
+           tiling_.sum_registers() * costs_.fetch_clocks + overlapped(busy + throttled, streaming) +
+           tiles / resident_blocks() * stall_clocks() + second_kernel_clocks();
+  }
+
+ private:
+  static double whole_multiple(double count, int unit) { return std::ceil(count / unit) * unit; }
+
+  /// Clusters of more than two blocks leave some SMs of each GPC unused.
+  double resident_blocks() const {
+    return std::max(1, gpu_.sm_count * (cluster_ > 2 ? 15 : 16) / 16 / cluster_) * cluster_;
+  }
+
+  /// The matrices of `b` that are read.
+  double matrices() const { return grouped_ ? std::min<double>(problem_.batch, rows_) : problem_.batch; }
+
+  /// On average, a group ends in the middle of a tile.
+  double row_tiles() const {
+    if (grouped_) return std::max(matrices(), rows_ / tiling_.tile_m + matrices() / 2);
+    return whole_multiple(std::ceil(rows_ / tiling_.tile_m), tiling_.cluster_m);
+  }
+
+  /// wgmma reads the other operand once for each band; warps with mma.sync have smaller shares.
+  double shared_clocks() const {
+    const int products = tiling_.is_transposed() ? 1 : tiling_.width() / tiling_.product_width();
+    const double rows_read = bands_ * (products * GemmTiling::warpgroup_rows + tiling_.band_length());
+    return rows_read * depth_bytes_ / shared_rate * (is_hopper(gpu_) ? 1 : 2);
+  }
+
+  /// The share of a dense matrix's rows, of this many elements, that don't start on a line of L2.
+  double straddling(int row_length) const {
+    return 1 - std::gcd<std::int64_t, std::int64_t>(std::int64_t{row_length} * element_bytes_, 128) / 128.0;
+  }
+
+  /// One step's tile of an operand. Rows outside the tensor count only where every tile has them.
+  double loading_clocks(const GemmSide& side, bool runs_along_k, int row_length, int sharers) const {
+    const double outside = side.extent < side.tile ? side.rows_outside() : 0;
+    const double slow = outside * (runs_along_k ? costs_.outside_cost : costs_.outside_column_cost) +
+                        (side.tile - outside) * straddling(row_length) * costs_.straddle_cost;
+    return (side.tile + slow * (sharers > 1 ? costs_.shared_slow_share : 1)) * depth_bytes_ / costs_.load_rate;
+  }
+
+  /// Of one step's loads.
+  double arrival_clocks() const {
+    if (problem_.has_odd_operands()) return tiling_.stage_bytes() / costs_.load_rate * costs_.odd_row_factor;
+    const double moving =
+        loading_clocks(side_m(), !problem_.transpose_a, a_row_, tiling_.cluster_n) +
+        loading_clocks(tiling_.side_n(), problem_.transpose_b, b_row_, tiling_.cluster_m) * problem_.weights();
+    const double boxes = boxes_of(side_m(), !problem_.transpose_a) +
+                         boxes_of(tiling_.side_n(), problem_.transpose_b) * problem_.weights();
+    return is_hopper(gpu_) ? std::max(moving, boxes * costs_.box_clocks) : tiling_.stage_bytes() / costs_.load_rate;
+  }
+
+  double boxes_of(const GemmSide& side, bool runs_along_k) const {
+    return runs_along_k ? static_cast<double>(side.pieces().size()) * std::ceil(depth_bytes_ / 128)
+                        : static_cast<double>(side.tile) / side.grain;
+  }
+
+  GemmSide side_m() const {
+    GemmSide side = tiling_.side_m();
+    side.extent = static_cast<int>(rows_);
+    return side;
+  }
+
+  /// A warpgroup waits for each product before it adds it up. Only other warpgroups keep the tensor cores busy then.
+  double with_promotion(double tensor) const {
+    const int warpgroups = tiling_.threads() / GemmTiling::warpgroup_threads;
+    const int products = tiling_.width() / tiling_.product_width();
+    const double own =
+        tensor / warpgroups + products * costs_.promotion_latency + tiling_.sum_registers() * costs_.addition_clocks;
+    return std::max(tensor + bands_ * tiling_.band_length() * costs_.promotion_factor, own);
+  }
+
+  /// Of one step. Each thread transposes whole squares of 64 bytes.
+  double turning_clocks() const {
+    if (!problem_.turns_operands()) return 0;
+    const auto squares = [&](int rows) { return whole_multiple(rows * depth_bytes_ / 64, tiling_.threads()); };
+    const double all =
+        (problem_.transpose_a ? squares(tiling_.tile_m) : 0) + (problem_.transpose_b ? 0 : squares(tiling_.width()));
+    return costs_.turning_latency + all * (element_bytes_ == 1 ? costs_.byte_square_clocks : costs_.word_square_clocks);
+  }
+
+  /// Small tiles load much for their work. The longer K is, the further they fall behind larger ones.
+  double stall_clocks() const {
+    if (rows_ <= (grouped_ ? matrices() : 1) * tiling_.tile_m) return 0;  // no two tiles share a part of `b`
+    const double bytes = tiling_.steps() * depth_bytes_;
+    const double excess = std::max(arrival_clocks() - costs_.easy_load_share * step_clocks(), 0.0);
+    return tiling_.steps() * excess * costs_.stall_share * bytes / (bytes + costs_.stall_depth);
+  }
+
+  double step_clocks() const {
+    double tensor = depth_bytes_ * tiling_.tile_m * tiling_.width() / tensor_rate * (is_hopper(gpu_) ? 1 : 2);
+    const bool is_alone = tiling_.threads() == GemmTiling::warpgroup_threads;
+    if (problem_.promotes()) tensor = with_promotion(tensor);
+    const bool has_narrow_panels = !problem_.transpose_b && tiling_.width() * element_bytes_ % 128 != 0;
+    const double products = std::max(tensor, shared_clocks()) + turning_clocks(), arrival = arrival_clocks();
+    const double slowest = tiling_.stages == 1
+                               ? products + costs_.load_latency + arrival
+                               : std::max({products, arrival, (costs_.load_latency + arrival) / (tiling_.stages - 1)});
+    return (slowest + (tensor < (is_alone ? 512 : 384) ? costs_.step_overhead : 0)) *
+           (has_narrow_panels ? costs_.narrow_panel_factor : 1) *
+           (tiling_.stages < 4 && tiling_.teams > 1 ? costs_.few_for_teams_factor : 1);
+  }
+
+  /// For 128 bytes of a dense matrix whose rows have this many elements. Where neighbouring SMs ask for the same whole
+  /// lines, most of their requests merge on the way.
+  double line_clocks(int row_length, double neighbours) const {
+    const double unmerged = cluster_ > 1 ? 1 : std::max(costs_.unmerged_share, 1 / std::max(neighbours, 1.0));
+    return straddling(row_length) / costs_.part_line_rate + (1 - straddling(row_length)) / costs_.line_rate * unmerged;
+  }
+
+  /// What one tile takes of L2's time. Only here does a cluster help.
+  double l2_clocks() const {
+    const bool a_is_common = tiling_.rows_first();
+    const double in_row = tiling_.column_tiles(), in_column = row_tiles() / (grouped_ ? matrices() : 1);
+    const double a = std::min<double>(tiling_.tile_m, rows_) / tiling_.cluster_n *
+                     line_clocks(a_row_, a_is_common ? in_row : std::min(in_row, costs_.neighbourhood / in_column));
+    const double b = static_cast<double>(tiling_.width()) / tiling_.cluster_m *
+                     line_clocks(b_row_, a_is_common ? std::min(in_column, costs_.neighbourhood / in_row) : in_column);
+    const double stores = std::min<double>(tiling_.tile_m, rows_) * panels() /
+                          (row_bytes() % 128 == 0 ? costs_.line_rate : costs_.part_line_rate);
+    return tiling_.steps() * (a + b) * depth_bytes_ / 128 + stores;
+  }
+
+  /// Of a tile's result, and the pieces that a row is stored in.
+  int row_bytes() const {
+    return tiling_.splits > 1 ? tiling_.width() * 4 : tiling_.tile_n * size_of(problem_.out_dtype);
+  }
+  int panels() const { return row_bytes() / std::gcd(row_bytes(), 128); }
+
+  double waits_for_stores() const {
+    if (!tiling_.is_transposed()) return panels() * costs_.panel_clocks;
+    return std::ceil(tiling_.tile_m * row_bytes() / (64.0 * tiling_.threads())) * costs_.strip_clocks;
+  }
+
+  double epilogue_clocks() const {
+    const double moving = tiling_.tile_m * row_bytes() / costs_.store_rate;
+    const bool is_odd = tiling_.splits == 1 && problem_.has_odd_output();
+    const double storing =
+        costs_.tile_overhead + (is_odd ? moving * costs_.odd_row_factor : moving + waits_for_stores());
+    if (tiling_.splits > 1) return storing;
+    const int specials = (problem_.activation > GemmActivation::relu ? 1 : 0) + (problem_.own_epilogue ? 1 : 0);
+    return storing + specials * tiling_.tile_m * tiling_.tile_n / special_rate + (problem_.residual ? moving : 0);
+  }
+
+  double dram_bytes() const {
+    const double rows = rows_ * problem_.planes(), columns = matrices() * problem_.n * problem_.weights();
+    const double kept = (tiling_.streams_a() ? 0 : rows) + (tiling_.streams_b() ? 0 : columns);
+    return (rows + columns) * problem_.k * element_bytes_ +
+           std::min(kept * problem_.k * element_bytes_, costs_.displaced_bytes) * costs_.displaced_share +
+           rows * problem_.n * size_of(problem_.out_dtype) * (problem_.residual ? 2 : 1);
+  }
+
+  double second_kernel_clocks() const {
+    if (tiling_.splits == 1) return 0;
+    return costs_.split_clocks +
+           rows_ * problem_.planes() * tiling_.partial_columns() * tiling_.splits * 4 / costs_.partial_rate;
+  }
+
+  const GemmTiling& tiling_;
+  const double rows_;
+  const FittedCosts& costs_;
+  const GpuTraits& gpu_ = tiling_.gpu;
+  const GemmProblem& problem_ = tiling_.problem;
+  const bool grouped_ = problem_.form == GemmForm::grouped;
+  const int cluster_ = tiling_.cluster();
+  const int bands_ = tiling_.bands();
+  const int element_bytes_ = size_of(problem_.a_dtype);
+  const int a_row_ = problem_.transpose_a ? problem_.m : problem_.k;
+  const int b_row_ = problem_.transpose_b ? problem_.k : problem_.n;
+  const double depth_bytes_ = tiling_.tile_k * element_bytes_;
+};
+
+}  // namespace
+
+double predicted_microseconds(const GemmTiling& tiling, const FittedCosts& costs) {
+  const int top = tiling.problem.m;
+  const auto at = [&](double rows) { return Model(tiling, rows, costs).clocks() / clocks_per_microsecond; };
+  if (!tiling.problem.dynamic_m) return at(top);
+  // The first bucket serves decoding, where a few rows are usual. In the others, the round top is.
+  if (top == smallest_m_bucket) return (at(top) + at(16) + at(4) + at(1)) / 4;
+  const double width = m_bucket_width(top);
+  return (2 * at(top) + at(top - width / 3) + at(top - width * 2 / 3)) / 4;
+}
+
+}  // namespace tilejit::kernels

@@ -1,0 +1,116 @@
+#include "gemm/host/problem.hpp"
+
+#include <algorithm>
+
+#include "host/checks.hpp"
+
+namespace tilejit::kernels {
+namespace {
+
+using enum DType;
+
+constexpr int max_groups = 4096;
+
+/// Tiles may overhang the end, and their indices must still fit in an i32.
+int checked_extent(std::string_view operation, std::string_view name, std::int64_t extent) {
+  require(extent >= 0 && extent <= 1 << 30, operation, name, extent, "from 0 to 2^30");
+  return static_cast<int>(extent);
+}
+
+bool is_among(DType dtype, std::initializer_list<DType> dtypes) { return std::ranges::count(dtypes, dtype) > 0; }
+
+void require_exactly_if(bool needed, std::string_view operation, std::string_view name,
+                        const std::optional<TensorView>& argument, std::string_view when) {
+  if (needed == argument.has_value()) return;
+  std::string message(operation);
+  message.append(": ").append(name).append(needed ? " is missing, but it is needed" : " is given, but it is only used");
+  throw Error(message.append(" with ").append(when).append("."));
+}
+
+int bucket_of(int m) {
+  m = std::clamp(m, smallest_m_bucket, largest_m_bucket);
+  return lang::ceildiv(m, m_bucket_width(m)) * m_bucket_width(m);
+}
+
+void check_dtypes(std::string_view operation, const GemmProblem& problem) {
+  const DType a = problem.a_dtype, b = problem.b_dtype, out = problem.out_dtype;
+  require(is_among(a, {f16, bf16, f32, e4m3, e5m2, i8}), operation, "the dtype of a", a,
+          "f16, bf16, f32, e4m3, e5m2 or i8");
+  require(a != f32 || problem.tf32, operation, "the dtype of a", a, "narrower, unless the option tf32 is set");
+  require(problem.is_fp8() ? is_among(b, {e4m3, e5m2}) : b == a, operation, "the dtype of b", b,
+          problem.is_fp8() ? "e4m3 or e5m2, like a's" : "that of a");
+  const bool is_exact = a == i8 && problem.scaling == GemmScaling::none && problem.activation <= GemmActivation::relu;
+  require(is_among(out, {f16, bf16, f32, e4m3, e5m2}) || (is_exact && out == i32), operation, "the dtype of out", out,
+          "f16, bf16, f32, e4m3 or e5m2, or i32 for i8 operands without scales, gelu or silu");
+  require(out != i32 || !problem.outgrows_i32(), operation, "K", problem.k,
+          "at most " + std::to_string(longest_i8_sum) + " for the sums to fit an i32 out; make out f32");
+  require(!problem.bias || (out == i32 ? problem.bias_dtype == i32 : is_among(problem.bias_dtype, {f16, bf16, f32})),
+          operation, "the dtype of bias", problem.bias_dtype, out == i32 ? "i32, like out's" : "f16, bf16 or f32");
+  require(problem.scaling != GemmScaling::block || size_of(a) == 1, operation, "the dtype of a", a,
+          "e4m3, e5m2 or i8 to have block scales");
+}
+
+}  // namespace
+
+std::vector<int> m_buckets() {
+  std::vector<int> buckets;
+  for (int m = smallest_m_bucket; m <= largest_m_bucket; m += m_bucket_width(m + 1)) buckets.push_back(m);
+  return buckets;
+}
+
+GemmProblem problem_of(std::string_view operation, const GemmArguments& arguments, const GemmOptions& options) {
+  const Dims &a = arguments.a.shape(), &b = arguments.b.shape();
+  const bool grouped = arguments.group_sizes.has_value(), batched = a.size() == 3;
+  require(a.size() == 2 || (batched && !grouped), operation, "the rank of a", a.size(),
+          grouped ? "2 where there are groups" : "2, or 3 for a batch, or beside a plain b 1 or more");
+  const int a_first = batched ? 1 : 0, b_first = batched || grouped ? 1 : 0;
+  require(b.size() == b_first + 2, operation, "the rank of b", b.size(),
+          grouped ? "3, with a matrix for each group" : "that of a");
+
+  const bool scaled = options.scaling != GemmScaling::none, gated = arguments.up.has_value();
+  require_exactly_if(scaled, operation, "a_scale", arguments.a_scale, "the option scaling");
+  require_exactly_if(scaled, operation, "b_scale", arguments.b_scale, "the option scaling");
+  require_exactly_if(scaled && gated, operation, "up_scale", arguments.up_scale, "both up and the option scaling");
+  require_exactly_if(arguments.bias && gated, operation, "up_bias", arguments.up_bias, "both up and bias");
+
+  const int m =
+      checked_extent(operation, "M", a[a_first + (options.transpose_a ? 1 : 0)]);  // before its bucket hides it
+  return {.a_dtype = arguments.a.dtype(),
+          .b_dtype = arguments.b.dtype(),
+          .out_dtype = arguments.out.dtype(),
+          .m = options.dynamic_m ? bucket_of(m) : m,
+          .n = static_cast<int>(b[b_first + (options.transpose_b ? 0 : 1)]),
+          .k = static_cast<int>(a[a_first + (options.transpose_a ? 0 : 1)]),
+          .dynamic_m = options.dynamic_m,
+          .form = grouped ? GemmForm::grouped : (batched ? GemmForm::batched : GemmForm::plain),
+          .batch = b_first == 0 ? 1 : static_cast<int>(batched ? a[0] : b[0]),
+          .transpose_a = options.transpose_a,
+          .transpose_b = options.transpose_b,
+          .scaling = options.scaling,
+          .bias = arguments.bias.has_value(),
+          .bias_dtype = arguments.bias.value_or(arguments.out).dtype(),
+          .activation = options.activation,
+          .gated = gated,
+          .residual = arguments.residual.has_value(),
+          .tf32 = options.tf32,
+          .fast_sums = options.fast_sums};
+}
+
+void check_problem(std::string_view operation, const GemmProblem& problem) {
+  require(problem.form <= GemmForm::grouped, operation, "form", static_cast<int>(problem.form),
+          "0 (plain), 1 (batched) or 2 (grouped)");
+  require(problem.scaling <= GemmScaling::block, operation, "scaling", static_cast<int>(problem.scaling),
+          "0 (none), 1 (tensor), 2 (row) or 3 (block)");
+  require(problem.activation <= GemmActivation::silu, operation, "activation", static_cast<int>(problem.activation),
+          "0 (none), 1 (relu), 2 (gelu) or 3 (silu)");
+  for (const auto& [name, extent] : {std::pair{"M", problem.m}, {"N", problem.n}, {"K", problem.k}}) {
+    checked_extent(operation, name, extent);
+  }
+  require(problem.form == GemmForm::plain ? problem.batch == 1 : problem.batch >= 0, operation, "batch", problem.batch,
+          "1 in a plain product, and otherwise 0 or more");
+  require(problem.form != GemmForm::grouped || problem.batch <= max_groups, operation, "the number of groups in b",
+          problem.batch, "at most " + std::to_string(max_groups));
+  check_dtypes(operation, problem);
+}
+
+}  // namespace tilejit::kernels

@@ -1,0 +1,46 @@
+// What every operation's host side needs.
+#pragma once
+#include <algorithm>
+#include <limits>
+#include <string>
+#include <string_view>
+#include <tilejit/jit.hpp>
+
+namespace tilejit::kernels {
+
+/// As a parameter, stands for an extent that the kernel reads at launch: the fallback of `background`.
+inline constexpr int any_extent = -1;
+
+/// Throws "operation: what is value, but it must be rule." unless `holds`.
+template <class Value>
+void require(bool holds, std::string_view operation, std::string_view what, Value value, std::string_view rule) {
+  if (holds) return;
+  std::string message(operation);
+  message.append(": ").append(what).append(" is ");
+  if constexpr (std::same_as<Value, DType>) {
+    message.append(name_of(value));
+  } else {
+    message.append(std::to_string(value));
+  }
+  throw Error(message.append(", but it must be ").append(rule).append("."));
+}
+
+/// An extent as a parameter. One that is too large stays so, and is refused by a check or by the launch.
+constexpr int to_int(std::int64_t extent) {
+  return static_cast<int>(std::min<std::int64_t>(extent, std::numeric_limits<int>::max()));
+}
+
+/// Those of the arguments that are there.
+inline std::vector<Argument> present(std::initializer_list<std::optional<Argument>> arguments) {
+  std::vector<Argument> all;
+  all.reserve(arguments.size());
+  for (const std::optional<Argument>& argument : arguments) {
+    if (argument) all.push_back(*argument);
+  }
+  return all;
+}
+
+/// `tuned`, or `by_rule` where the caller has left it at 0.
+constexpr int tuned_or(int tuned, int by_rule) { return tuned != 0 ? tuned : by_rule; }
+
+}  // namespace tilejit::kernels

@@ -1,0 +1,30 @@
+#include "host/merged_rows.hpp"
+
+#include <fmt/format.h>
+
+namespace tilejit::kernels {
+
+TensorView MergedRows::matrix(std::string_view name, const TensorView& view, std::int64_t columns) const {
+  return merge(name, view, columns);
+}
+
+TensorView MergedRows::vector(std::string_view name, const TensorView& view) const {
+  return merge(name, view, std::nullopt);
+}
+
+TensorView MergedRows::merge(std::string_view name, const TensorView& view, std::optional<std::int64_t> columns) const {
+  const int count = shape_.size() - 1;
+  Dims wanted;
+  for (int dim = 0; dim < count; ++dim) wanted.push_back(shape_[dim]);
+  if (columns) wanted.push_back(*columns);
+  if (view.shape() != wanted) {
+    throw Error(fmt::format("{}: argument {} has shape [{}], but must have [{}].", operation_, name,
+                            fmt::join(view.shape(), ", "), fmt::join(wanted, ", ")));
+  }
+  if (const std::optional<TensorView> rows = view.merged(count)) return *rows;
+  throw Error(
+      fmt::format("{}: argument {} has strides [{}], so its first {} dimensions can't be taken as rows; copy it.",
+                  operation_, name, fmt::join(view.strides(), ", "), count));
+}
+
+}  // namespace tilejit::kernels

@@ -1,0 +1,116 @@
+#pragma once
+#include <array>
+#include <tilejit/parameter_struct.hpp>
+
+#include "host/fields.hpp"
+#include "rows/host/plan.hpp"
+
+namespace tilejit::kernels {
+
+TILEJIT_FIELDS(Residual, addend, sum);
+TILEJIT_FIELDS(RmsNormArguments, x, out, weight, residual, rstd);
+TILEJIT_FIELDS(LayerNormArguments, x, out, weight, bias, mean, rstd);
+TILEJIT_FIELDS(SoftmaxArguments, x, out);
+TILEJIT_FIELDS(RmsNormBackwardArguments, x, rstd, out_gradient, x_gradient, weight, weight_gradient);
+TILEJIT_FIELDS(LayerNormBackwardArguments, x, mean, rstd, out_gradient, x_gradient, weight, weight_gradient,
+               bias_gradient);
+TILEJIT_FIELDS(RowTuning, threads, rows, cluster, vector, storage);
+TILEJIT_FIELDS(NormBackwardTuning, threads, rows, cluster, vector, stages, blocks);
+TILEJIT_FIELDS(NormOptions, eps, tuning, background);
+TILEJIT_FIELDS(SoftmaxOptions, tuning, background);
+TILEJIT_FIELDS(NormBackwardOptions, tuning, background);
+
+constexpr std::array<std::string_view, 3> names_of(RowStorage /*any*/) { return {"by_rule", "registers", "shared"}; }
+
+/// For an optional argument that is as often there as not, so that a manifest warms both.
+inline constexpr EachOf either_way{false, true};
+
+// Which optional arguments a call has.
+struct RmsNormFlags {
+  static void list(auto& self, auto&& parameter) {
+    parameter(self.weight, "weight", either_way);
+    parameter(self.residual, "residual", false);
+    parameter(self.rstd, "rstd", false);
+  }
+  bool weight, residual, rstd;
+};
+
+struct LayerNormFlags {
+  static void list(auto& self, auto&& parameter) {
+    parameter(self.weight, "weight", either_way);
+    parameter(self.bias, "bias", either_way);
+    parameter(self.mean, "mean", false);
+    parameter(self.rstd, "rstd", false);
+  }
+  bool weight, bias, mean, rstd;
+};
+
+struct SoftmaxFlags {
+  static void list(auto& /*self*/, auto&& /*parameter*/) {}
+};
+
+template <bool has_bias>
+struct GradientFlags {
+  static void list(auto& self, auto&& parameter) {
+    parameter(self.weight, "weight", either_way);
+    parameter(self.weight_gradient, "weight_gradient", Like{"weight"});
+    if (has_bias) parameter(self.bias_gradient, "bias_gradient", Like{"weight"});
+  }
+  bool weight, weight_gradient, bias_gradient;
+};
+
+template <class Ready, class Flags, int revision>
+struct RowParameters {
+  using Operation = Ready;
+  using Tuning = decltype(Ready::Options::tuning);
+  static constexpr KernelInterface interface {
+    Ready::name, revision
+  };
+  static constexpr bool is_backward = std::same_as<Tuning, NormBackwardTuning>;
+
+  static void list(auto& self, auto&& parameter) {
+    parameter(self.dtype, "dtype", DType::bf16);
+    parameter(self.length, "N");
+    Flags::list(self.has, parameter);
+    parameter(self.gpu.capability, "capability", &GpuTraits::capability);
+    if constexpr (is_backward) {
+      parameter(self.gpu.sm_count, "sm_count", &GpuTraits::sm_count, ContextLimit::sm_count);
+    } else {
+      parameter(self.gpu.shared_bytes, "shared_bytes", &GpuTraits::shared_bytes);
+    }
+    parameter(self.tuning.threads, "threads", 0);
+    parameter(self.tuning.rows, "rows", 0);
+    parameter(self.tuning.cluster, "cluster", 0, ContextLimit::cluster);
+    parameter(self.tuning.vector, "vector", 0);
+    if constexpr (is_backward) {
+      parameter(self.tuning.stages, "stages", 0);
+      parameter(self.tuning.blocks, "blocks", 0);
+    } else {
+      parameter(self.tuning.storage, "storage", RowStorage::by_rule);
+    }
+  }
+
+  RowProblem problem() const { return {Ready::name, dtype, length, gpu}; }
+  auto plan() const {
+    if constexpr (is_backward) {
+      return plan_backward(problem(), tuning);
+    } else {
+      return plan_forward(problem(), tuning);
+    }
+  }
+  void check(std::string_view /*operation*/) const { plan(); }
+
+  DType dtype;
+  int length;
+  Flags has;
+  GpuTraits gpu;
+  Tuning tuning;
+};
+
+using RmsNormParameters = RowParameters<RmsNorm, RmsNormFlags, 1>;
+using LayerNormParameters = RowParameters<LayerNorm, LayerNormFlags, 1>;
+using SoftmaxParameters = RowParameters<Softmax, SoftmaxFlags, 1>;
+using RmsNormBackwardParameters = RowParameters<RmsNormBackward, GradientFlags<false>, 1>;
+using LayerNormBackwardParameters = RowParameters<LayerNormBackward, GradientFlags<true>, 1>;
+
+}  // namespace tilejit::kernels

@@ -1,0 +1,105 @@
+#include "launch.hpp"
+
+#include <bit>
+
+namespace tilejit::python {
+namespace {
+
+nb::object torch_helper(const char* name) { return nb::module_::import_("tilejit._torch").attr(name); }
+
+/// PyTorch's cache may hold all of the GPU's memory, and leave none for tilejit's pool.
+class TorchAllocator final : public WorkspaceAllocator {
+ public:
+  explicit TorchAllocator(nb::handle lender) : lender_(lender) {}
+
+  void* allocate(std::size_t bytes) override {
+    const nb::gil_scoped_acquire python;
+    memory_ = torch_helper("scratch_beside")(lender_, bytes);
+    return std::bit_cast<void*>(nb::cast<std::uintptr_t>(memory_.attr("data_ptr")()));
+  }
+
+ private:
+  nb::handle lender_;
+  nb::object memory_;
+};
+
+bool requires_grad(nb::handle tensor) {
+  static PyObject* const name = PyUnicode_InternFromString("requires_grad");
+  return nb::getattr(tensor, name).is(Py_True);
+}
+
+}  // namespace
+
+std::optional<Stream> to_stream(std::string_view kernel, nb::handle stream) {
+  if (stream.is_none()) return std::nullopt;
+  if (std::uintptr_t handle = 0; PyIndex_Check(stream.ptr()) != 0 && nb::try_cast(stream, handle))
+    return std::bit_cast<CUstream_st*>(handle);
+  throw Error(std::string(kernel) + ": stream is a " + nb::inst_name(stream).c_str() +
+              "; pass its handle, such as PyTorch's stream.cuda_stream or CuPy's stream.ptr.");
+}
+
+std::optional<Device> device_of(std::span<const Argument> arguments) {
+  for (const Argument& argument : arguments) {
+    if (const auto* view = std::get_if<TensorView>(&argument)) return view->device();
+  }
+  return std::nullopt;
+}
+
+Launch::Launch(std::string_view kernel, PreparedLaunch prepared, Operands operands, const LaunchKeywords& keywords)
+    : kernel_(kernel), prepared_(std::move(prepared)), operands_(std::move(operands)) {
+  if (!keywords.workspace.is_none()) try {
+      const Argument memory = operands_.convert(keywords.workspace);
+      if (!std::holds_alternative<TensorView>(memory)) throw Unfit("is a number; pass an array on the GPU.");
+      prepared_.function = prepared_.function.with_workspace(std::get<TensorView>(memory));
+    } catch (const Unfit& error) {
+      throw Error(std::string(kernel) + ": the workspace " + error.what());
+    }
+  const std::optional<Stream> chosen = to_stream(kernel, keywords.stream);
+  prepared_.function = prepared_.function.on(chosen ? *chosen : operands_.stream());
+  // PyTorch's allocator knows of no capture on any stream but its own.
+  if (!chosen && !operands_.torch_tensors().empty()) lender_ = operands_.torch_tensors().front().object;
+}
+
+void Launch::for_each_output(const std::vector<Operands::Tensor>& tensors, const auto& visit) const {
+  const std::size_t count = std::min(prepared_.arguments.size(), prepared_.function.argument_count());
+  for (std::size_t index = 0; index < count; ++index) {
+    const auto* view = std::get_if<TensorView>(&prepared_.arguments[index]);
+    if (view == nullptr || view->data() == nullptr || !prepared_.function.writes(index)) continue;
+    for (const auto& [object, data] : tensors) {
+      if (data == view->data()) visit(object, index);
+    }
+  }
+}
+
+void Launch::run() const {
+  if (operands_.torch_tensors().empty()) return run_unnoticed();
+  nb::list outputs;
+  for_each_output(operands_.torch_tensors(), [&](nb::handle tensor, std::size_t index) {
+    outputs.append(tensor);
+    if (requires_grad(tensor)) {
+      const std::string name = std::string(kernel_) + ": argument " + prepared_.function.argument_name(index);
+      torch_helper("end_history")(tensor, name.c_str());
+    }
+  });
+  run_unnoticed();
+  static PyObject* increment_versions = nullptr;
+  if (increment_versions == nullptr) increment_versions = torch_helper("increment_versions").release().ptr();
+  nb::handle{increment_versions}(outputs);
+}
+
+void Launch::run_unnoticed() const {
+  const std::optional<Device> waited_for =
+      operands_.streamless().empty() ? std::nullopt : device_of(prepared_.arguments);
+  TorchAllocator allocator(lender_);
+  {
+    const nb::gil_scoped_release others_may_run;
+    if (waited_for) waited_for->synchronize();
+    (lender_ ? prepared_.function.with_allocator(allocator) : prepared_.function).launch(prepared_.arguments);
+    if (waited_for) waited_for->synchronize();
+  }
+  if (!waited_for) return;
+  for_each_output(operands_.streamless(),
+                  [](nb::handle array, std::size_t /*index*/) { read_in_python("forget_host_copy", array); });
+}
+
+}  // namespace tilejit::python

@@ -1,0 +1,44 @@
+"""When a call goes through PyTorch's dispatcher, which costs more than the launch, and what is checked first."""
+
+import torch
+from torch import Tensor
+from torch.autograd import forward_ad, profiler
+
+from .._native import Error
+
+_PLAIN_TYPES = Tensor, torch.nn.Parameter
+
+
+def is_unobserved(*tensors: Tensor | None) -> bool:
+    """Whether nothing traces, profiles, transforms or differentiates a call on these, so that it may launch at once."""
+    if torch.compiler.is_dynamo_compiling():
+        return False
+    for tensor in tensors:
+        if tensor is not None and (
+            type(tensor) not in _PLAIN_TYPES
+            or (tensor.requires_grad and torch.is_grad_enabled())
+            or tensor.is_meta
+            or tensor.is_neg()
+        ):
+            return False
+    return not (
+        torch._C._len_torch_dispatch_stack()
+        or torch._C._is_torch_function_mode_enabled()
+        or torch._C._are_functorch_transforms_active()
+        or torch._C._is_tracing()
+        or profiler._is_profiler_enabled
+        or forward_ad._current_level >= 0
+    )
+
+
+def require_plain(kernel: str, **arguments: Tensor | None) -> None:
+    """Refuses what PyTorch's dispatcher would answer itself, with uninitialised memory or a derivative of zero."""
+    given = {name: argument for name, argument in arguments.items() if argument is not None}
+    for name, argument in given.items():
+        if not isinstance(argument, Tensor):
+            raise Error(f"{kernel}: argument {name} is a {type(argument).__name__}; pass a tensor.")
+    for name, tensor in given.items():
+        if tensor.is_meta and not all(other.is_meta for other in given.values()):
+            raise Error(f"{kernel}: argument {name} is on meta; move it to a GPU.")
+        if forward_ad.unpack_dual(tensor).tangent is not None:
+            raise Error(f"{kernel}: argument {name} has a tangent, but there are no forward-mode derivatives.")

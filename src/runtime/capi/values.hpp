@@ -1,0 +1,12 @@
+// From the C interface's values to C++'s.
+#pragma once
+#include <tilejit/c_bridge.hpp>
+#include <vector>
+
+namespace tilejit::detail {
+
+// An error says which value is at fault, counting from 1.
+std::vector<ParameterValue> to_parameter_values(const tilejit_value* values, std::size_t count);
+std::vector<Argument> to_arguments(const tilejit_value* values, std::size_t count);
+
+}  // namespace tilejit::detail

@@ -1,0 +1,55 @@
+#include <tilejit/array.hpp>
+
+#include "base/dtype.hpp"
+#include "base/error.hpp"
+#include "runtime/artifact/geometry.hpp"
+#include "runtime/launch/backend.hpp"
+
+namespace tilejit {
+namespace {
+
+void convert_all(const void* source, DType from, void* destination, DType to, std::int64_t count) {
+  for (std::int64_t i = 0; i < count; ++i) {
+    const Bits value = load_bits(static_cast<const std::byte*>(source) + i * size_of(from), from);
+    store_bits(static_cast<std::byte*>(destination) + i * size_of(to), to, convert(value, from, to));
+  }
+}
+
+}  // namespace
+
+Array::Array(std::shared_ptr<void> memory, DType dtype, const Dims& shape, Device device)
+    : TensorView(Unchecked{}, memory.get(), dtype, shape, dense_strides(shape), device), memory_(std::move(memory)) {}
+
+TensorView Array::view(const Dims& shape, const Dims& strides, std::int64_t offset) const {
+  TensorView view(Unchecked{}, data(), dtype(), shape, strides, device());
+  if (view.size() == 0) return view;
+  const Reach reach = reach_of(shape, strides);
+  if (offset < -reach.lowest || offset >= size() - reach.highest) {
+    fail("a view of shape {} with strides {} at offset {} reaches outside its array of {} elements.", to_string(shape),
+         to_string(strides), offset, size());
+  }
+  view.data_.address = static_cast<std::byte*>(data()) + offset * size_of(dtype());
+  return view;
+}
+
+void Array::read_into(void* values, DType as) const {
+  const auto& backend = detail::Backend::of(device());
+  if (as == dtype()) return backend.read(data(), values, byte_count(shape(), dtype()));
+  std::vector<std::byte> raw(byte_count(shape(), dtype()));
+  backend.read(data(), raw.data(), raw.size());
+  convert_all(raw.data(), dtype(), values, as, size());
+}
+
+void Array::write(const void* values, std::size_t count, DType from, std::size_t value_bytes) const {
+  const std::size_t wanted = byte_count(shape(), from) / value_bytes;
+  if (count != wanted) {
+    fail("an array of shape {} takes {} values but was given {}.", to_string(shape()), wanted, count);
+  }
+  const auto& backend = detail::Backend::of(device());
+  if (from == dtype()) return backend.write(data(), values, byte_count(shape(), dtype()));
+  std::vector<std::byte> raw(byte_count(shape(), dtype()));
+  convert_all(values, from, raw.data(), dtype(), size());
+  backend.write(data(), raw.data(), raw.size());
+}
+
+}  // namespace tilejit

@@ -1,0 +1,96 @@
+"""The GEMM's cost model, its constants and the file of timings."""
+
+import csv
+import ctypes
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+HEADER = Path(__file__).resolve().parents[3] / "kernels/gemm/host/fitted_costs.hpp"
+_CONSTANT = re.compile(r"double (\w+) = ([0-9.e+-]+);")
+
+
+class Problem(NamedTuple):
+    capability: int
+    sm_count: int
+    shared_bytes: int
+    m: int
+    n: int
+    k: int
+    element_bytes: int
+    transpose_a: int
+    transpose_b: int
+    fast_sums: int
+    gated: int
+
+
+class Tuning(NamedTuple):
+    tile_m: int
+    tile_n: int
+    tile_k: int
+    stages: int
+    splits: int
+    cluster_m: int
+    cluster_n: int
+    teams: int
+
+
+class Timing(NamedTuple):
+    problem: Problem
+    tuning: Tuning
+    microseconds: float
+
+
+def read_constants() -> dict[str, float]:
+    return {name: float(value) for name, value in _CONSTANT.findall(HEADER.read_text())}
+
+
+def write_constants(constants: dict[str, float]) -> None:
+    HEADER.write_text(_CONSTANT.sub(lambda old: f"double {old[1]} = {constants[old[1]]:.4g};", HEADER.read_text()))
+
+
+def read_timings(path: Path) -> list[Timing]:
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        return [
+            Timing(
+                Problem(*(int(row[name]) for name in Problem._fields)),
+                Tuning(*(int(row[name]) for name in Tuning._fields)),
+                float(row["microseconds"]),
+            )
+            for row in csv.DictReader(file)
+        ]
+
+
+def write_timings(path: Path, timings: Iterable[Timing]) -> None:
+    with path.open("w", newline="") as file:
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow([*Problem._fields, *Tuning._fields, "microseconds"])
+        writer.writerows([*problem, *tuning, f"{time:.2f}"] for problem, tuning, time in timings)
+
+
+def _integers(values: Sequence[int]) -> ctypes.Array[ctypes.c_int]:
+    return (ctypes.c_int * len(values))(*values)
+
+
+def _reals(values: Sequence[float]) -> ctypes.Array[ctypes.c_double]:
+    return (ctypes.c_double * len(values))(*values)
+
+
+class Model:
+    """The C++ model itself. Constants are in the order of the header."""
+
+    def __init__(self, build_dir: Path) -> None:
+        self._library = ctypes.CDLL(str(next(build_dir.resolve().rglob("libgemm_cost_model.so"))))
+
+    def predict(self, timings: Sequence[Timing], constants: Sequence[float]) -> list[float]:
+        cases = _integers([value for problem, tuning, _ in timings for value in (*problem, *tuning)])
+        times = (ctypes.c_double * len(timings))()
+        self._library.predict_gemms(cases, len(timings), _reals(constants), times)
+        return list(times)
+
+    def best_tunings(self, problem: Problem, constants: Sequence[float], most: int) -> list[Tuning]:
+        width = len(Tuning._fields)
+        values = _integers([0] * width * most)
+        count = self._library.best_gemm_tunings(_integers([*problem, *[0] * width]), _reals(constants), values, most)
+        return [Tuning(*values[i * width : (i + 1) * width]) for i in range(count)]
