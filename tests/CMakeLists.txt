@@ -108,11 +108,14 @@ if(NOT TILEJIT_SANITIZE)
   add_test(NAME package/installed COMMAND ${CMAKE_COMMAND} ${package_settings}
     -DSCRATCH=${CMAKE_CURRENT_BINARY_DIR}/package -P ${CMAKE_CURRENT_SOURCE_DIR}/package/check.cmake)
   set(gemm_sample ${CMAKE_CURRENT_SOURCE_DIR}/package/gemm/check.cmake)
-  add_test(NAME package/cpack COMMAND ${CMAKE_COMMAND} ${package_settings} -DFROM=cpack -P ${gemm_sample})
-  # These build the library again, so they run only with `ctest -C slow`.
-  add_test(NAME package/pip CONFIGURATIONS slow COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/pip.sh
-    ${Python_EXECUTABLE} ${PROJECT_SOURCE_DIR})
-  set_tests_properties(package/pip PROPERTIES TIMEOUT 3600)
+  add_test(NAME package/tarball COMMAND ${CMAKE_COMMAND} ${package_settings} -DFROM=TGZ -P ${gemm_sample})
+  # These build the library again or need Debian's tools, so they run only with `ctest -C slow`.
+  add_test(NAME package/deb CONFIGURATIONS slow COMMAND ${CMAKE_COMMAND} ${package_settings} -DFROM=DEB -P ${gemm_sample})
+  foreach(way wheel git)
+    add_test(NAME package/pip_${way} CONFIGURATIONS slow COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/pip.sh
+      ${Python_EXECUTABLE} ${PROJECT_SOURCE_DIR} ${way})
+    set_tests_properties(package/pip_${way} PROPERTIES TIMEOUT 3600)
+  endforeach()
   add_test(NAME package/fetch_content CONFIGURATIONS slow COMMAND ${CMAKE_COMMAND} ${package_settings} -DFROM=git
     -DNVRTC_HINT=${TILEJIT_NVRTC_HINT} -P ${gemm_sample})
 endif()

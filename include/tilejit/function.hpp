@@ -81,8 +81,6 @@ class Function {
   std::size_t workspace_bytes(std::span<const Argument> arguments) const;
   /// This function, using dense, 256-byte-aligned `memory` instead of allocating its workspace.
   [[nodiscard]] Function with_workspace(const TensorView& memory) const;
-  /// This function, asking `allocator` for its workspace. That must outlive the result.
-  [[nodiscard]] Function with_allocator(WorkspaceAllocator& allocator) const;
 
   std::size_t argument_count() const;
   const std::string& argument_name(std::size_t index) const;
@@ -109,13 +107,14 @@ class Function {
 
  private:
   friend class Jit;
+  friend struct PreparedLaunch;
   friend class detail::Specialization;
   explicit Function(std::shared_ptr<const detail::Specialization> code, std::shared_ptr<detail::Slot> slot = {})
       : code_(std::move(code)), slot_(std::move(slot)) {}
 
   /// Not the fallback. Traces if need be.
   const detail::Specialization& own_code() const;
-  void launch_or_fall_back(std::span<const Argument> arguments) const;
+  void launch_or_fall_back(std::span<const Argument> arguments, const detail::LaunchOptions& options) const;
 
   std::shared_ptr<const detail::Specialization> code_;  ///< If there is a slot, the fallback.
   std::shared_ptr<detail::Slot> slot_;
@@ -124,7 +123,8 @@ class Function {
 
 /// A function and its arguments, in the order that it takes them.
 struct PreparedLaunch {
-  void operator()(Stream stream = {}) const { function.on(stream).launch(arguments); }
+  /// Unless the function has a workspace, `allocator` gives it one in place of tilejit's pool.
+  void operator()(Stream stream = {}, WorkspaceAllocator* allocator = nullptr) const;
   std::size_t workspace_bytes(Stream stream = {}) const { return function.on(stream).workspace_bytes(arguments); }
 
   Function function;

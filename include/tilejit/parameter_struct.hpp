@@ -60,10 +60,14 @@ struct StructAccess {
 
   template <class Parameters>
   static Function find(const Jit& jit, const Parameters& parameters) {
-    std::array<Parameter, max_shape_parameters> values;
+    union Unset {  // Setting them all would cost as much as the look-up.
+      Unset() {}   // NOLINT(modernize-use-equals-default)
+      std::array<Parameter, max_shape_parameters> values;
+    } room;
     std::size_t count = 0;
-    Parameters::list(parameters, [&](const auto& member, auto&&...) { values.at(count++) = to_parameter(member); });
-    return jit.find({values.data(), count});
+    Parameters::list(parameters,
+                     [&](const auto& member, auto&&...) { room.values.at(count++) = to_parameter(member); });
+    return jit.find({room.values.data(), count});
   }
 
  private:

@@ -21,7 +21,7 @@ tilejit_status create_operation(const char* name, tilejit_operation** operation,
 
 std::vector<tilejit::NamedValue> values_for(const tilejit_operation* operation, const tilejit_named_value* values,
                                             size_t count) {
-  return tilejit::detail::to_named_values(required(operation, "the operation")->operation.jit().name(), values, count);
+  return tilejit::detail::to_named_values(required(operation, "the operation")->operation.name(), values, count);
 }
 
 tilejit::PreparedLaunch prepared(const tilejit_operation* operation, const tilejit_named_value* values, size_t count) {

@@ -31,12 +31,18 @@ constexpr int to_int(std::int64_t extent) {
 }
 
 /// Those of the arguments that are there.
-inline std::vector<Argument> present(std::initializer_list<std::optional<Argument>> arguments) {
+template <class... Values>
+std::vector<Argument> present(const Values&... values) {
   std::vector<Argument> all;
-  all.reserve(arguments.size());
-  for (const std::optional<Argument>& argument : arguments) {
-    if (argument) all.push_back(*argument);
-  }
+  all.reserve(sizeof...(Values));
+  const auto add = [&]<class Value>(const Value& value) {
+    if constexpr (std::convertible_to<Value, Argument>) {
+      all.emplace_back(value);
+    } else if (value) {
+      all.emplace_back(*value);
+    }
+  };
+  (add(values), ...);
   return all;
 }
 

@@ -33,6 +33,7 @@ const NamedValue* NamedValues::find(std::string_view name) const {
 }
 
 const NamedValue* NamedValues::take(std::string_view name) {
+  if (taken_ == values_.size()) return nullptr;
   const NamedValue* const found = find(name);
   if (found != nullptr) ++taken_;
   return found;

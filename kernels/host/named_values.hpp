@@ -32,9 +32,12 @@ class NamedValues {
 
   /// Throws for a value that neither takes.
   template <class Arguments, class Options>
-  std::pair<Arguments, Options> read() {
-    std::pair<Arguments, Options> result{arguments<Arguments>(), Options{}};
-    set(result.second, {});
+  auto read() {
+    struct {
+      Arguments arguments;
+      Options options;
+    } result{this->arguments<Arguments>(), {}};
+    set(result.options, {});
     if (taken_ != values_.size()) {
       std::vector<std::string_view> known;
       list_names<Arguments>(known);

@@ -124,11 +124,11 @@ TEST_CASE("a launch takes its workspace from the caller's allocator") {
     const auto scratch = lang::alloc_global({64}, DType::i32);
     for (auto i : lang::Kernel(64)) scratch(i) = i;
   };
-  const Function function = Jit("mark", mark)().on(device).with_allocator(lender);
-  CHECK_THROWS_WITH(function(), contains("the allocator gave 0x0 for a workspace of 256 bytes"));
+  const PreparedLaunch launch{Jit("mark", mark)().on(device), {}};
+  CHECK_THROWS_WITH(launch({}, &lender), contains("the allocator gave 0x0 for a workspace of 256 bytes"));
   const Array memory = device.empty({64}, DType::i32);
   lender.memory = memory.data();
-  function();
+  launch({}, &lender);
   CHECK(memory.download<int>()[63] == 63);
   CHECK(lender.asked == std::vector<std::size_t>{256, 256});
 }

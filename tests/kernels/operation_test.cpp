@@ -156,7 +156,8 @@ TEST_CASE("an operation whose parameters change gets a new revision") {
       {"rms_norm_backward", 1, 12, "blocks"},
       {"softmax", 1, 9, "storage"},
   }));
-  const Jit jit = Operation(name).jit();
+  kernels::register_all();
+  const Jit jit = find_kernel(name);
   CHECK(jit.interface() == KernelInterface{name, revision});
   CHECK(jit.parameter_names().size() == count);
   CHECK(jit.parameter_names().back() == last);

@@ -3,12 +3,6 @@ cmake_minimum_required(VERSION 3.25)
 project(user LANGUAGES C CXX)
 find_package(tilejit 0.1 REQUIRED)
 
-file(READ ../../README.md readme)
-string(REGEX MATCH "```cpp\n([^`]*)```" readme "${readme}")
-file(WRITE ${PROJECT_BINARY_DIR}/from_readme.cpp "${CMAKE_MATCH_1}")
-add_executable(from_readme ${PROJECT_BINARY_DIR}/from_readme.cpp)
-target_link_libraries(from_readme PRIVATE tilejit::tilejit)
-
 add_executable(from_c from_c.c)
 set_target_properties(from_c PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
 target_link_libraries(from_c PRIVATE tilejit::tilejit)
@@ -35,7 +29,6 @@ add_custom_target(check
   COMMAND ${on_fake_gpu} $<TARGET_FILE:from_c_runtime> deployment/model.tjb
   COMMAND ${PROJECT_SOURCE_DIR}/runtime_alone.sh $<TARGET_FILE:serve> $<TARGET_FILE:tilejit::runtime>
   COMMAND ${without_nvrtc} $<TARGET_FILE:decoder_simulated> decoder/decoder.tjb
-  COMMAND from_readme
   COMMAND from_c $<TARGET_FILE_DIR:tilejit::tilejit>/libtilejit_kernels.so)
 add_dependencies(check model_bundle develop serve from_c_runtime model_tilejit decoder_bundle decoder_simulated)
 

@@ -68,10 +68,11 @@ class FrameworksTest(rig.Test):
 
         for dtype in (jnp.float32, jnp.bfloat16):
             out = jnp.zeros((4096, 4096), dtype)
-            self.assertEqual(np.asarray(out)[0, 0], 0)
             SOFTMAX(x=jnp.ones((4096, 4096), dtype) @ jnp.eye(4096, dtype=dtype), out=out)
             self.assertEqual(np.asarray(out)[-1, -1], 1 / 4096)
             self.assertEqual(float(out.astype(jnp.float32).sum()), 4096)
+            with self.assertRaisesRegex(tilejit.Error, "argument out is written, but JAX"):
+                SOFTMAX(x=jnp.ones_like(out), out=out)
 
     def test_a_plugins_rules(self):
         tilejit.load_plugin(PLUGIN)

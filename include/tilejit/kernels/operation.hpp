@@ -1,6 +1,8 @@
 // What all the ready operations have. Link with tilejit::kernels, or to serve a bundle with tilejit::runtime.
 #pragma once
+#include <functional>
 #include <span>
+#include <string>
 #include <string_view>
 #include <tilejit/jit.hpp>
 #include <tilejit/tune.hpp>
@@ -50,14 +52,16 @@ class Operation {
   /// Throws unless a ready operation made it.
   explicit Operation(const Jit& jit);
 
-  PreparedLaunch prepare(std::span<const NamedValue> values) const;
+  PreparedLaunch prepare(std::span<const NamedValue> values) const { return prepare_(values); }
   /// Throws for an operation that has no autotuner.
-  TuneResult tune(std::span<const NamedValue> values, const TuneOptions& how = {}) const;
+  TuneResult tune(std::span<const NamedValue> values, const TuneOptions& how = {}) const { return tune_(values, how); }
 
-  const Jit& jit() const { return jit_; }
+  const std::string& name() const { return name_; }
 
  private:
-  Jit jit_;
+  std::string name_;
+  std::function<PreparedLaunch(std::span<const NamedValue>)> prepare_;
+  std::function<TuneResult(std::span<const NamedValue>, const TuneOptions&)> tune_;
 };
 
 /// Registers all the library's own operations. Not in tilejit::runtime, where `find_kernel` gives the bundle's.

@@ -68,7 +68,7 @@ PreparedLaunch Attention::prepare(const AttentionArguments& arguments, const Att
   if (q[packed ? 0 : 2] <= AttentionParameters::few_queries)
     own.tuning.tile_queries = tuned_or(own.tuning.tile_queries, AttentionParameters::few_queries);
 
-  std::vector<Argument> all = present({arguments.q, arguments.k, arguments.v, arguments.out, arguments.log_sum_exp});
+  std::vector<Argument> all = present(arguments.q, arguments.k, arguments.v, arguments.out, arguments.log_sum_exp);
   if (arguments.packing) all.insert(all.end(), {arguments.packing->query_starts, arguments.packing->key_starts});
   all.insert(all.end(), arguments.extra.begin(), arguments.extra.end());
   return {specialize(options.background ? jit().with_fallback(specialize(jit(), usual)) : jit(), own), std::move(all)};

@@ -30,8 +30,8 @@ PreparedLaunch PagedDecode::prepare(const PagedDecodeArguments& arguments, const
       .log_sum_exp = arguments.log_sum_exp.has_value(),
       .tuning = options.tuning};
 
-  std::vector<Argument> all = present({arguments.q, arguments.k, arguments.v, arguments.block_table, arguments.lengths,
-                                       arguments.out, arguments.log_sum_exp});
+  std::vector<Argument> all = present(arguments.q, arguments.k, arguments.v, arguments.block_table, arguments.lengths,
+                                      arguments.out, arguments.log_sum_exp);
   all.insert(all.end(), arguments.extra.begin(), arguments.extra.end());
   return {specialize(jit(), parameters), std::move(all)};
 }

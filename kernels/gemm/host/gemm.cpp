@@ -10,18 +10,9 @@ namespace {
 
 /// In the order of `GemmOperands`.
 std::vector<Argument> launch_arguments(const GemmArguments& arguments) {
-  constexpr std::size_t usual = 6;
-  std::vector<Argument> all;
-  all.reserve(usual);
-  all.emplace_back(arguments.a);
-  if (arguments.a_scale) all.emplace_back(*arguments.a_scale);
-  all.emplace_back(arguments.b);
-  for (const auto* optional : {&arguments.b_scale, &arguments.bias, &arguments.up, &arguments.up_scale,
-                               &arguments.up_bias, &arguments.residual, &arguments.group_sizes}) {
-    if (*optional) all.emplace_back(**optional);
-  }
-  all.emplace_back(arguments.out);
-  all.insert(all.end(), arguments.extra.begin(), arguments.extra.end());
+  const auto& [a, b, out, bias, residual, a_scale, b_scale, up, up_bias, up_scale, group_sizes, extra] = arguments;
+  std::vector<Argument> all = present(a, a_scale, b, b_scale, bias, up, up_scale, up_bias, residual, group_sizes, out);
+  all.insert(all.end(), extra.begin(), extra.end());
   return all;
 }
 

@@ -21,8 +21,8 @@ RowCall<RmsNormParameters> call_of(const RmsNormArguments& given, float eps) {
   if (residual) sum = views.matrix("sum", residual->sum);
   return {{weight.has_value(), residual.has_value(), rstd.has_value()},
           result,
-          present({views.matrix("x", x), result, weight, addend, sum, views.vector("rstd", rstd),
-                   checked_eps(RmsNorm::name, eps)})};
+          present(views.matrix("x", x), result, weight, addend, sum, views.vector("rstd", rstd),
+                  checked_eps(RmsNorm::name, eps))};
 }
 
 RowCall<LayerNormParameters> call_of(const LayerNormArguments& given, float eps) {
@@ -31,8 +31,8 @@ RowCall<LayerNormParameters> call_of(const LayerNormArguments& given, float eps)
   const TensorView result = views.matrix("out", out);
   return {{weight.has_value(), bias.has_value(), mean.has_value(), rstd.has_value()},
           result,
-          present({views.matrix("x", x), result, weight, bias, views.vector("mean", mean), views.vector("rstd", rstd),
-                   checked_eps(LayerNorm::name, eps)})};
+          present(views.matrix("x", x), result, weight, bias, views.vector("mean", mean), views.vector("rstd", rstd),
+                  checked_eps(LayerNorm::name, eps))};
 }
 
 RowCall<SoftmaxParameters> call_of(const SoftmaxArguments& given) {
@@ -47,8 +47,8 @@ RowCall<RmsNormBackwardParameters> call_of(const RmsNormBackwardArguments& given
   const TensorView result = views.matrix("x_gradient", x_gradient);
   return {{weight.has_value(), weight_gradient.has_value(), false},
           result,
-          present({views.matrix("x", x), views.vector("rstd", rstd), views.matrix("out_gradient", out_gradient), result,
-                   weight, weight_gradient})};
+          present(views.matrix("x", x), views.vector("rstd", rstd), views.matrix("out_gradient", out_gradient), result,
+                  weight, weight_gradient)};
 }
 
 RowCall<LayerNormBackwardParameters> call_of(const LayerNormBackwardArguments& given) {
@@ -57,8 +57,8 @@ RowCall<LayerNormBackwardParameters> call_of(const LayerNormBackwardArguments& g
   const TensorView result = views.matrix("x_gradient", x_gradient);
   return {{weight.has_value(), weight_gradient.has_value(), bias_gradient.has_value()},
           result,
-          present({views.matrix("x", x), views.vector("mean", mean), views.vector("rstd", rstd),
-                   views.matrix("out_gradient", out_gradient), result, weight, weight_gradient, bias_gradient})};
+          present(views.matrix("x", x), views.vector("mean", mean), views.vector("rstd", rstd),
+                  views.matrix("out_gradient", out_gradient), result, weight, weight_gradient, bias_gradient)};
 }
 
 }  // namespace

@@ -23,11 +23,6 @@ class TorchAllocator final : public WorkspaceAllocator {
   nb::object memory_;
 };
 
-bool requires_grad(nb::handle tensor) {
-  static PyObject* const name = PyUnicode_InternFromString("requires_grad");
-  return nb::getattr(tensor, name).is(Py_True);
-}
-
 }  // namespace
 
 std::optional<Stream> to_stream(std::string_view kernel, nb::handle stream) {
@@ -45,7 +40,7 @@ std::optional<Device> device_of(std::span<const Argument> arguments) {
   return std::nullopt;
 }
 
-Launch::Launch(std::string_view kernel, PreparedLaunch prepared, Operands operands, const LaunchKeywords& keywords)
+Launch::Launch(std::string_view kernel, PreparedLaunch&& prepared, Operands&& operands, const LaunchKeywords& keywords)
     : kernel_(kernel), prepared_(std::move(prepared)), operands_(std::move(operands)) {
   if (!keywords.workspace.is_none()) try {
       const Argument memory = operands_.convert(keywords.workspace);
@@ -55,7 +50,7 @@ Launch::Launch(std::string_view kernel, PreparedLaunch prepared, Operands operan
       throw Error(std::string(kernel) + ": the workspace " + error.what());
     }
   const std::optional<Stream> chosen = to_stream(kernel, keywords.stream);
-  prepared_.function = prepared_.function.on(chosen ? *chosen : operands_.stream());
+  stream_ = chosen ? *chosen : operands_.stream();
   // PyTorch's allocator knows of no capture on any stream but its own.
   if (!chosen && !operands_.torch_tensors().empty()) lender_ = operands_.torch_tensors().front().object;
 }
@@ -76,10 +71,7 @@ void Launch::run() const {
   nb::list outputs;
   for_each_output(operands_.torch_tensors(), [&](nb::handle tensor, std::size_t index) {
     outputs.append(tensor);
-    if (requires_grad(tensor)) {
-      const std::string name = std::string(kernel_) + ": argument " + prepared_.function.argument_name(index);
-      torch_helper("end_history")(tensor, name.c_str());
-    }
+    if (requires_grad(tensor)) torch_helper("end_history")(tensor, name_of_argument(index).c_str());
   });
   run_unnoticed();
   static PyObject* increment_versions = nullptr;
@@ -88,18 +80,26 @@ void Launch::run() const {
 }
 
 void Launch::run_unnoticed() const {
+  if (!operands_.streamless().empty()) [[unlikely]] {
+    for_each_output(operands_.streamless(), [&](nb::handle array, std::size_t index) {
+      try {
+        read_in_python("require_unread", array);
+      } catch (const Unfit& reason) {
+        throw Error(name_of_argument(index) + ' ' + reason.what());
+      }
+    });
+  }
   const std::optional<Device> waited_for =
       operands_.streamless().empty() ? std::nullopt : device_of(prepared_.arguments);
   TorchAllocator allocator(lender_);
-  {
-    const nb::gil_scoped_release others_may_run;
-    if (waited_for) waited_for->synchronize();
-    (lender_ ? prepared_.function.with_allocator(allocator) : prepared_.function).launch(prepared_.arguments);
-    if (waited_for) waited_for->synchronize();
-  }
-  if (!waited_for) return;
-  for_each_output(operands_.streamless(),
-                  [](nb::handle array, std::size_t /*index*/) { read_in_python("forget_host_copy", array); });
+  const nb::gil_scoped_release others_may_run;
+  if (waited_for) waited_for->synchronize();
+  prepared_(stream_, lender_ ? &allocator : nullptr);
+  if (waited_for) waited_for->synchronize();
+}
+
+std::string Launch::name_of_argument(std::size_t index) const {
+  return std::string(kernel_) + ": argument " + prepared_.function.argument_name(index);
 }
 
 }  // namespace tilejit::python

@@ -13,21 +13,23 @@ struct LaunchKeywords {
 /// A launch, and what it owes to the frameworks of its arrays. Those must outlive it.
 class Launch {
  public:
-  Launch(std::string_view kernel, PreparedLaunch prepared, Operands operands, const LaunchKeywords& keywords);
+  Launch(std::string_view kernel, PreparedLaunch&& prepared, Operands&& operands, const LaunchKeywords& keywords);
 
   void run() const;
   /// For outputs that nothing else has seen yet.
   void run_unnoticed() const;
 
-  std::size_t workspace_bytes() const { return prepared_.function.workspace_bytes(prepared_.arguments); }
+  std::size_t workspace_bytes() const { return prepared_.workspace_bytes(stream_); }
 
  private:
   /// Calls `visit(object, index)` for those of the tensors that the launch writes.
   void for_each_output(const std::vector<Operands::Tensor>& tensors, const auto& visit) const;
+  std::string name_of_argument(std::size_t index) const;
 
   std::string_view kernel_;
   PreparedLaunch prepared_;
   Operands operands_;
+  Stream stream_;
   nb::handle lender_;  ///< A tensor whose allocator gives the workspace.
 };
 

@@ -63,9 +63,12 @@ struct Kernel {
 /// One call of a ready operation. It borrows the names and the values.
 class OperationCall {
  public:
-  OperationCall(const Operation& operation, std::size_t count) : operation_(&operation) { values_.reserve(count); }
+  OperationCall(const Operation& operation, Operands operands, std::size_t count)
+      : operation_(&operation), operands_(std::move(operands)) {
+    values_.reserve(count);
+  }
 
-  OperationCall(const Operation& operation, const nb::kwargs& values) : OperationCall(operation, values.size()) {
+  OperationCall(const Operation& operation, const nb::kwargs& values) : OperationCall(operation, {}, values.size()) {
     for (const auto [key, value] : values) {
       const auto name = nb::cast<std::string_view>(key);
       if (name == "extra" && (nb::isinstance<nb::list>(value) || nb::isinstance<nb::tuple>(value))) {
@@ -82,16 +85,16 @@ class OperationCall {
     try {
       std::visit([&](const auto& converted) { values_.push_back({name, converted}); }, operands_.convert(value));
     } catch (const Unfit& reason) {
-      refuse(operation_->jit().name(), "argument", name, reason);
+      refuse(operation_->name(), "argument", name, reason);
     }
   }
 
   Launch launch(const LaunchKeywords& keywords) && {
-    return {operation_->jit().name(), operation_->prepare(values_), std::move(operands_), keywords};
+    return {operation_->name(), operation_->prepare(values_), std::move(operands_), keywords};
   }
 
   TuneResult tune(nb::handle stream, bool again) const {
-    const std::optional<Stream> chosen = to_stream(operation_->jit().name(), stream);
+    const std::optional<Stream> chosen = to_stream(operation_->name(), stream);
     const TuneOptions how{.stream = chosen ? *chosen : operands_.stream(), .again = again};
     const nb::gil_scoped_release others_may_run;
     return operation_->tune(values_, how);
@@ -111,7 +114,7 @@ struct BoundLaunch {
 /// For tilejit.torch, whose outputs are new: the names are given once, since keywords would cost a dictionary.
 struct PositionalOperation {
   void operator()(const nb::args& values) const {
-    OperationCall call(operation, names.size());
+    OperationCall call(operation, Operands::plain(), values.size());
     for (std::size_t i = 0; i < values.size(); ++i) call.add(names.at(i), values[i]);
     std::move(call).launch({Py_None, Py_None}).run_unnoticed();
   }
@@ -246,6 +249,7 @@ void bind_all(nb::module_& module) {
   module.def("load_plugin", [](nb::handle path) {
     if (tilejit_load_plugin(to_path(path).c_str()) != TILEJIT_OK) throw Error(tilejit_last_error());
   });
+  module.def("are_plain", are_plain);
   module.def("wait_for_background", wait_for_background, WithoutGil());
   module.def(
       "exchange_host_device",

@@ -10,6 +10,8 @@
 namespace tilejit::python {
 namespace {
 
+constexpr std::size_t usual_tensors = 8;
+
 struct TensorType {
   PyTypeObject* type;
   const ExchangeApi* api;
@@ -89,6 +91,27 @@ std::optional<Number> to_number(nb::handle value) {
   throw Unfit(std::string("is ") + nb::str(value).c_str() + ", which doesn't fit in 64 bits.");
 }
 
+bool requires_grad(nb::handle tensor) {
+  static PyObject* const name = PyUnicode_InternFromString("requires_grad");
+  return nb::getattr(tensor, name).is(Py_True);
+}
+
+bool are_plain(const nb::tuple& tensors, const nb::tuple& types, nb::handle is_grad_enabled) {
+  static PyObject* const is_meta = PyUnicode_InternFromString("is_meta");
+  const auto is_plain = [&](nb::handle tensor) {
+    return std::any_of(types.begin(), types.end(), [&](nb::handle type) { return tensor.type().is(type); }) &&
+           !(requires_grad(tensor) && is_grad_enabled().is(Py_True)) && nb::getattr(tensor, is_meta).is(Py_False) &&
+           !is_lazily_negated(tensor);
+  };
+  return std::all_of(tensors.begin(), tensors.end(), [&](nb::handle item) { return item.is_none() || is_plain(item); });
+}
+
+Operands Operands::plain() {
+  Operands operands;
+  operands.are_plain_ = true;
+  return operands;
+}
+
 Argument Operands::convert(nb::handle value) {
   if (const std::optional<Number> number = to_number(value)) return *number;
   if (const std::optional<TensorView> view = exchanged(value)) return *view;
@@ -103,7 +126,7 @@ Argument Operands::convert(nb::handle value) {
 /// Nothing for whatever is unusual, which Python then takes or explains.
 std::optional<TensorView> Operands::exchanged(nb::handle value) {
   const auto [type, api, is_torch] = tensor_type_of(value);
-  if (api == nullptr || (is_torch && is_lazily_negated(value))) return std::nullopt;
+  if (api == nullptr || (is_torch && !are_plain_ && is_lazily_negated(value))) return std::nullopt;
   nb::dlpack::dltensor tensor;
   if (api->describe(value.ptr(), &tensor) != 0) {
     PyErr_Clear();
@@ -114,11 +137,12 @@ std::optional<TensorView> Operands::exchanged(nb::handle value) {
   if (!dtype || (!is_on_gpu && tensor.device.device_type != nb::device::cpu::value)) return std::nullopt;
 
   void* stream = nullptr;
-  if (is_on_gpu && api->current_stream(tensor.device.device_type, tensor.device.device_id, &stream) != 0)
-    nb::raise_python_error();
-  if (is_on_gpu && (torch_tensors_.empty() || !is_torch)) note_stream(stream);
+  if (is_on_gpu && (!is_torch || torch_tensors_.empty())) {
+    if (api->current_stream(tensor.device.device_type, tensor.device.device_id, &stream) != 0) nb::raise_python_error();
+    note_stream(stream);
+  }
   void* const data = static_cast<char*>(tensor.data) + tensor.byte_offset;
-  if (is_torch && torch_tensors_.empty()) torch_tensors_.reserve(Dims::capacity);
+  if (is_torch && torch_tensors_.empty()) torch_tensors_.reserve(usual_tensors);
   if (is_torch) torch_tensors_.push_back({value, data});
   const auto rank = static_cast<std::size_t>(tensor.ndim);
   return TensorView::allocated(data, *dtype, to_dims(tensor.shape, rank), to_dims(tensor.strides, rank),

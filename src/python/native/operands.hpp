@@ -24,6 +24,9 @@ nb::object read_in_python(const char* function, nb::handle value);
 /// Of a bool, an int or a float.
 std::optional<Number> to_number(nb::handle value);
 
+bool requires_grad(nb::handle tensor);
+bool are_plain(const nb::tuple& tensors, const nb::tuple& types, nb::handle is_grad_enabled);
+
 /// Converts one call's values, and learns from them where it must run. They must outlive it.
 class Operands {
  public:
@@ -31,6 +34,9 @@ class Operands {
     nb::handle object;
     const void* data;
   };
+
+  /// For tensors that `are_plain`, or that have come through the dispatcher.
+  static Operands plain();
 
   Argument convert(nb::handle value);
 
@@ -46,6 +52,7 @@ class Operands {
   TensorView from_dlpack(nb::handle value);
   void note_stream(void* stream);
 
+  bool are_plain_ = false;
   std::optional<void*> stream_;
   bool has_several_streams_ = false;
   std::vector<Tensor> torch_tensors_, streamless_;

@@ -1,5 +1,5 @@
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Self
 
 class Error(RuntimeError):
@@ -64,6 +64,9 @@ class Bundle:
     def function(self, kernel: str, /, **parameters: object) -> Function: ...
     def operation(self, name: str) -> Operation: ...
     def __copy__(self) -> Self: ...
+
+def are_plain(tensors: tuple[object, ...], types: tuple[type, ...], is_grad_enabled: Callable[[], bool], /) -> bool:
+    """Whether each is None, or of one of just these types, with memory that holds its values and no gradient to get."""
 
 def load_plugin(path: str | os.PathLike[str], /) -> None: ...
 def exchange_host_device(name: str | None) -> str | None: ...

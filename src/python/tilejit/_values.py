@@ -132,7 +132,7 @@ def parameter(value: object) -> int | float | str:
     raise UnfitError(f"is a {type(value).__name__}; pass a number, a string or a dtype.")
 
 
-def forget_host_copy(array: Any) -> None:
+def require_unread(output: object) -> None:
     """JAX keeps what it has once read of an array, since nothing of its own ever writes one."""
-    if hasattr(array, "_npy_value"):
-        array._npy_value = None
+    if getattr(output, "_npy_value", None) is not None:
+        raise UnfitError("is written, but JAX would go on showing what it has read of it; pass a new array.")

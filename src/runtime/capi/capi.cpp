@@ -68,8 +68,7 @@ tilejit_status create(FindKernel find, const char* kernel, const char* const* na
 PreparedLaunch prepare(const tilejit_function* function, const tilejit_value* values, std::size_t count) {
   const PortableFunction& portable = required(function, "the function")->portable;
   std::vector<Argument> arguments = to_arguments(values, count);
-  const std::optional<Device> device = find_device(arguments, std::nullopt);
-  return {portable.for_gpu(device ? device->traits() : GpuTraits{}).tuned(), std::move(arguments)};
+  return {portable.for_gpu(traits_for(arguments)).tuned(), std::move(arguments)};
 }
 
 const Function& any_form_of(const tilejit_function* function) {
@@ -99,9 +98,10 @@ void launch_in(const PreparedLaunch& launch, Stream stream, void* workspace, std
     throw WorkspaceTooSmall(fmt::format("{}: the workspace has {} bytes, but these arguments need {}.",
                                         Specialization::of(function).signature().name, bytes, needed));
   }
-  const std::optional<Device> device = find_device(launch.arguments, std::nullopt);
+  const Backend* const backend = find_backend(launch.arguments);
   const Dims shape{static_cast<std::int64_t>(needed / allocation_alignment), allocation_alignment};
-  (needed > 0 && device ? function.with_workspace({workspace, DType::u8, shape, *device}) : function)
+  (needed > 0 && backend != nullptr ? function.with_workspace({workspace, DType::u8, shape, backend->device()})
+                                    : function)
       .launch(launch.arguments);
 }
 

@@ -32,19 +32,19 @@ class Backend {
   std::optional<Target> simulated;
 };
 
-/// The device that the caller chose, or else that of the first tensor.
-inline std::optional<Device> find_device(std::span<const Argument> arguments, const std::optional<Device>& chosen) {
-  if (chosen) return chosen;
+/// Of the device that the caller chose, or else of the first tensor's. Null if there is neither.
+inline const Backend* find_backend(std::span<const Argument> arguments, const std::optional<Device>& chosen = {}) {
+  if (chosen) return &Backend::of(*chosen);
   for (const Argument& argument : arguments) {
-    if (const auto* view = std::get_if<TensorView>(&argument)) return view->device();
+    if (const auto* view = std::get_if<TensorView>(&argument)) return &Backend::of(view->device());
   }
-  return std::nullopt;
+  return nullptr;
 }
 
-/// Of that device. A call without one can't be launched, but a wrong argument is the better thing to report.
-inline int sm_count_for(std::span<const Argument> arguments, const std::optional<Device>& chosen) {
-  const std::optional<Device> device = find_device(arguments, chosen);
-  return device ? Backend::of(*device).traits.sm_count : GpuTraits{}.sm_count;
+/// A call without a tensor can't be launched, but a wrong argument is the better thing to report.
+inline GpuTraits traits_for(std::span<const Argument> arguments) {
+  const Backend* const backend = find_backend(arguments);
+  return backend != nullptr ? backend->traits : GpuTraits{};
 }
 
 }  // namespace tilejit::detail

@@ -46,12 +46,14 @@ class CallIndex {
   };
   using Slots = std::vector<std::atomic<const Call*>>;
 
+  /// Each value is mixed on its own, so that the multiplications needn't wait for each other.
   static std::size_t hash_of(std::span<const Parameter> values) {
-    std::uint64_t hash = 0;
+    std::uint64_t sum = 0, position = 0;
     for (const Parameter& value : values) {
-      hash = cache::mix(hash, value.text.empty() ? value.bits : cache::hash_of(value.text));
+      position += 0x0101010101010101;
+      sum += cache::mix(position, value.text.empty() ? value.bits : cache::hash_of(value.text));
     }
-    return cache::mix(hash, 0);
+    return cache::mix(sum, 0);
   }
 
   static bool matches(std::span<const Parameter> known, std::span<const Parameter> values) {

@@ -82,14 +82,23 @@ const Artifact& default_artifact(const Specialization& code, std::string_view ta
 
 void Function::launch(std::span<const Argument> arguments) const {
   if (slot_) [[unlikely]]
-    return launch_or_fall_back(arguments);
+    return launch_or_fall_back(arguments, options_);
   run(*code_, arguments, LaunchSite(arguments, options_), true);
 }
 
-void Function::launch_or_fall_back(std::span<const Argument> arguments) const {
+void PreparedLaunch::operator()(Stream stream, WorkspaceAllocator* allocator) const {
+  detail::LaunchOptions options = function.options_;
+  options.stream = stream;
+  options.allocator = allocator;
+  if (function.slot_) [[unlikely]]
+    return function.launch_or_fall_back(arguments, options);
+  run(*function.code_, arguments, LaunchSite(arguments, options), true);
+}
+
+void Function::launch_or_fall_back(std::span<const Argument> arguments, const detail::LaunchOptions& options) const {
   const Signature& signature = code_->signature();
-  const LaunchSite site(arguments, options_);
-  const auto* own = slot_->ready_or_begin(slot_, arguments, site.backend(signature), site.sm_count(), options_);
+  const LaunchSite site(arguments, options);
+  const auto* own = slot_->ready_or_begin(slot_, arguments, site.backend(signature), site.sm_count(), options);
   if (own != nullptr && run(**own, arguments, site, false)) return;
   Binding binding(signature, arguments, site.sm_count());
   site.check(signature, arguments);
@@ -160,12 +169,6 @@ Function Function::with_workspace(const TensorView& memory) const {
   Function result = *this;
   result.options_.workspace = {memory.data(), byte_count(memory.shape(), memory.dtype()), memory.device(),
                                memory.was_unallocated()};
-  return result;
-}
-
-Function Function::with_allocator(WorkspaceAllocator& allocator) const {
-  Function result = *this;
-  result.options_.allocator = &allocator;
   return result;
 }
 

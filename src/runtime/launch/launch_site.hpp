@@ -12,10 +12,9 @@ namespace tilejit::detail {
 class LaunchSite {
  public:
   /// A call without a device can't be launched, but a wrong argument is the better thing to report.
-  LaunchSite(std::span<const Argument> arguments, const LaunchOptions& options) : options_(&options) {
-    const std::optional<Device> device = find_device(arguments, options.device);
-    if (!device) return;
-    backend_ = &Backend::of(*device);
+  LaunchSite(std::span<const Argument> arguments, const LaunchOptions& options)
+      : options_(&options), backend_(find_backend(arguments, options.device)) {
+    if (backend_ == nullptr) return;
     stream_.sm_count = backend_->traits.sm_count;
     if (backend_->gpu) stream_ = scope_.emplace(*backend_->gpu).check_stream(options.stream.handle());
   }
@@ -57,7 +56,7 @@ class LaunchSite {
   void* allocated_workspace(const Signature& signature, std::size_t bytes) const;
 
   const LaunchOptions* options_;
-  const Backend* backend_ = nullptr;
+  const Backend* backend_;
   std::optional<cuda::ContextScope> scope_;
   cuda::CheckedStream stream_{.sm_count = GpuTraits{}.sm_count};
 };

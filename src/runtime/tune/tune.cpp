@@ -69,7 +69,7 @@ TuneResult tune(const Jit& jit, const std::vector<Candidate>& candidates, const 
   }
   const Function first = plain.specialize(candidates.front());
   const Specialization& reference = Specialization::of(first);
-  const Binding call(reference.signature(), arguments, detail::sm_count_for(arguments, std::nullopt));
+  const Binding call(reference.signature(), arguments, detail::traits_for(arguments).sm_count);
   const Device device = device_of(reference.signature(), arguments);
   const auto& gpu = detail::Backend::of(device).gpu;
   if (!gpu) return hold_contest(plain, candidates, arguments, device, options);

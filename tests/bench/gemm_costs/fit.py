@@ -12,10 +12,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+from model import HEADER, Model, Timing, read_constants, read_timings, write_constants, write_timings
 from numpy.typing import NDArray
 from scipy.optimize import least_squares
-
-from model import HEADER, Model, Timing, read_constants, read_timings, write_constants, write_timings
 
 Reals = NDArray[np.float64]
 Product = list[Timing]  # the tunings of one problem
@@ -55,7 +54,9 @@ def _summary(ratios: Sequence[float]) -> str:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser("./run fit-gemm", description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = argparse.ArgumentParser(
+        "./run fit-gemm", description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
     parser.add_argument("timings", type=Path)
     parser.add_argument("--measure", type=int, metavar="PRODUCTS", help="first make the file, on this machine's GPU")
     parser.add_argument("--write", action="store_true", help=f"put the fitted constants in {HEADER.name}")

@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 import torch
+from model import Model, Problem, Timing, Tuning, read_constants
 
 import tilejit
-from model import Model, Problem, Timing, Tuning, read_constants
 
 _WIDTHS = (576, 768, 1000, 1280, 1536, 2048, 2880, 3584, 4096, 5120, 7168, 8192, 11008, 14336)
 _DTYPES = {1: torch.float8_e4m3fn, 2: torch.bfloat16, 4: torch.float32}

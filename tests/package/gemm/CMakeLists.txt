@@ -1,4 +1,4 @@
-# A user's project around the GEMM sample. It fetches tilejit if it is given a URL, and finds it otherwise.
+# A user's project around the README's GEMM. It fetches tilejit if it is given a URL, and finds it otherwise.
 cmake_minimum_required(VERSION 3.25)
 project(gemm_user LANGUAGES CXX)
 
@@ -10,5 +10,8 @@ else()
   find_package(tilejit 0.1 REQUIRED)
 endif()
 
-add_executable(gemm_relu 07_gemm_relu.cpp)
+file(READ ${README} readme)
+string(REGEX MATCH "```cpp\n([^`]*)```" readme "${readme}")
+file(WRITE ${PROJECT_BINARY_DIR}/gemm_relu.cpp "${CMAKE_MATCH_1}")
+add_executable(gemm_relu ${PROJECT_BINARY_DIR}/gemm_relu.cpp)
 target_link_libraries(gemm_relu PRIVATE tilejit::tilejit)

@@ -1,5 +1,5 @@
-# Builds and runs the GEMM sample in a temporary folder. FROM is cpack, for the package of the build in BUILD, or git, for
-# the checkout's last commit.
+# Builds and runs the README's GEMM in a temporary folder. FROM is TGZ or DEB, for that package of the build in BUILD, or
+# git, for the checkout's last commit.
 function(run)
   execute_process(COMMAND ${ARGV} COMMAND_ERROR_IS_FATAL ANY)
 endfunction()
@@ -12,13 +12,16 @@ endfunction()
 file(REAL_PATH ${CMAKE_CURRENT_LIST_DIR}/../../.. root)
 read_line(scratch mktemp -d)
 set(ENV{TILEJIT_CACHE_DIR} ${scratch}/cache)
-file(COPY ${CMAKE_CURRENT_LIST_DIR}/CMakeLists.txt ${root}/samples/07_gemm_relu.cpp ${root}/samples/lesson.hpp
-     DESTINATION ${scratch}/source)
+file(COPY ${CMAKE_CURRENT_LIST_DIR}/CMakeLists.txt DESTINATION ${scratch}/source)
 
-if(FROM STREQUAL cpack)
-  run(${CMAKE_CPACK_COMMAND} --config ${BUILD}/CPackConfig.cmake -B ${scratch})
-  file(GLOB archive ${scratch}/tilejit-*.tar.gz)
-  file(ARCHIVE_EXTRACT INPUT ${archive} DESTINATION ${scratch}/unpacked)
+if(NOT FROM STREQUAL git)
+  run(${CMAKE_CPACK_COMMAND} -G ${FROM} --config ${BUILD}/CPackConfig.cmake -B ${scratch})
+  file(GLOB archive ${scratch}/tilejit*.tar.gz ${scratch}/tilejit*.deb)
+  if(FROM STREQUAL DEB)
+    run(dpkg-deb --extract ${archive} ${scratch}/unpacked)
+  else()
+    file(ARCHIVE_EXTRACT INPUT ${archive} DESTINATION ${scratch}/unpacked)
+  endif()
   file(GLOB prefix ${scratch}/unpacked/*)
   run(${prefix}/bin/tilejit list rms_norm)
   set(settings -DCMAKE_PREFIX_PATH=${prefix})
@@ -27,7 +30,8 @@ else()
   set(settings -DGIT_URL=file://${root} -DGIT_TAG=${commit} -DTILEJIT_NVRTC_HINT=${NVRTC_HINT})
 endif()
 
-run(${CMAKE_COMMAND} -S ${scratch}/source -B ${scratch}/build -G "${GENERATOR}" -DCMAKE_CXX_COMPILER=${COMPILER} ${settings})
+run(${CMAKE_COMMAND} -S ${scratch}/source -B ${scratch}/build -G "${GENERATOR}" -DCMAKE_CXX_COMPILER=${COMPILER}
+    -DREADME=${root}/README.md ${settings})
 run(${CMAKE_COMMAND} --build ${scratch}/build --target gemm_relu)
-run(${scratch}/build/gemm_relu sim:sm_90a)
+run(${scratch}/build/gemm_relu)
 file(REMOVE_RECURSE ${scratch})

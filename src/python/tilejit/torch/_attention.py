@@ -11,7 +11,9 @@ from ._dispatch import is_unobserved, require_plain
 _ATTENTION = PositionalOperation(
     "attention", ["q", "k", "v", "out", "log_sum_exp", "query_starts", "key_starts", "causal", "window", "scale"]
 )
-_PAGED_DECODE = PositionalOperation("paged_decode", ["q", "k", "v", "out", "log_sum_exp", "block_table", "lengths", "scale"])
+_PAGED_DECODE = PositionalOperation(
+    "paged_decode", ["q", "k", "v", "out", "log_sum_exp", "block_table", "lengths", "scale"]
+)
 
 
 def _results(q: Tensor, log_sum_exp: bool) -> tuple[Tensor, Tensor | None]:

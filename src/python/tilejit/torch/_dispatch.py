@@ -1,34 +1,32 @@
 """When a call goes through PyTorch's dispatcher, which costs more than the launch, and what is checked first."""
 
-import torch
-from torch import Tensor
+from torch import Tensor, is_grad_enabled
+from torch._C import (
+    _are_functorch_transforms_active,
+    _is_torch_function_mode_enabled,
+    _is_tracing,
+    _len_torch_dispatch_stack,
+)
 from torch.autograd import forward_ad, profiler
+from torch.compiler import is_dynamo_compiling
+from torch.nn import Parameter
 
-from .._native import Error
+from .._native import Error, are_plain
 
-_PLAIN_TYPES = Tensor, torch.nn.Parameter
+_PLAIN_TYPES = Tensor, Parameter
 
 
 def is_unobserved(*tensors: Tensor | None) -> bool:
     """Whether nothing traces, profiles, transforms or differentiates a call on these, so that it may launch at once."""
-    if torch.compiler.is_dynamo_compiling():
-        return False
-    for tensor in tensors:
-        if tensor is not None and (
-            type(tensor) not in _PLAIN_TYPES
-            or (tensor.requires_grad and torch.is_grad_enabled())
-            or tensor.is_meta
-            or tensor.is_neg()
-        ):
-            return False
     return not (
-        torch._C._len_torch_dispatch_stack()
-        or torch._C._is_torch_function_mode_enabled()
-        or torch._C._are_functorch_transforms_active()
-        or torch._C._is_tracing()
+        is_dynamo_compiling()
+        or _len_torch_dispatch_stack()
+        or _is_torch_function_mode_enabled()
+        or _are_functorch_transforms_active()
+        or _is_tracing()
         or profiler._is_profiler_enabled
         or forward_ad._current_level >= 0
-    )
+    ) and are_plain(tensors, _PLAIN_TYPES, is_grad_enabled)
 
 
 def require_plain(kernel: str, **arguments: Tensor | None) -> None:

@@ -23,10 +23,7 @@ def _as_vector(scale: Tensor | None) -> Tensor | None:
 
 
 def _result(a: Tensor, b: Tensor, out_dtype: torch.dtype, *_: object) -> Tensor:
-    shape = [*a.shape]
-    if shape and b.ndim:
-        shape[-1] = b.size(-1)
-    return a.new_empty(shape, dtype=out_dtype)
+    return a.new_empty((*a.shape[:-1], *b.shape[-1:]), dtype=out_dtype)
 
 
 def _launch(
@@ -46,19 +43,19 @@ def _launch(
     tf32: bool,
     fast_sums: bool,
 ) -> Tensor:
-    out = _result(a, b, out_dtype)
+    *rows, _ = a.shape or [0]  # The operation refuses a rank of 0.
+    *matrices, n = b.shape or [0]
+    out = a.new_empty(*rows, n) if out_dtype is a.dtype else _result(a, b, out_dtype)
     if group_sizes is not None:
         out.zero_()  # Only the GPU knows where the last group ends.
-    if b.ndim == 2 and a.ndim != 2:
-        a, residual = with_mergeable_rows(a), None if residual is None else with_mergeable_rows(residual)
-        m = math.prod(a.shape[:-1])
+    if len(matrices) > 1 or len(rows) == 1:
+        m = rows[-1] if rows else 1
     else:
-        m = a.size(-2) if a.ndim > 1 else 1
+        m, a = math.prod(rows), with_mergeable_rows(a)
+        residual = residual if residual is None else with_mergeable_rows(residual)
     dynamic_m = m.bit_count() != 1  # Powers of two are few and common enough for binaries of their own.
-    _GEMM(
-        *(a, b, out, bias, residual, up, up_bias, a_scale, b_scale, up_scale, group_sizes),
-        *(activation, scaling, tf32, fast_sums, dynamic_m, True),
-    )
+    _GEMM(a, b, out, bias, residual, up, up_bias, a_scale, b_scale, up_scale, group_sizes, activation, scaling, tf32,
+          fast_sums, dynamic_m, True)  # fmt: skip
     return out
 
 
@@ -123,10 +120,8 @@ def gemm(
         out_dtype = a.dtype
         if out_dtype.itemsize == 1:
             raise Error(f"gemm: out_dtype is missing, but it is needed where a is {a.dtype}.")
-    scales = a_scale, b_scale, up_scale
     if scaling == "tensor":
-        scales = _as_vector(a_scale), _as_vector(b_scale), _as_vector(up_scale)
-    out: Tensor = launch(
-        a, b, out_dtype, bias, residual, up, up_bias, *scales, group_sizes, activation, scaling, tf32, fast_sums
-    )
+        a_scale, b_scale, up_scale = _as_vector(a_scale), _as_vector(b_scale), _as_vector(up_scale)
+    out: Tensor = launch(a, b, out_dtype, bias, residual, up, up_bias, a_scale, b_scale, up_scale, group_sizes,
+                         activation, scaling, tf32, fast_sums)  # fmt: skip
     return out

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from .._native import PositionalOperation
 from ._dispatch import is_unobserved, require_plain
-from ._tensors import dense_like, with_mergeable_rows
+from ._tensors import dense_like, rows_and_result, with_mergeable_rows
 
 Gradients = tuple[Tensor | None, ...]
 
@@ -160,8 +160,8 @@ _add_rms_norm.register_autograd(_add_rms_gradients, setup_context=_save_sum)
 def rms_norm(x: Tensor, weight: Tensor | None = None, eps: float = 1e-5) -> Tensor:
     """`x / sqrt(mean(x²) + eps) * weight`, along the last dimension."""
     if is_unobserved(x, weight):
-        out = dense_like(x)
-        _RMS_NORM(with_mergeable_rows(x), out, weight, eps)
+        rows, out = rows_and_result(x)
+        _RMS_NORM(rows, out, weight, eps)
     else:
         require_plain("rms_norm", x=x, weight=weight)
         out, _ = _rms_norm(x, weight, eps, torch.is_grad_enabled())
@@ -171,8 +171,9 @@ def rms_norm(x: Tensor, weight: Tensor | None = None, eps: float = 1e-5) -> Tens
 def add_rms_norm(x: Tensor, addend: Tensor, weight: Tensor | None = None, eps: float = 1e-5) -> tuple[Tensor, Tensor]:
     """`rms_norm(x + addend)` and that sum, in one pass."""
     if is_unobserved(x, addend, weight):
-        out, total = dense_like(x), dense_like(x)
-        _RMS_NORM(with_mergeable_rows(x), out, weight, eps, None, with_mergeable_rows(addend), total)
+        rows, out = rows_and_result(x)
+        total = torch.empty_like(out)
+        _RMS_NORM(rows, out, weight, eps, None, with_mergeable_rows(addend), total)
     else:
         require_plain("rms_norm", x=x, addend=addend, weight=weight)
         out, total, _ = _add_rms_norm(x, addend, weight, eps, torch.is_grad_enabled())
@@ -182,8 +183,8 @@ def add_rms_norm(x: Tensor, addend: Tensor, weight: Tensor | None = None, eps: f
 def layer_norm(x: Tensor, weight: Tensor | None = None, bias: Tensor | None = None, eps: float = 1e-5) -> Tensor:
     """`(x - mean) / sqrt(variance + eps) * weight + bias`, along the last dimension."""
     if is_unobserved(x, weight, bias):
-        out = dense_like(x)
-        _LAYER_NORM(with_mergeable_rows(x), out, weight, bias, eps)
+        rows, out = rows_and_result(x)
+        _LAYER_NORM(rows, out, weight, bias, eps)
     else:
         require_plain("layer_norm", x=x, weight=weight, bias=bias)
         out, _, _ = _layer_norm(x, weight, bias, eps, torch.is_grad_enabled())

@@ -3,14 +3,14 @@ from torch import Tensor
 
 from .._native import PositionalOperation
 from ._dispatch import is_unobserved, require_plain
-from ._tensors import dense_like, with_mergeable_rows
+from ._tensors import dense_like, rows_and_result
 
 _SOFTMAX = PositionalOperation("softmax", ["x", "out"])
 
 
 def _launch(x: Tensor) -> Tensor:
-    out = dense_like(x)
-    _SOFTMAX(with_mergeable_rows(x), out)
+    rows, out = rows_and_result(x)
+    _SOFTMAX(rows, out)
     return out
 
 

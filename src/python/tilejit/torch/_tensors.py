@@ -1,7 +1,6 @@
 """The operators' inputs and outputs."""
 
-import torch
-from torch import Tensor
+from torch import Tensor, empty_like
 
 
 def with_mergeable_rows(tensor: Tensor) -> Tensor:
@@ -11,5 +10,12 @@ def with_mergeable_rows(tensor: Tensor) -> Tensor:
     return tensor.flatten(0, -2).view(tensor.shape)
 
 
+def rows_and_result(x: Tensor) -> tuple[Tensor, Tensor]:
+    """`with_mergeable_rows(x)`, and a new dense tensor like it."""
+    if x.is_contiguous():
+        return x, empty_like(x)
+    return with_mergeable_rows(x), dense_like(x)
+
+
 def dense_like(x: Tensor) -> Tensor:
-    return torch.empty_like(x) if x.is_contiguous() else x.new_empty(x.shape)
+    return x.new_empty(x.shape)
