@@ -29,7 +29,7 @@ def end_history(output: Tensor, argument: str) -> None:
     """Comes before the launch, so that a view which PyTorch won't have written in place is refused unchanged."""
     owner = output if output._base is None else output._base
     if not owner.is_leaf and torch.is_grad_enabled():
-        _Overwritten.apply(output, argument)
+        _Overwritten.apply(output, argument)  # type: ignore[no-untyped-call]
 
 
 def scratch_beside(tensor: Tensor, size: int) -> Tensor:
