@@ -8,9 +8,12 @@ import os
 import shutil
 import subprocess
 import sys
+import sysconfig
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+
+import nanobind
 
 ROOT = Path(__file__).resolve().parents[1]
 CLANG_TIDY = shutil.which("clang-tidy-22") or "clang-tidy-16"
@@ -22,6 +25,7 @@ DEFINES = [
 ]
 INCLUDES = [f"-I{ROOT / folder}" for folder in ("include", "src", "tests", "kernels", "samples")]
 CUDA_HEADERS = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda")) / "include"
+SYSTEM_INCLUDES = [f"-isystem{path}" for path in (CUDA_HEADERS, nanobind.include_dir(), sysconfig.get_path("include"))]
 
 
 def findings(sources: list[Path]) -> str:
@@ -29,7 +33,7 @@ def findings(sources: list[Path]) -> str:
         joined.writelines(f'#include "{source}"  // NOLINT\n' for source in sources)
         joined.flush()
         options = ["--quiet", f"--config-file={ROOT / '.clang-tidy'}", "--header-filter=.*"]
-        command = [CLANG_TIDY, *options, joined.name, "--", *FLAGS, *DEFINES, *INCLUDES, f"-isystem{CUDA_HEADERS}"]
+        command = [CLANG_TIDY, *options, joined.name, "--", *FLAGS, *DEFINES, *INCLUDES, *SYSTEM_INCLUDES]
         result = subprocess.run(command, capture_output=True, text=True, check=False)
     return "" if result.returncode == 0 else result.stdout or result.stderr
 

@@ -40,6 +40,9 @@ add_part(jit jit compiler/nvrtc)
 
 foreach(library tilejit tilejit_runtime)
   target_link_libraries(${library} PRIVATE fmt::fmt spdlog::spdlog Threads::Threads ${CMAKE_DL_LIBS})
+  # CMake refuses a program that links both, whose symbols would go to whichever came first.
+  set_target_properties(${library} PROPERTIES
+    INTERFACE_TILEJIT_LIBRARY ${library} COMPATIBLE_INTERFACE_STRING TILEJIT_LIBRARY)
 endforeach()
 # GCC 14 sees a fault in fmt 9's float printing, which spdlog instantiates here.
 target_compile_options(tilejit_base PRIVATE "$<$<CXX_COMPILER_ID:GNU>:-Wno-array-bounds;-Wno-stringop-overflow>")

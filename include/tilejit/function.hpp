@@ -82,6 +82,7 @@ class Function {
   /// This function, using dense, 256-byte-aligned `memory` instead of allocating its workspace.
   [[nodiscard]] Function with_workspace(const TensorView& memory) const;
 
+  const std::string& name() const;
   std::size_t argument_count() const;
   const std::string& argument_name(std::size_t index) const;
   /// Whether a launch may write that argument.

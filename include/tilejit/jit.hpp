@@ -108,6 +108,7 @@ class Jit {
       std::string name, detail::KernelFunction check, std::vector<ParameterDeclaration> parameters,
       const Runtime& runtime);
   Function find(std::span<const detail::Parameter> values) const;
+  Jit with_own_fallback(std::span<const detail::Parameter> values) const;
 
   std::shared_ptr<detail::SpecializationTable> table_;
   std::shared_ptr<const detail::Specialization> fallback_;

@@ -58,8 +58,15 @@ struct StructAccess {
     return Jit(Jit::make_table_without_source(name, std::move(check), declarations<Parameters>(), runtime));
   }
 
-  template <class Parameters>
-  static Function find(const Jit& jit, const Parameters& parameters) {
+  static Function find(const Jit& jit, const auto& parameters) { return call(&Jit::find, jit, parameters); }
+  static Jit with_fallback(const Jit& jit, const auto& parameters) {
+    return call(&Jit::with_own_fallback, jit, parameters);
+  }
+
+ private:
+  template <class Result, class Parameters>
+  static Result call(Result (Jit::*method)(std::span<const Parameter>) const, const Jit& jit,
+                     const Parameters& parameters) {
     union Unset {  // Setting them all would cost as much as the look-up.
       Unset() {}   // NOLINT(modernize-use-equals-default)
       std::array<Parameter, max_shape_parameters> values;
@@ -67,10 +74,9 @@ struct StructAccess {
     std::size_t count = 0;
     Parameters::list(parameters,
                      [&](const auto& member, auto&&...) { room.values.at(count++) = to_parameter(member); });
-    return jit.find({room.values.data(), count});
+    return (jit.*method)({room.values.data(), count});
   }
 
- private:
   template <class Parameters, class Body>
   static KernelFunction erased(const std::string& name, Body body) {
     KernelFunction function;
@@ -134,6 +140,12 @@ Jit make_jit_without_source(const std::string& name, const Runtime& runtime = Ru
 template <ParameterStruct Parameters>
 Function specialize(const Jit& jit, const Parameters& parameters) {
   return detail::StructAccess::find(jit, parameters);
+}
+
+/// `jit.with_fallback(specialize(jit, dynamic))`, or just `jit` if it has no source and its bundle lacks `dynamic`.
+template <ParameterStruct Parameters>
+Jit with_fallback(const Jit& jit, const Parameters& dynamic) {
+  return detail::StructAccess::with_fallback(jit, dynamic);
 }
 
 /// For `tune`.

@@ -42,7 +42,8 @@ class TensorView {
   std::int64_t size() const;
   /// The same memory with its last two dimensions swapped.
   TensorView transposed() const;
-  /// The same with its first `count` dimensions as one, if their strides allow that. With 0, it gains a first one.
+  /// The same with its first `count` dimensions as one, if their strides allow that and its extent is below 2^31.
+  /// With 0, it gains a first one.
   std::optional<TensorView> merged(int count) const;
   /// Why the device can't use this memory, or null if it can.
   const char* fault() const { return fault_; }

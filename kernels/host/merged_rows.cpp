@@ -2,6 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <numeric>
+#include <utility>
+
 namespace tilejit::kernels {
 
 TensorView MergedRows::matrix(std::string_view name, const TensorView& view, std::int64_t columns) const {
@@ -22,6 +25,9 @@ TensorView MergedRows::merge(std::string_view name, const TensorView& view, std:
                             fmt::join(view.shape(), ", "), fmt::join(wanted, ", ")));
   }
   if (const std::optional<TensorView> rows = view.merged(count)) return *rows;
+  const std::int64_t rows = std::reduce(shape_.begin(), shape_.begin() + count, std::int64_t{1}, std::multiplies());
+  if (!std::in_range<int>(rows))
+    throw Error(fmt::format("{}: argument {} has {} rows, but must have fewer than 2^31.", operation_, name, rows));
   throw Error(
       fmt::format("{}: argument {} has strides [{}], so its first {} dimensions can't be taken as rows; copy it.",
                   operation_, name, fmt::join(view.strides(), ", "), count));

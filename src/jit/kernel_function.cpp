@@ -18,6 +18,8 @@ class KernelSource final : public Origin {
                  [&] { return std::make_shared<TracedSpecialization>(owner, call, run(call)); });
   }
 
+  bool has_source() const override { return true; }
+
   void trace_again(const Specialization& code) const override {
     TracedSpecialization::of(code).check_second_trace(run(code.call()));
   }

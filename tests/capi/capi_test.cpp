@@ -104,14 +104,14 @@ TEST_CASE_METHOD(Fixture, "bad arguments give C an error and launch nothing") {
     changed.*member = value;
     return launch({tensor(input), tensor(changed), two});
   };
-  CHECK_THAT(with_output(&tilejit_tensor::dtype, "float"), contains("argument 2: there is no dtype \"float\""));
-  CHECK_THAT(with_output(&tilejit_tensor::device, "tpu"), contains("argument 2") && contains("tpu"));
-  CHECK(with_output(&tilejit_tensor::shape, nullptr) == "argument 2: its shape is a null pointer.");
-  CHECK(with_output(&tilejit_tensor::rank, -1) == "argument 2: its rank is -1.");
+  CHECK_THAT(with_output(&tilejit_tensor::dtype, "float"), contains("scale: argument Y has the dtype float, which"));
+  CHECK_THAT(with_output(&tilejit_tensor::device, "tpu"), contains("scale: argument Y: ") && contains("tpu"));
+  CHECK(with_output(&tilejit_tensor::shape, nullptr) == "scale: argument Y: its shape is a null pointer.");
+  CHECK(with_output(&tilejit_tensor::rank, -1) == "scale: argument Y: its rank is -1.");
   CHECK_THAT(with_output(&tilejit_tensor::data, nullptr), contains("Y") && contains("null"));
   CHECK_THAT(with_output(&tilejit_tensor::read_only, 1), contains("Y"));
   CHECK_THAT(launch({tensor(input), tensor(output), text("2")}),
-             contains("argument 3: it must be a number or a tensor"));
+             contains("argument factor: it must be a number or a tensor"));
   CHECK(outcome(tilejit_function_launch(function.get(), nullptr, 3, nullptr)) ==
         "the list of values is a null pointer.");
   CHECK(y == std::array<float, 3>{});

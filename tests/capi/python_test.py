@@ -7,10 +7,12 @@ import copy
 import gc
 import math
 import statistics
+import subprocess
 import sys
 import threading
 import types
 import unittest
+import weakref
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -83,6 +85,31 @@ class PythonTest(unittest.TestCase):
         launch()
         self.assertEqual(y.tolist(), [1, -1])
 
+    def test_a_bound_launch_in_a_cycle_is_freed(self) -> None:
+        x, y = floats([3, 4]), blank(2)
+        output = foreign(y, shape=(1, 2))
+        with tilejit.simulate("interpreter"):
+            output.launch = tilejit.Operation("softmax").bind(x=view(x, 1, 2), out=output)
+        launch = weakref.ref(copy.copy(output.launch))
+        self.assertIsNotNone(launch())
+        del output
+        gc.collect()
+        self.assertIsNone(launch())
+
+    def test_python_exits_while_daemon_threads_launch(self) -> None:
+        program = """if True:
+            import array, threading, time, tilejit
+            def launch_forever():
+                x = array.array("f", [0] * 8)
+                rows = [tilejit.View(x.buffer_info()[0] + at, "f32", (1, 4), device="interpreter") for at in (0, 16)]
+                while True:
+                    tilejit.Operation("softmax")(x=rows[0], out=rows[1])
+            for _ in range(2):
+                threading.Thread(target=launch_forever, daemon=True).start()
+            time.sleep(0.2)
+        """
+        self.assertEqual(subprocess.run([sys.executable, "-c", program], check=False).returncode, 0)
+
     def test_a_copy_outlives_its_original(self) -> None:
         kernel = copy.copy(tilejit.Function("softmax", dtype="f32", N=2))
         others = [tilejit.Function("softmax", dtype="f16", N=3) for _ in range(8)]  # would take freed memory
@@ -153,6 +180,7 @@ class PythonTest(unittest.TestCase):
     def test_errors_name_their_cause(self) -> None:
         kernel = tilejit.Function("rms_resident", N=2, rows=1, eps=0.0, dtype="f32")
         x = blank(4)
+        huge = view(x, 65536, 32768, 1)
         mistakes = {
             "rms_resident": lambda: tilejit.Function("rms"),
             "width": lambda: tilejit.Function("rms_resident", width=2, rows=1, eps=0.0, dtype="f32"),
@@ -161,6 +189,11 @@ class PythonTest(unittest.TestCase):
             "Y": lambda: kernel(view(x, 1, 2), view(x, 1, 3)),
             "argument Y has the dtype f24": lambda: kernel(view(x, 1, 2), tilejit.View(0, "f24", (1, 2))),
             "argument Y has the shape": lambda: kernel(view(x, 1, 2), view(x, 1, 4 / 2)),
+            "argument Y: .*tpu": lambda: kernel(view(x, 1, 2), view(x, 1, 2, device="tpu")),
+            r"argument Y: shape \[-1, 2\]": lambda: kernel(view(x, 1, 2), view(x, -1, 2)),
+            "argument Y has the address": lambda: kernel(view(x, 1, 2), tilejit.View(-1, "f32", (1, 2))),
+            "has 2147483648 rows": lambda: tilejit.Operation("softmax")(x=huge, out=huge),
+            "extra holds None": lambda: tilejit.Operation("gemm")(extra=[None]),
             "stream is a str": lambda: kernel(view(x, 1, 2), view(x, 1, 2), stream="0"),
             "missing.tjb": lambda: tilejit.Bundle("missing.tjb"),
             "strides": lambda: tilejit.View(0, "f32", (1, 2), (1,)),

@@ -93,6 +93,15 @@ TEST_CASE_METHOD(Painter, "a Jit without source follows its runtime's bundle") {
   CHECK(runtime.stats().compiles == 0);
 }
 
+TEST_CASE_METHOD(Painter, "a Jit without source needs no fallback for what its bundle has") {
+  const Runtime runtime({.target = "", .bundle = bundle_of(specialize(source, narrow))});
+  const Jit jit = make_jit_without_source<Painting<1>>("paint", runtime);
+  for (int call = 0; call < 2; ++call) CHECK(threads_of(specialize(with_fallback(jit, wide), narrow)) == 32);
+  CHECK_THROWS_WITH(specialize(with_fallback(jit, wide), wide), contains("not in the bundle"));
+  CHECK(threads_of(specialize(with_fallback(jit, narrow), wide)) == 32);
+  wait_for_background();
+}
+
 TEST_CASE_METHOD(Painter, "a Jit without source never takes another revision's code") {
   const Runtime runtime({.target = "", .bundle = bundle_of(specialize(source, narrow))});
   CHECK(Bundle(runtime).kernel("paint").interface() == Painting<1>::interface);
@@ -146,6 +155,8 @@ TEST_CASE("a view's first dimensions merge where their strides allow") {
   CHECK(merged({2, 0, 8}, {5, 3, 1}, 2).value().first == Dims{0, 8});
   CHECK_FALSE(merged({2, 3, 8}, {10, 20, 1}, 2));
   CHECK_FALSE(merged({2, 3, 8}, {0, 10, 1}, 2));
+  CHECK(merged({65536, 32767, 1}, {0, 0, 1}, 2));
+  CHECK_FALSE(merged({65536, 32768, 1}, {0, 0, 1}, 2));
 }
 
 }  // namespace tilejit::test

@@ -74,6 +74,18 @@ class FrameworksTest(rig.Test):
             with self.assertRaisesRegex(tilejit.Error, "argument out is written, but JAX"):
                 SOFTMAX(x=jnp.ones_like(out), out=out)
 
+    @needs_gpu
+    def test_a_bound_launch_takes_its_workspace_on_its_own_stream(self):
+        a, b, out, stream = normal(16, 8192), normal(8192, 64), normal(16, 64), torch.cuda.Stream()
+        torch.cuda.synchronize()
+        with torch.cuda.stream(stream):
+            launch = tilejit.Operation("gemm").bind(a=a, b=b, out=out, splits=16)
+        with mock.patch("torch.cuda.caching_allocator_alloc", wraps=torch.cuda.caching_allocator_alloc) as allocate:
+            launch()
+        stream.synchronize()
+        self.assertEqual(allocate.call_args.args[2], stream.cuda_stream)
+        self.assert_close(out, a.double() @ b.double())
+
     def test_a_plugins_rules(self):
         tilejit.load_plugin(PLUGIN)
         q, out = normal(1, 2, 8, 64), normal(1, 2, 8, 64)

@@ -5,6 +5,7 @@ from rig import normal
 
 import torch
 import torch.nn.functional as F
+from torch.fx.experimental.proxy_tensor import make_fx
 
 import tilejit
 import tilejit.torch as tj
@@ -44,6 +45,18 @@ class GradientsTest(rig.Test):
         self.check(tj.rms_norm, lambda x: F.rms_norm(x, [40], None, 1e-5), normal(3, 40, grad=True))
         inputs = normal(3, 40), normal(40), normal(40, grad=True)
         self.check(tj.layer_norm, lambda x, w, b: F.layer_norm(x, [40], w, b), *inputs)
+
+    def test_norms_that_were_traced_without_gradients(self):
+        def norms(x, weight):
+            return tj.rms_norm(x, weight, 0.5) + tj.layer_norm(x, eps=0.25) + tj.add_rms_norm(x, x, eps=2.0)[0]
+
+        def exact(x, weight):
+            return F.rms_norm(x, [40], weight, 0.5) + F.layer_norm(x, [40], eps=0.25) + F.rms_norm(2 * x, [40], eps=2)
+
+        inputs = [normal(*shape, dtype=torch.float32, grad=True) for shape in ((3, 40), (40,))]
+        with torch.no_grad():
+            traced = make_fx(norms)(*inputs)
+        self.check(traced, exact, *inputs)
 
     def test_linear_products(self):
         for shapes in (((2, 5, 24), (40, 24), (40,), (2, 5, 40)), ((2, 8, 24), (2, 40, 24), (2, 40), (2, 8, 40))):

@@ -71,7 +71,7 @@ PreparedLaunch Attention::prepare(const AttentionArguments& arguments, const Att
   std::vector<Argument> all = present(arguments.q, arguments.k, arguments.v, arguments.out, arguments.log_sum_exp);
   if (arguments.packing) all.insert(all.end(), {arguments.packing->query_starts, arguments.packing->key_starts});
   all.insert(all.end(), arguments.extra.begin(), arguments.extra.end());
-  return {specialize(options.background ? jit().with_fallback(specialize(jit(), usual)) : jit(), own), std::move(all)};
+  return {specialize(options.background ? with_fallback(jit(), usual) : jit(), own), std::move(all)};
 }
 
 }  // namespace tilejit::kernels

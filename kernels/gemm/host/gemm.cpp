@@ -38,6 +38,7 @@ bool is_column_major(const TensorView& view) {
 void match_strides(GemmArguments& arguments, GemmOptions& options) {
   const Dims &a = arguments.a.shape(), &b = arguments.b.shape();
   if (a.size() < 2 || b.size() < 2 || (arguments.up && arguments.up->shape() != b)) return;
+  if (a.size() == 3 && b.size() == 3 && a[0] != b[0]) return;
   if (a[a.size() - (options.transpose_a ? 2 : 1)] != b[b.size() - (options.transpose_b ? 1 : 2)]) return;
   if (is_column_major(arguments.a)) {
     arguments.a = arguments.a.transposed();
@@ -99,7 +100,7 @@ PreparedLaunch Gemm::prepare(const GemmArguments& arguments, const GemmOptions& 
     return {specialize(jit(), parameters).tuned(), std::move(list)};
 
   parameters.check(jit().name());
-  const Jit unstalled = jit().with_fallback(specialize(jit(), fallback_for(parameters)));
+  const Jit unstalled = with_fallback(jit(), fallback_for(parameters));
   return {specialize(unstalled, parameters).tuned(), std::move(list)};
 }
 

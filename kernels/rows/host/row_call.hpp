@@ -42,7 +42,7 @@ class RowCall {
     // A length that is refused has to be traced now, for the error.
     const bool falls_back = background && by_rule_.length > 0 && by_rule_.length <= longest_row;
     const Parameters any{by_rule_.dtype, any_extent, by_rule_.has, by_rule_.gpu, {}};
-    const Function function = specialize(falls_back ? jit.with_fallback(specialize(jit, any)) : jit, with(tuning));
+    const Function function = specialize(falls_back ? with_fallback(jit, any) : jit, with(tuning));
     return {tuning == Tuning{} ? function.tuned() : function, std::move(arguments_)};
   }
 

@@ -2,25 +2,36 @@
 
 #include <bit>
 
+#include "gil.hpp"
+
 namespace tilejit::python {
 namespace {
 
-nb::object torch_helper(const char* name) { return nb::module_::import_("tilejit._torch").attr(name); }
+nb::object torch_helper(const char* name) {
+  return call_or_hang([name] { return nb::getattr(nb::module_::import_("tilejit._torch"), name); });
+}
 
 /// PyTorch's cache may hold all of the GPU's memory, and leave none for tilejit's pool.
 class TorchAllocator final : public WorkspaceAllocator {
  public:
-  explicit TorchAllocator(nb::handle lender) : lender_(lender) {}
+  TorchAllocator(nb::handle lender, Stream stream) : lender_(lender), stream_(stream) {}
+  TorchAllocator(const TorchAllocator&) = delete;
+  TorchAllocator& operator=(const TorchAllocator&) = delete;
+  ~TorchAllocator() {
+    if (scratch_) call_or_hang([this] { scratch_.release().dec_ref(); });
+  }
 
   void* allocate(std::size_t bytes) override {
-    const nb::gil_scoped_acquire python;
-    memory_ = torch_helper("scratch_beside")(lender_, bytes);
-    return std::bit_cast<void*>(nb::cast<std::uintptr_t>(memory_.attr("data_ptr")()));
+    const GilHeld python;
+    const auto stream = std::bit_cast<std::uintptr_t>(stream_.handle());
+    scratch_ = call_or_hang([&] { return torch_helper("Scratch")(lender_, bytes, stream); });
+    return std::bit_cast<void*>(nb::cast<std::uintptr_t>(scratch_.attr("address")));
   }
 
  private:
   nb::handle lender_;
-  nb::object memory_;
+  Stream stream_;
+  nb::object scratch_;
 };
 
 }  // namespace
@@ -71,7 +82,8 @@ void Launch::run() const {
   nb::list outputs;
   for_each_output(operands_.torch_tensors(), [&](nb::handle tensor, std::size_t index) {
     outputs.append(tensor);
-    if (requires_grad(tensor)) torch_helper("end_history")(tensor, name_of_argument(index).c_str());
+    if (!requires_grad(tensor)) return;
+    call_or_hang([&] { torch_helper("end_history")(tensor, name_of_argument(index).c_str()); });
   });
   run_unnoticed();
   static PyObject* increment_versions = nullptr;
@@ -91,8 +103,8 @@ void Launch::run_unnoticed() const {
   }
   const std::optional<Device> waited_for =
       operands_.streamless().empty() ? std::nullopt : device_of(prepared_.arguments);
-  TorchAllocator allocator(lender_);
-  const nb::gil_scoped_release others_may_run;
+  TorchAllocator allocator(lender_, stream_);
+  const GilReleased others_may_run;
   if (waited_for) waited_for->synchronize();
   prepared_(stream_, lender_ ? &allocator : nullptr);
   if (waited_for) waited_for->synchronize();

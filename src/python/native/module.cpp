@@ -9,6 +9,7 @@
 #include <tilejit/kernels/operation.hpp>
 #include <tilejit/portable_function.hpp>
 
+#include "gil.hpp"
 #include "launch.hpp"
 
 namespace tilejit::python {
@@ -16,10 +17,11 @@ namespace {
 
 using namespace nb::literals;
 using kernels::Operation;
-using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
+using WithoutGil = nb::call_guard<GilReleased>;
 
-[[noreturn]] void refuse(std::string_view kernel, std::string_view kind, std::string_view name, const Unfit& reason) {
-  throw Error(std::string(kernel) + ": " + std::string(kind) + ' ' + std::string(name) + ' ' + reason.what());
+[[noreturn]] void refuse(std::string_view kernel, std::string_view kind, std::string_view name, const Error& reason) {
+  const char* const joint = dynamic_cast<const Unfit*>(&reason) != nullptr ? " " : ": ";
+  throw Error(std::string(kernel) + ": " + std::string(kind) + ' ' + std::string(name) + joint + reason.what());
 }
 
 struct Kernel {
@@ -33,7 +35,7 @@ struct Kernel {
         const nb::object plain = read_in_python("parameter", value);
         const std::optional<Number> number = to_number(plain);
         all.push_back({name, number ? ParameterValue(*number) : nb::cast<std::string>(plain)});
-      } catch (const Unfit& reason) {
+      } catch (const Error& reason) {
         refuse(jit.name(), "parameter", name, reason);
       }
     }
@@ -46,7 +48,7 @@ struct Kernel {
     arguments.reserve(values.size());
     try {
       for (const nb::handle value : values) arguments.push_back(operands.convert(value));
-    } catch (const Unfit& reason) {
+    } catch (const Error& reason) {
       refuse(name, "argument", portable.for_any_gpu().argument_name(arguments.size()), reason);
     }
     const std::optional<Device> device = device_of(arguments);
@@ -72,7 +74,10 @@ class OperationCall {
     for (const auto [key, value] : values) {
       const auto name = nb::cast<std::string_view>(key);
       if (name == "extra" && (nb::isinstance<nb::list>(value) || nb::isinstance<nb::tuple>(value))) {
-        for (const nb::handle item : value) add(name, item);
+        for (const nb::handle item : value) {
+          if (item.is_none()) refuse(operation.name(), "argument", name, Unfit("holds None; pass arrays or numbers."));
+          add(name, item);
+        }
       } else {
         add(name, value);
       }
@@ -84,7 +89,7 @@ class OperationCall {
     if (nb::isinstance<nb::str>(value)) return values_.push_back({name, nb::cast<std::string_view>(value)});
     try {
       std::visit([&](const auto& converted) { values_.push_back({name, converted}); }, operands_.convert(value));
-    } catch (const Unfit& reason) {
+    } catch (const Error& reason) {
       refuse(operation_->name(), "argument", name, reason);
     }
   }
@@ -96,7 +101,7 @@ class OperationCall {
   TuneResult tune(nb::handle stream, bool again) const {
     const std::optional<Stream> chosen = to_stream(operation_->name(), stream);
     const TuneOptions how{.stream = chosen ? *chosen : operands_.stream(), .again = again};
-    const nb::gil_scoped_release others_may_run;
+    const GilReleased others_may_run;
     return operation_->tune(values_, how);
   }
 
@@ -107,6 +112,13 @@ class OperationCall {
 };
 
 struct BoundLaunch {
+  /// For the garbage collector, since an argument may hold its own launch.
+  static int traverse(PyObject* self, visitproc visit, void* arg) {
+    Py_VISIT(Py_TYPE(self));
+    if (nb::inst_ready(self)) Py_VISIT(nb::inst_ptr<BoundLaunch>(self)->owners.ptr());
+    return 0;
+  }
+
   nb::object owners;
   Launch launch;
 };
@@ -143,14 +155,14 @@ void raise_as_error(const std::exception_ptr& thrown, void* error_type) {
 
 /// They never change, so a copy may be the original.
 template <class T>
-nb::class_<T> shared_class(nb::module_& module, const char* name) {
-  return nb::class_<T>(module, name, nb::is_weak_referenceable())
+nb::class_<T> shared_class(nb::module_& module, const char* name, const auto&... more) {
+  return nb::class_<T>(module, name, nb::is_weak_referenceable(), more...)
       .def("__copy__", [](nb::object self) { return self; })
       .def("__deepcopy__", [](nb::object self, nb::handle /*memo*/) { return self; });
 }
 
 void bind_function(nb::module_& module) {
-  shared_class<Kernel>(module, "Function")
+  shared_class<Kernel>(module, "Function", "A registered kernel, as in Function('softmax', dtype='bf16', N=4096).")
       .def("__init__", [](Kernel* self, std::string_view kernel,
                           const nb::kwargs& parameters) { new (self) Kernel(find_kernel(kernel), parameters); })
       .def(
@@ -179,7 +191,7 @@ void bind_function(nb::module_& module) {
 }
 
 void bind_operation(nb::module_& module) {
-  shared_class<Operation>(module, "Operation")
+  shared_class<Operation>(module, "Operation", "A ready operation. Its keywords are C++'s arguments and options.")
       .def(nb::init<std::string_view>(), "name"_a)
       .def(
           "__call__",
@@ -234,10 +246,12 @@ void bind_all(nb::module_& module) {
   nb::register_exception_translator(raise_as_error, error_type);
   kernels::register_all();
 
-  nb::class_<BoundLaunch>(module, "BoundLaunch").def("__call__", [](const BoundLaunch& self) { self.launch.run(); });
+  static const std::array<PyType_Slot, 2> slots{{{Py_tp_traverse, reinterpret_cast<void*>(BoundLaunch::traverse)}}};
+  shared_class<BoundLaunch>(module, "BoundLaunch", nb::type_slots(slots.data()))
+      .def("__call__", [](const BoundLaunch& self) { self.launch.run(); });
   bind_function(module);
   bind_operation(module);
-  shared_class<Bundle>(module, "Bundle")
+  shared_class<Bundle>(module, "Bundle", "The kernels in a file that tilejit warm --bundle has made.")
       .def(
           "__init__", [](Bundle* self, nb::handle path) { new (self) Bundle(to_path(path)); }, "path"_a)
       .def("function", [](const Bundle& self, std::string_view kernel,

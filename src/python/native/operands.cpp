@@ -7,6 +7,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "gil.hpp"
+
 namespace tilejit::python {
 namespace {
 
@@ -75,7 +77,7 @@ std::optional<Device>& host_device() {
 nb::object read_in_python(const char* function, nb::handle value) {
   const nb::module_ values = nb::module_::import_("tilejit._values");
   try {
-    return values.attr(function)(value);
+    return call_or_hang([&] { return values.attr(function)(value); });
   } catch (const nb::python_error& error) {
     if (!error.matches(values.attr("UnfitError"))) throw;
     throw Unfit(nb::str(error.value()).c_str());
@@ -150,7 +152,10 @@ std::optional<TensorView> Operands::exchanged(nb::handle value) {
 }
 
 TensorView Operands::from_view(nb::handle view, nb::handle array) {
-  TensorView::Pointer data(std::bit_cast<void*>(nb::cast<std::uintptr_t>(view.attr("address"))));
+  std::uintptr_t address = 0;
+  if (const nb::object given = view.attr("address"); !given.is_none() && !nb::try_cast(given, address))
+    throw Unfit(std::string("has the address ") + nb::repr(given).c_str() + ", which is no unsigned integer.");
+  TensorView::Pointer data(std::bit_cast<void*>(address));
   data.writable = !nb::cast<bool>(nb::bool_(nb::object(view.attr("read_only"))));
   const DType dtype = *parse_dtype(nb::cast<std::string>(read_in_python("dtype_name", view.attr("dtype"))));
   const Dims shape = to_dims(view.attr("shape"));

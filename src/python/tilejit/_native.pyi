@@ -7,6 +7,7 @@ class Error(RuntimeError):
 
 class BoundLaunch:
     def __call__(self) -> None: ...
+    def __copy__(self) -> Self: ...
 
 class Function:
     """A registered kernel, as in `Function("softmax", dtype="bf16", N=4096)`. Other parameters take their defaults."""

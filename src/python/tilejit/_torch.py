@@ -32,9 +32,19 @@ def end_history(output: Tensor, argument: str) -> None:
         _Overwritten.apply(output, argument)  # type: ignore[no-untyped-call]
 
 
-def scratch_beside(tensor: Tensor, size: int) -> Tensor:
-    """Aligned to 256 bytes, which memory on the CPU needn't be."""
-    if tensor.is_cuda:
-        return torch.empty(size, dtype=torch.uint8, device=tensor.device)
-    memory = torch.empty(size + 256, dtype=torch.uint8, device="cpu")
-    return memory[-memory.data_ptr() % 256 :]
+class Scratch:
+    """Memory for one launch on `stream`, which needn't be the current one. It is aligned to 256 bytes."""
+
+    _is_on_gpu = False
+
+    def __init__(self, beside: Tensor, size: int, stream: int) -> None:
+        if beside.is_cuda:
+            self.address: int = torch.cuda.caching_allocator_alloc(size, beside.device, stream)
+            self._is_on_gpu = True
+        else:
+            self._memory = torch.empty(size + 256, dtype=torch.uint8, device="cpu")
+            self.address = self._memory.data_ptr() + -self._memory.data_ptr() % 256
+
+    def __del__(self) -> None:
+        if self._is_on_gpu:
+            torch.cuda.caching_allocator_delete(self.address)  # type: ignore[no-untyped-call]

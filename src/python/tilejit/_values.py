@@ -92,6 +92,8 @@ def _view_of_interface(array: Any, interface: dict[str, Any], device: str | None
 def _number(value: object) -> int | float | None:
     if isinstance(value, numbers.Integral):
         return value if isinstance(value, bool) else int(value)
+    if isinstance(value, getattr(sys.modules.get("numpy"), "bool_", ())):
+        return bool(value)
     return float(value) if isinstance(value, numbers.Real) else None
 
 

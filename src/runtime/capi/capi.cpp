@@ -67,7 +67,7 @@ tilejit_status create(FindKernel find, const char* kernel, const char* const* na
 
 PreparedLaunch prepare(const tilejit_function* function, const tilejit_value* values, std::size_t count) {
   const PortableFunction& portable = required(function, "the function")->portable;
-  std::vector<Argument> arguments = to_arguments(values, count);
+  std::vector<Argument> arguments = to_arguments(portable, values, count);
   return {portable.for_gpu(traits_for(arguments)).tuned(), std::move(arguments)};
 }
 

@@ -7,6 +7,16 @@
 namespace tilejit::detail {
 namespace {
 
+/// Its text goes on from the argument's name, as Python's does.
+struct UnknownDType : Error {
+  using Error::Error;
+};
+
+[[noreturn]] void refuse_argument(std::string_view kernel, std::string_view name, const Error& reason) {
+  const bool goes_on = dynamic_cast<const UnknownDType*>(&reason) != nullptr;
+  fail("{}: argument {}{} {}", kernel, name, goes_on ? "" : ":", reason.what());
+}
+
 template <class T>
 std::span<const T> items_of(const T* items, std::size_t count, const char* what) {
   return {count == 0 ? items : required(items, what), count};
@@ -45,7 +55,10 @@ template <class Value>
 TensorView to_view(const tilejit_value& value, std::span<const Value> all) {
   const tilejit_tensor& tensor = *required(value.as.tensor, "its tensor");
   const auto dtype = parse_dtype(required(tensor.dtype, "its dtype"));
-  if (!dtype) fail("there is no dtype \"{}\". Use a name such as f16, bf16, f32 or i32.", tensor.dtype);
+  if (!dtype) {
+    throw UnknownDType(
+        fmt::format("has the dtype {}, which tilejit lacks; use one such as f16, bf16, f32 or i32.", tensor.dtype));
+  }
   if (tensor.rank < 0) fail("its rank is {}.", tensor.rank);
   const Device device = tensor.device != nullptr ? Device::open(tensor.device) : owner_of(all);
   const auto rank = static_cast<std::size_t>(tensor.rank);
@@ -57,14 +70,14 @@ TensorView to_view(const tilejit_value& value, std::span<const Value> all) {
 }
 
 template <class Convert>
-auto convert_all(const tilejit_value* values, std::size_t count, std::string_view noun, Convert convert) {
+auto convert_all(const tilejit_value* values, std::size_t count, Convert convert, const auto& refuse) {
   std::vector<decltype(convert(*values))> converted;
   converted.reserve(count);
   for (const tilejit_value& value : items_of(values, count, "the list of values")) {
     try {
       converted.push_back(convert(value));
     } catch (const Error& error) {
-      fail("{} {}: {}", noun, converted.size() + 1, error.what());
+      refuse(converted.size(), error);
     }
   }
   return converted;
@@ -73,13 +86,18 @@ auto convert_all(const tilejit_value* values, std::size_t count, std::string_vie
 }  // namespace
 
 std::vector<ParameterValue> to_parameter_values(const tilejit_value* values, std::size_t count) {
-  return convert_all(values, count, "parameter", to_parameter_value);
+  return convert_all(values, count, to_parameter_value,
+                     [](std::size_t index, const Error& error) { fail("parameter {}: {}", index + 1, error.what()); });
 }
 
-std::vector<Argument> to_arguments(const tilejit_value* values, std::size_t count) {
-  return convert_all(values, count, "argument", [&](const tilejit_value& value) -> Argument {
+std::vector<Argument> to_arguments(const PortableFunction& function, const tilejit_value* values, std::size_t count) {
+  const auto to_argument = [&](const tilejit_value& value) -> Argument {
     if (value.kind == TILEJIT_TENSOR) return to_view(value, std::span(values, count));
     return to_number(value, "a tensor");
+  };
+  return convert_all(values, count, to_argument, [&](std::size_t index, const Error& error) {
+    const Function& any = function.for_any_gpu();
+    refuse_argument(any.name(), any.argument_name(index), error);
   });
 }
 
@@ -99,7 +117,7 @@ std::vector<NamedValue> to_named_values(const std::string& kernel, const tilejit
         converted.push_back({name, to_number(value, "a tensor or text")});
       }
     } catch (const Error& error) {
-      fail("{}: argument {}: {}", kernel, name, error.what());
+      refuse_argument(kernel, name, error);
     }
   }
   return converted;

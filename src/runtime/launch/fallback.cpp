@@ -74,6 +74,16 @@ ViewClass loosened(const ParameterSpec& spec, ViewClass view) {
 
 const Slot::Code& Slot::trace() { return code_.get(std::ref(trace_)); }
 
+bool Slot::is_refused() {
+  if (was_refused_) return true;
+  try {
+    code();
+  } catch (const Error&) {
+    was_refused_ = true;
+  }
+  return was_refused_;
+}
+
 const Slot::Code* Slot::ready_or_begin(const std::shared_ptr<Slot>& self, std::span<const Argument> arguments,
                                        const Backend& backend, int sm_count, const LaunchOptions& options) {
   const std::uint64_t generation = engine_->generation();

@@ -24,6 +24,9 @@ class Slot {
     return traced != nullptr ? *traced : trace();
   }
 
+  /// Whether `code` throws, which is found out only once.
+  bool is_refused();
+
   /// The code, if this launch wouldn't have to wait for any of it. Otherwise null, and a background thread makes what
   /// is missing. If that fails, it warns, and that variant isn't tried again under the same options. `self` owns this
   /// slot.
@@ -36,7 +39,7 @@ class Slot {
   Engine* engine_;
   std::function<Code()> trace_;
   Once<Code> code_;
-  std::atomic<bool> busy_;
+  std::atomic<bool> busy_, was_refused_;
   std::atomic<std::uint64_t> failed_generation_;  ///< The latest in which tracing failed.
   VariantTable<std::pair<const Backend*, std::uint64_t>, bool> failed_variants_;
 };

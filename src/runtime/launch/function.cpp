@@ -178,6 +178,8 @@ std::string Function::compile_log(std::string_view target) const { return defaul
 
 std::size_t Function::argument_count() const { return code_->signature().parameters.size(); }
 
+const std::string& Function::name() const { return code_->signature().name; }
+
 const std::string& Function::argument_name(std::size_t index) const { return spec_of(*code_, index).name; }
 
 bool Function::writes(std::size_t index) const { return spec_of(*code_, index).written; }

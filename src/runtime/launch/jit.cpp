@@ -21,6 +21,12 @@ Jit Jit::with_fallback(const Function& dynamic) const {
   return result;
 }
 
+// A recording has only the fallbacks that ran.
+Jit Jit::with_own_fallback(std::span<const detail::Parameter> values) const {
+  if (!table_->origin().has_source() && table_->find(values).is_refused()) return *this;
+  return with_fallback(find(values));
+}
+
 Function Jit::specialize(std::span<const ParameterValue> values) const { return find(detail::to_parameters(values)); }
 
 Function Jit::specialize(std::span<const NamedParameter> values, const GpuTraits& gpu) const {

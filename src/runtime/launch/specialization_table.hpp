@@ -13,6 +13,7 @@ class Origin {
  public:
   virtual ~Origin() = default;
   virtual Slot::Code specialize(Specialization::Owner owner, const Call& call) const = 0;
+  virtual bool has_source() const { return false; }
   /// For code that `awaits_second_trace`.
   virtual void trace_again(const Specialization& /*code*/) const {}
   /// Whether what it gave is void once the runtime has other options.

@@ -1,3 +1,4 @@
+#include <limits>
 #include <tilejit/tensor_view.hpp>
 
 #include "base/error.hpp"
@@ -66,8 +67,9 @@ std::optional<TensorView> TensorView::merged(int count) const {
     if (shape_[dim] == 1) continue;
     if (extent == 1) stride = strides_[dim];
     if (strides_[dim] != extent * stride && size() > 0) return std::nullopt;
-    if (__builtin_mul_overflow(extent, shape_[dim], &extent)) return std::nullopt;
+    extent *= shape_[dim];
   }
+  if (extent > std::numeric_limits<std::int32_t>::max()) return std::nullopt;
   TensorView result = *this;
   result.shape_ = {extent};
   result.strides_ = {stride};

@@ -26,9 +26,10 @@ def _as_tensors(out: Tensor, logs: Tensor | None) -> tuple[Tensor, Tensor]:
     return out, out.new_empty(0, dtype=torch.float32) if logs is None else logs
 
 
-def _refuse_zero(kernel: str, scale: float | None) -> None:
+def _checked_scale(kernel: str, scale: float | None) -> float | None:
     if scale == 0:  # which the operation would take for the default
         raise Error(f"{kernel}: scale is 0, but it must be positive, or None for the usual one.")
+    return None if scale is None else float(scale)
 
 
 def _attend(
@@ -42,7 +43,7 @@ def _attend(
     scale: float | None,
     log_sum_exp: bool,
 ) -> tuple[Tensor, Tensor | None]:
-    _refuse_zero("attention", scale)
+    scale = _checked_scale("attention", scale)
     out, logs = _results(q, log_sum_exp)
     if query_starts is not None:  # Only the GPU knows which rows are in no sequence.
         out.zero_()
@@ -55,7 +56,7 @@ def _attend(
 def _decode(
     q: Tensor, k: Tensor, v: Tensor, block_table: Tensor, lengths: Tensor, scale: float | None, log_sum_exp: bool
 ) -> tuple[Tensor, Tensor | None]:
-    _refuse_zero("paged_decode", scale)
+    scale = _checked_scale("paged_decode", scale)
     out, logs = _results(q, log_sum_exp)
     _PAGED_DECODE(q, k, v, out, logs, block_table, lengths, scale)
     return out, logs

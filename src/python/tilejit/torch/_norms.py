@@ -94,6 +94,8 @@ def _for_each_input(ctx: Any, *of_tensors: Tensor | None) -> Gradients:
 
 def _rms_gradients(ctx: Any, of_out: Tensor, for_weight: bool) -> tuple[Tensor, Tensor | None]:
     x, rstd, weight = ctx.saved_tensors
+    if rstd.shape != x.shape[:-1]:  # The graph was traced without gradients.
+        _, rstd = _rms_norm(x, None, ctx.eps)
     of_x, of_weight = _rms_norm_backward(x, rstd, of_out.contiguous(), weight, for_weight)
     return of_x, _if(for_weight, of_weight)
 
@@ -108,7 +110,7 @@ class RMSNorm(torch.autograd.Function):
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
-        (x, weight, *_), (_, rstd) = inputs, output
+        (x, weight, ctx.eps, *_), (_, rstd) = inputs, output
         ctx.save_for_backward(x, rstd, weight)
         ctx.mark_non_differentiable(rstd)
 
@@ -127,13 +129,15 @@ class LayerNorm(torch.autograd.Function):
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
-        (x, weight, *_), (_, mean, rstd) = inputs, output
+        (x, weight, _, ctx.eps, *_), (_, mean, rstd) = inputs, output
         ctx.save_for_backward(x, mean, rstd, weight)
         ctx.mark_non_differentiable(mean, rstd)
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> Gradients:
         x, mean, rstd, weight = ctx.saved_tensors
+        if rstd.shape != x.shape[:-1]:
+            _, mean, rstd = _layer_norm(x, None, None, ctx.eps)
         _, for_weight, for_bias, *_ = ctx.needs_input_grad
         of_out = gradients[0].contiguous()
         of_x, of_weight, of_bias = _layer_norm_backward(x, mean, rstd, of_out, weight, for_weight, for_bias)
@@ -141,7 +145,7 @@ class LayerNorm(torch.autograd.Function):
 
 
 def _save_sum(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
-    (_, _, weight, *_), (_, total, rstd) = inputs, output
+    (_, _, weight, ctx.eps, *_), (_, total, rstd) = inputs, output
     ctx.save_for_backward(total, rstd, weight)
     ctx.mark_non_differentiable(rstd)
 
@@ -161,7 +165,7 @@ def rms_norm(x: Tensor, weight: Tensor | None = None, eps: float = 1e-5) -> Tens
     """`x / sqrt(mean(x²) + eps) * weight`, along the last dimension."""
     if is_unobserved(x, weight):
         rows, out = rows_and_result(x)
-        _RMS_NORM(rows, out, weight, eps)
+        _RMS_NORM(rows, out, weight, float(eps))
     else:
         require_plain("rms_norm", x=x, weight=weight)
         out, _ = _rms_norm(x, weight, eps, torch.is_grad_enabled())
@@ -173,7 +177,7 @@ def add_rms_norm(x: Tensor, addend: Tensor, weight: Tensor | None = None, eps: f
     if is_unobserved(x, addend, weight):
         rows, out = rows_and_result(x)
         total = torch.empty_like(out)
-        _RMS_NORM(rows, out, weight, eps, None, with_mergeable_rows(addend), total)
+        _RMS_NORM(rows, out, weight, float(eps), None, with_mergeable_rows(addend), total)
     else:
         require_plain("rms_norm", x=x, addend=addend, weight=weight)
         out, total, _ = _add_rms_norm(x, addend, weight, eps, torch.is_grad_enabled())
@@ -184,7 +188,7 @@ def layer_norm(x: Tensor, weight: Tensor | None = None, bias: Tensor | None = No
     """`(x - mean) / sqrt(variance + eps) * weight + bias`, along the last dimension."""
     if is_unobserved(x, weight, bias):
         rows, out = rows_and_result(x)
-        _LAYER_NORM(rows, out, weight, bias, eps)
+        _LAYER_NORM(rows, out, weight, bias, float(eps))
     else:
         require_plain("layer_norm", x=x, weight=weight, bias=bias)
         out, _, _ = _layer_norm(x, weight, bias, eps, torch.is_grad_enabled())
