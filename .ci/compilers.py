@@ -14,6 +14,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 FLAGS = ["-std=c++20", "-Wall", "-Wextra", "-Wno-missing-field-initializers", "-Werror"]
 INCLUDES = [f"-I{ROOT / folder}" for folder in ("include", "kernels", "samples")]
+INCLUDES.append("-idirafter/usr/include")  # A compiler from conda-forge has its own system headers, without fmt.
 # Parsing headers is most of the time, so each folder's files share precompiled ones.
 STANDARD_HEADERS = "algorithm chrono cmath filesystem functional map memory optional random span variant vector"
 PRECOMPILED = {"include": [], "kernels": ["tilejit/lang.hpp"], "samples": ["tilejit/tilejit.hpp"]}

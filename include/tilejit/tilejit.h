@@ -93,7 +93,8 @@ tilejit_status tilejit_function_argument_is_written(const tilejit_function* func
 /* The name of a launch's argument, counting from 0. It is valid until the function is destroyed. */
 tilejit_status tilejit_function_argument_name(const tilejit_function* function, size_t index, const char** name);
 
-/* The CUDA source for a target such as "sm_90a". It is valid until this thread asks for another. Not in the runtime library. */
+/* The CUDA source for a target such as "sm_90a". It is valid until this thread asks for another. The runtime library
+   has no sources. */
 tilejit_status tilejit_function_source(const tilejit_function* function, const char* target, const char** source);
 
 /* Compiled kernels, which need neither their plugins nor NVRTC. */

@@ -54,8 +54,11 @@ TEST_CASE("gemm names a bad argument") {
   CHECK_THROWS_WITH(gemm({x, x, ints}), contains("the dtype of out is i32"));
   CHECK_THROWS_WITH(gemm({bytes, bytes, ints}, {.activation = GemmActivation::gelu}), contains("the dtype of out"));
   CHECK_THROWS_WITH(gemm({bytes, bytes, ints, row}), contains("the dtype of bias is bf16"));
-  CHECK_THROWS_WITH(gemm({row, x, out}), contains("the rank of a is 1"));
-  CHECK_THROWS_WITH(gemm({stack, x, out}), contains("the rank of b is 2"));
+  CHECK_THROWS_WITH(gemm({row, x, out}), contains("argument out has shape [8, 8], but must have [8]"));
+  CHECK_THROWS_WITH(gemm({stack, x, out}), contains("argument out has shape [8, 8], but must have [2, 8, 8]"));
+  CHECK_THROWS_WITH(gemm({stack, x, stack}, {.transpose_a = true}), contains("the rank of b is 2"));
+  CHECK_THROWS_WITH(gemm({stack, array_of({3, 8, 16}).transposed(), stack}, {.match_strides = true}),
+                    contains("argument b has shape [3, 16, 8]"));
   CHECK_THROWS_WITH(gemm({x, array_of({9, 8}), out}), contains("argument b"));
   CHECK_THROWS_WITH(gemm({stack, array_of({3, 8, 8}), array_of({2, 8, 8})}), contains("argument b"));
   CHECK_THROWS_WITH(gemm({x, x, array_of({9, 8})}, {.dynamic_m = true}), contains("argument out"));

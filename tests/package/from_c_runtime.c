@@ -24,7 +24,8 @@ static void* allocate_on_gpu(size_t bytes) {
 int main(int argc, char** argv) {
   tilejit_bundle* bundle = NULL;
   tilejit_operation* rms_norm = NULL;
-  if (argc != 2 || tilejit_bundle_open(argv[1], &bundle) || tilejit_bundle_operation_create(bundle, "rms_norm", &rms_norm))
+  if (argc != 2 || tilejit_bundle_open(argv[1], &bundle) ||
+      tilejit_bundle_operation_create(bundle, "rms_norm", &rms_norm))
     return failure();
 
   int64_t shape[] = {2, 8, 128};
@@ -37,7 +38,8 @@ int main(int argc, char** argv) {
   if (tilejit_operation_launch(rms_norm, values, 3, NULL)) return failure();
 
   shape[2] = 64;
-  if (tilejit_operation_launch(rms_norm, values, 3, NULL) != TILEJIT_ERROR || !strstr(tilejit_last_error(), "tilejit warm"))
+  if (tilejit_operation_launch(rms_norm, values, 3, NULL) != TILEJIT_ERROR ||
+      !strstr(tilejit_last_error(), "tilejit warm"))
     return failure();
   tilejit_operation_destroy(rms_norm);
   tilejit_bundle_close(bundle);

@@ -66,6 +66,23 @@ void copy_from_counter() {
   }
 }
 
+void multiply_once() {
+  const T::Tensor X("X", {64, 64}, T::f16), Y("Y", {64, 64}, T::f32);
+  for ([[maybe_unused]] auto block : T::Kernel(1)) {
+    const auto x = T::alloc_shared({64, 64}, T::f16, "x");
+    const auto y = T::alloc_fragment({64, 64}, T::f32, "y"), unused = T::alloc_fragment({64, 64}, T::f32, "unused");
+    T::clear(y);
+    for (auto k : T::Pipelined(1)) {
+      T::copy(X(0, 64 * k), x);
+      T::gemm(x, x, unused, {.clear_accum = true});
+      for (auto [i, j] : T::Parallel(64, 64)) unused(i, j) *= 2;
+      T::gemm(x, x, y);
+      T::gemm(x, x, y, {.transpose_b = true});
+    }
+    T::copy(y, Y);
+  }
+}
+
 void transpose_in_registers() {
   const T::Tensor X("X", {32, 32}, T::f32), Y("Y", {32, 32}, T::f32);
   for ([[maybe_unused]] auto block : T::Kernel(1)) {
@@ -110,6 +127,8 @@ TEST_CASE("the passes that tidy a traced kernel print as recorded") {
   check_printed("recognize_copies", "sm_90a", copy_by_counter);
   check_printed("forward_values", "sm_90a", copy_by_counter);
   check_printed("fold_clears", "sm_90a", copy_by_counter);
+  check_printed("fold_clears.one_trip", "sm_90a", multiply_once);
+  check_printed("drop_unused_gemms", "sm_90a", multiply_once);
   check_printed("open_inner_loops", "sm_90a", gather_pages);
   check_printed("hoist_invariants", "sm_90a", sum_up_to_length);
   check_printed("bind_operands", "sm_90a", copy_from_counter);

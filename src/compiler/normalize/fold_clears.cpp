@@ -1,4 +1,5 @@
 #include "compiler/ir/arithmetic.hpp"
+#include "compiler/ir/simplify.hpp"
 #include "compiler/ir/walk.hpp"
 #include "compiler/passes/passes.hpp"
 
@@ -20,23 +21,36 @@ Expr clearing_condition(const Stmt& stmt, const Buffer& fragment) {
                                                                                                  : nullptr;
 }
 
+bool runs_once(const For& loop) { return as_integer(simplify(loop.stop - loop.start)) == 1; }
+
 Block fold(const Block& block) {
   Block out;
   std::map<Buffer, std::size_t> last_touch;
   std::vector<std::size_t> folded;
-  for (const Stmt& stmt : block) {
-    out.push_back(stmt.as<Parallel>() ? stmt : map_blocks(stmt, fold));
+  const auto take_clear = [&](Stmt& stmt) {
     const auto* gemm = stmt.as<Gemm>();
-    const bool may_clear = gemm && gemm->c.buffer->space == Space::fragment && is_whole(gemm->c);
-    if (const auto last = may_clear ? last_touch.find(gemm->c.buffer) : last_touch.end(); last != last_touch.end()) {
-      if (const Expr condition = clearing_condition(out[last->second], gemm->c.buffer)) {
-        Gemm clearing = *gemm;
-        clearing.clear = either(condition, gemm->clear);
-        clearing.promotes &= !is_true(clearing.clear) || shape_of(gemm->a)[gemm->transpose_a ? 0 : 1] > promotion_depth;
-        out.back() = {std::move(clearing), stmt.where()};
-        folded.push_back(last->second);
-      }
+    if (!gemm || gemm->c.buffer->space != Space::fragment || !is_whole(gemm->c)) return;
+    const auto last = last_touch.find(gemm->c.buffer);
+    const Expr condition = last != last_touch.end() ? clearing_condition(out[last->second], gemm->c.buffer) : nullptr;
+    if (!condition) return;
+    Gemm clearing = *gemm;
+    clearing.clear = either(condition, gemm->clear);
+    clearing.promotes &= !is_true(clearing.clear) || shape_of(gemm->a)[gemm->transpose_a ? 0 : 1] > promotion_depth;
+    stmt = {std::move(clearing), stmt.where()};
+    folded.push_back(last->second);
+  };
+  const auto take_clears_into = [&](Block body) {
+    for (Stmt& stmt : body) {
+      take_clear(stmt);
+      for (const Buffer& buffer : effects_of(stmt).touched) last_touch.erase(buffer);
     }
+    return body;
+  };
+  for (const Stmt& stmt : block) {
+    Stmt own = stmt.as<Parallel>() ? stmt : map_blocks(stmt, fold);
+    if (const auto* loop = own.as<For>(); loop && runs_once(*loop)) own = map_blocks(own, take_clears_into);
+    take_clear(own);
+    out.push_back(std::move(own));
     for (const Buffer& buffer : effects_of(stmt).touched) last_touch[buffer] = out.size() - 1;
   }
   std::ranges::sort(folded, std::greater{});

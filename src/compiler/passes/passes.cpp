@@ -128,6 +128,7 @@ std::vector<Schedule> run_passes(const Schedule& kernel, const AfterPass& observ
   run.each(roles, "forward_values", Stage::split, forward_values);
   run.each(roles, "open_inner_loops", Stage::split, open_inner_loops);
   run.each(roles, "fold_clears", Stage::split, fold_clears);
+  run.each(roles, "drop_unused_gemms", Stage::split, drop_unused_gemms);
   run.each(roles, "hoist_invariants", Stage::split, hoist_invariants);
   run.each(roles, "bind_operands", Stage::split, bind_operands);
   run.each(roles, "select_gemms", Stage::gemms_selected, select_gemms);

@@ -37,10 +37,15 @@ Schedule forward_values(Schedule schedule);
 ///   for p in 0..2: copy(K(page(p)), k[16 * p])   ->   copy(K(page(0)), k[0]); copy(K(page(1)), k[16])
 Schedule open_inner_loops(Schedule schedule);
 
-/// Lets a GEMM clear its accumulator.
+/// Lets a GEMM clear its accumulator, also from inside a loop of one trip.
 ///
 ///   clear(c); gemm(a, b, c)   ->   gemm(a, b, c, clear)
 Schedule fold_clears(Schedule schedule);
+
+/// Drops the GEMMs whose results nothing uses. ptxas would keep their wgmmas, and might serialize the others for them.
+///
+///   gemm(a, b, x, clear); gemm(a, c, x, clear); use(x)   ->   gemm(a, c, x, clear); use(x)
+Schedule drop_unused_gemms(Schedule schedule);
 
 /// Computes once, outside the loops that don't change them, the elements of tensors that the kernel never writes and
 /// the costlier parts of indices.

@@ -70,13 +70,15 @@ def attention_backward(shape: str, causal: str) -> Contest:
         return hide_outside_band(scores, is_causal)
 
     def gradients_of_head(*head: Tensor) -> tuple[Tensor, ...]:
-        queries, keys, values = (x.float().requires_grad_() for x in head[:3])
-        result = mask(queries @ keys.T * size**-0.5).softmax(1) @ values
-        return torch.autograd.grad(result, (queries, keys, values), head[3].float())
+        """In f32, from the kernel's own inputs: rounding the forward's result alone moves dQ by 1e-2."""
+        queries, keys, values, result, _, of_result = (x.float() for x in head)
+        weights = mask(queries @ keys.T * size**-0.5).softmax(1)
+        of_scores = weights * (of_result @ values.T - (result * of_result).sum(1, keepdim=True)) * size**-0.5
+        return of_scores @ keys, of_scores.T @ queries, weights.T @ of_result
 
     out, log_sum_exp = eager(q, k, v, mask)
     inputs = [x.flatten(0, 1) for x in (q, k, v, out.bfloat16(), log_sum_exp, d_out)]
-    wanted = zip(*map(gradients_of_head, *inputs[:3], inputs[-1]), strict=True)
+    wanted = zip(*map(gradients_of_head, *inputs), strict=True)
     outputs = [(torch.empty_like(inputs[0]), torch.stack(want)) for want in wanted]
     kernel = tilejit.Function("attention_backward_lesson", D=size, causal=is_causal)
     leaves = [x.detach().requires_grad_() for x in (q, k, v)]
