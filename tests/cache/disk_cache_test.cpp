@@ -49,6 +49,20 @@ void limit_file_size(rlim_t bytes) {
   setrlimit(RLIMIT_FSIZE, &limit);
 }
 
+TEST_CASE("one cubin isn't shared between dtypes, which its tensor maps hold") {
+  const auto digest_for = [](DType argument, DType workspace, const char* name) {
+    Artifact artifact;
+    artifact.signature.name = name;
+    artifact.signature.parameters.emplace_back().dtype = argument;
+    artifact.signature.workspaces.emplace_back().dtype = workspace;
+    return cache::digest_of_code(artifact);
+  };
+  using enum DType;
+  CHECK((digest_for(f16, f16, "a") == digest_for(f16, f16, "b")));
+  CHECK((digest_for(f16, f16, "a") != digest_for(bf16, f16, "a")));
+  CHECK((digest_for(f16, f16, "a") != digest_for(f16, bf16, "a")));
+}
+
 TEST_CASE("a store creates private folders, and a hit writes nothing") {
   const TemporaryFolder root;
   const DiskCache cache(root.path() / "a/b", no_limit);

@@ -115,7 +115,7 @@ TEST_CASE("advice on prefetching works") {
                              T::gemm(g.a, g.b, g.c);
                              if (copies) T::copy(g.a, **kept);
                            },
-                       .store = [=](G g) { T::copy(**kept, g.C(g.block, 0, 0)); }};
+                       .store = [=](G g) { T::copy(g.c, g.C(g.block, 0, 0)), T::copy(**kept, g.C(g.block, 0, 0)); }};
   };
   check_gemm_advice("copy what is needed there into another tile", keeping_a(false), keeping_a(true));
   const auto indexed = [](bool writes) {

@@ -90,23 +90,28 @@ TEST_CASE("a loop of atomics adds what it computes") {
   }
 }
 
-TEST_CASE("an addition rounds to even, and flushes subnormals only in f32") {
+TEST_CASE("an addition rounds to even, and only atomics on f32 flush subnormals") {
   Rig rig;
   struct Format {
     DType dtype;
-    double tiny;     ///< The least subnormal.
+    Space space;
+    double tiny;
     double coarse;   ///< From here on, neighbours are 2 apart.
     double doubled;  ///< `tiny` added to itself.
   };
-  for (const Format format :
-       {Format{T::f32, 0x1p-149, 0x1p24, 0}, {T::f16, 0x1p-24, 2048, 0x1p-23}, {T::bf16, 0x1p-133, 256, 0x1p-132}}) {
-    CAPTURE(name_of(format.dtype));
+  std::vector<Format> formats{{T::f32, Space::fragment, 0x1p-149, 0x1p24, 0},
+                              {T::f32, Space::shared, 0x1p-126, 0x1p24, 0x1p-125}};
+  if (rig.device().name() == "sim:sm_90a") formats.push_back({T::f32, Space::shared, 0x1p-149, 0x1p24, 0x1p-148});
+  for (const Space space : both_spaces)
+    formats.insert(formats.end(), {{T::f16, space, 0x1p-24, 2048, 0x1p-23}, {T::bf16, space, 0x1p-133, 256, 0x1p-132}});
+  for (const Format& format : formats) {
+    CAPTURE(name_of(format.dtype), format.space);
     const auto by_column = [](const Values& three) { return [three](int, int j) { return three[j % 3]; }; };
     rig.check_block(128, [&] {
       const auto terms = rig.input({16, 64}, format.dtype, by_column({format.tiny, 1, 1}));
       const auto sums = rig.updated({16, 64}, format.dtype, by_column({format.tiny, format.coarse, format.coarse + 2}),
                                     by_column({format.doubled, format.coarse, format.coarse + 4}));
-      T::atomic_add(sums, loaded(Space::shared, terms, {16, 64}));
+      T::atomic_add(sums, loaded(format.space, terms, {16, 64}));
     });
   }
 }

@@ -27,7 +27,12 @@ Digest key_of(const KeyParts& parts) {
 }
 
 Digest digest_of_code(const Artifact& artifact) {
-  return digest_of(Writer()(artifact.cubin, artifact.kernels).bytes());
+  // A TMA reduce takes its dtype from the tensor map, so kernels for f16 and bf16 may have one cubin and one plan.
+  std::vector<DType> dtypes;
+  for (const auto* specs : {&artifact.signature.parameters, &artifact.signature.workspaces}) {
+    for (const ParameterSpec& spec : *specs) dtypes.push_back(spec.dtype);
+  }
+  return digest_of(Writer()(artifact.cubin, artifact.kernels, dtypes).bytes());
 }
 
 std::string encode_entry(const Digest& key, const Artifact& artifact) {

@@ -100,11 +100,11 @@ void assemble(const thread::Atomic& atomic, Assembler& assembler) {
   });
 }
 
-void add_elements(Bytes sums, Bytes terms, int bytes, DType dtype) {
+void add_elements(Bytes sums, Bytes terms, int bytes, DType dtype, bool by_tma) {
   for (int at = 0; at < bytes; at += size_of(dtype)) {
-    const Bytes sum = sums + at;
-    sum.store(dtype,
-              combine_atomically(ir::Op::add, dtype, ir::Space::global, sum.load(dtype), (terms + at).load(dtype)));
+    const Value sum = (sums + at).load(dtype), term = (terms + at).load(dtype);
+    (sums + at).store(dtype, by_tma ? combine(ir::Op::add, dtype, sum, term)
+                                    : combine_atomically(ir::Op::add, dtype, ir::Space::global, sum, term));
   }
 }
 
@@ -121,7 +121,7 @@ void assemble(const thread::AddVector& add, Assembler& assembler) {
                   source = assembler.words(add.source, add.bytes), bytes = add.bytes, dtype](Thread& thread) {
     if (guard(thread) == 0) return;
     const Bytes sums = target(thread, bytes, bytes);
-    add_elements(sums, source(thread), bytes, dtype);
+    add_elements(sums, source(thread), bytes, dtype, false);
     target.check_stored(thread, sums.origin(bytes));
   });
 }

@@ -9,8 +9,8 @@ namespace tilejit::sim {
 void assemble(const thread::Kernel& kernel, Assembler& assembler);
 
 // memory.cpp
-/// What red and a TMA reduce do to `bytes` of a tensor.
-void add_elements(Bytes sums, Bytes terms, int bytes, DType dtype);
+/// What red and a TMA reduce do to `bytes` of a tensor. The second keeps subnormals of f32.
+void add_elements(Bytes sums, Bytes terms, int bytes, DType dtype, bool by_tma);
 void assemble(const thread::Read& read, Assembler& assembler);
 void assemble(const thread::Write& write, Assembler& assembler);
 void assemble(const thread::ReadVector& read, Assembler& assembler);

@@ -185,7 +185,7 @@ void assemble(const thread::TmaStore& store, Assembler& assembler) {
       }
       machine.require_defined(from.origin(bytes), "a store to ", site.buffer);
       if (!adds) return to.copy_from(from, bytes);
-      add_elements(to, from, bytes, dtype);
+      add_elements(to, from, bytes, dtype, true);
       machine.require_defined(to.origin(bytes), "a store to ", site.buffer);
     });
   });
