@@ -52,7 +52,7 @@ Operation::Operation(const Jit& jit) : name_(jit.name()) {
 
 }  // namespace tilejit::kernels
 
-const tilejit::Jit& tilejit::detail::checked_jit(const Jit& jit, std::string_view operation) {
+tilejit::Jit tilejit::detail::checked_jit(Jit jit, std::string_view operation) {
   require_interface(jit.name(), jit.interface(), kernels::interface_of(operation).value());
   return jit;
 }

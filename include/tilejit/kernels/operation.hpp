@@ -10,7 +10,7 @@
 namespace tilejit::detail {
 const Jit& ready_jit(std::string_view operation);
 /// Throws unless it has that operation's interface.
-const Jit& checked_jit(const Jit& jit, std::string_view operation);
+Jit checked_jit(Jit jit, std::string_view operation);
 }  // namespace tilejit::detail
 
 namespace tilejit::kernels {
@@ -22,10 +22,12 @@ class ReadyOperation {
   using Arguments = ArgumentStruct;
   using Options = OptionStruct;
 
+  // NOLINTBEGIN(bugprone-crtp-constructor-accessibility): each operation inherits them as its public ones.
   /// The library's own, which is registered under its `name`.
   ReadyOperation() : jit_(detail::ready_jit(Derived::name)) {}
   /// One that was made elsewhere, as `find_kernel` or `Bundle::kernel` gives it.
   explicit ReadyOperation(const Jit& jit) : jit_(detail::checked_jit(jit, Derived::name)) {}
+  // NOLINTEND(bugprone-crtp-constructor-accessibility)
 
   /// Checks the arguments, compiles on first use, and launches without waiting.
   void operator()(const Arguments& arguments, const Options& options = {}, Stream stream = {}) const {

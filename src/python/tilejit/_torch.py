@@ -47,4 +47,4 @@ class Scratch:
 
     def __del__(self) -> None:
         if self._is_on_gpu:
-            torch.cuda.caching_allocator_delete(self.address)  # type: ignore[no-untyped-call]
+            torch.cuda.caching_allocator_delete(self.address)

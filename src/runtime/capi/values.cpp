@@ -37,14 +37,14 @@ ParameterValue to_parameter_value(const tilejit_value& value) {
   return to_number(value, "text");
 }
 
-const tilejit_value& value_in(const tilejit_value& value) { return value; }
-const tilejit_value& value_in(const tilejit_named_value& named) { return named.value; }
+tilejit_value value_in(const tilejit_value& value) { return value; }
+tilejit_value value_in(const tilejit_named_value& named) { return named.value; }
 
 /// The GPU that holds the first of the tensors that have memory. The launch names a tensor that isn't there.
 template <class Value>
 Device owner_of(std::span<const Value> values) {
   for (const Value& item : values) {
-    const tilejit_value& value = value_in(item);
+    const tilejit_value value = value_in(item);
     if (value.kind != TILEJIT_TENSOR || value.as.tensor == nullptr || value.as.tensor->data == nullptr) continue;
     if (const std::optional<Device> owner = Device::holding(value.as.tensor->data)) return *owner;
   }
