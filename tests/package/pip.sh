@@ -13,7 +13,7 @@ if [[ $3 == wheel ]]; then
   pip wheel --quiet --no-deps "git+file://$2"
   pip install --quiet "$(echo tilejit-*.whl)[nvrtc]" numpy
 else
-  pip install --quiet "tilejit[nvrtc] @ git+file://$2" numpy
+  pip install --quiet "tilejit[nvrtc] @ git+file://localhost$2" numpy # Debian's pip wants a host in this form.
 fi
 mkdir plugin
 cp "$2"/samples/llama/{CMakeLists.txt,rotary.cpp} plugin
