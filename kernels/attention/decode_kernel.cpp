@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <numeric>
+#include <tilejit/blocks/split_attention.hpp>
 
 #include "attention/running_attention.hpp"
 
@@ -27,7 +28,7 @@ T::Expr splits_for(const PagedDecodeParameters& parameters, const T::Expr& items
   const auto blocks = blocks_for(parameters);
   const auto splits = T::max(T::min(blocks / T::max(items, 1), tiles), 1);
   if (parameters.tuning.blocks != 0) return splits;
-  // Half of the blocks keep the DRAM busy, and the combine kernel takes as long as 8 tiles do.
+  // Half of the blocks keep the DRAM busy, and the merge takes as long as 8 tiles do.
   const auto enough = blocks / 2;
   constexpr int plenty_of_tiles = 1024;  // keeps the product below from overflowing
   return T::select(T::min(tiles, plenty_of_tiles) * (enough - T::min(items, enough)) > 8 * enough, splits, 1);
@@ -35,12 +36,11 @@ T::Expr splits_for(const PagedDecodeParameters& parameters, const T::Expr& items
 
 class Decode {
  public:
-  explicit Decode(const PagedDecodeParameters& parameters) : parameters_(parameters) {
-    if (parameters.log_sum_exp) log_sum_exp_.emplace("log_sum_exp", T::Extents{batch_, heads_.count}, T::f32);
-  }
+  explicit Decode(const PagedDecodeParameters& parameters) : parameters_(parameters) {}
 
   /// The splits take a sequence's tiles of keys in turn.
-  void trace_splits(const AttentionRules& rules) const {
+  void trace(const AttentionRules& rules) const {
+    blocks::SplitAttention results({batch_, heads_.count, heads_.size, splits_}, out_, log_sum_exp_);
     const T::KernelOptions options{.threads = 128, .order = T::BlockOrder::linear, .early_start = true};
     // Heads are neighbours, so that a page is read at one time.
     for (auto [head_tile, split, batch] : T::Persistent(head_tiles_, splits_, batch_, options)) {
@@ -73,56 +73,15 @@ class Decode {
         if (rules.mask) running.clear_unseen_values(heads);
         running.add_values();
       }
-      running.finish();
-      store(running, batch, first_head, heads, split);
+      running.softmax.normalize(running.out);
+      results.store(running.softmax, running.out, batch, T::slice(first_head, rows_, {.valid = heads}), split);
     }
-  }
-
-  /// Nothing is launched where there is one split. This code runs once, straight from DRAM, so its length is its time:
-  /// each lane takes one split, rather than all of them in an unrolled loop.
-  void trace_combine(const AttentionRules& rules) const {
-    const float unit = score_unit(heads_, rules);
-    constexpr int lanes = 16, width = 32, split = 0, column = 1;
-    for (auto [part, head, batch] : T::Kernel(T::ceildiv(heads_.size, width), heads_.count,
-                                              T::select(splits_ > 1, batch_, 0), {.early_start = true})) {
-      const auto outs = T::alloc_fragment({lanes, width}, T::f32, "outs");
-      T::annotate_layout(outs, {.threads = {{2, column, 4}, {lanes, split, 1}, {4, column, 8}},  //
-                                .registers = {{4, column, 1}}});
-      const auto tops = T::alloc_fragment({lanes}, T::f32, "tops"), sum = T::alloc_fragment({width}, T::f32, "sum");
-      const auto weights = T::alloc_fragment({lanes}, T::f32, "weights");
-      const auto top = T::alloc_fragment({1}, T::f32, "top"), total = T::alloc_fragment({1}, T::f32, "total");
-      T::fill(top, no_top);
-      T::clear(total);
-      T::clear(sum);
-      for (auto step : T::Serial(T::ceildiv(splits_, lanes))) {
-        const auto some = T::slice(step * lanes, lanes, {.valid = splits_ - step * lanes});
-        T::copy(partial_sums_(batch, head, top_part, some), tops, {.pad = no_top});
-        T::copy(partial_sums_(batch, head, total_part, some), weights);
-        T::copy(partial_outs_(batch, head, step * lanes, part * width), outs);
-        const auto old_top = top(0);
-        T::reduce_max(tops, top, {.clear = false});
-        const auto new_top = top(0);
-        const auto rescale = T::fast_exp((old_top - new_top) * unit);
-        for (auto i : T::Parallel(1)) total(i) *= rescale;
-        for (auto j : T::Parallel(width)) sum(j) *= rescale;
-        for (auto i : T::Parallel(lanes)) weights(i) *= T::fast_exp((tops(i) - new_top) * unit);
-        for (auto [i, j] : T::Parallel(lanes, width)) outs(i, j) *= weights(i);
-        T::reduce_sum(weights, total, {.clear = false});
-        T::reduce_sum(outs, sum, {.dim = split, .clear = false});
-      }
-      for (auto j : T::Parallel(width)) out_(batch, head, part * width + j) = sum(j) * share_of(total(0));
-      if (log_sum_exp_) {
-        T::If(part == 0,
-              [&, head = head, batch = batch] { (*log_sum_exp_)(batch, head) = T::log(total(0)) + top(0) * unit; });
-      }
-    }
+    results.merge();
   }
 
  private:
   /// Takes a row of the tile of keys.
   using PageOf = std::function<T::Expr(int)>;
-
-  static constexpr int top_part = 0, total_part = 1;
 
   void gather(const RunningAttention& running, const T::Expr& head, const T::Expr& first_key, const T::Expr& length,
               const PageOf& page_of) const {
@@ -162,23 +121,6 @@ class Decode {
     }
   }
 
-  void store(const RunningAttention& running, const T::Expr& batch, const T::Expr& first_head, const T::Expr& heads,
-             const T::Expr& split) const {
-    const auto own = T::slice(first_head, rows_, {.valid = heads});
-    // Too few rows are stored to be worth the shared memory that TMA needs.
-    T::If(splits_ > 1, [&] {
-      T::copy(running.out, partial_outs_(batch, own, split, T::all), {.tma = false});
-      T::copy(running.top, partial_sums_(batch, own, top_part, split));
-      T::copy(running.total, partial_sums_(batch, own, total_part, split));
-    }).Else([&] {
-      T::copy(running.out, out_(batch, own, T::all), {.tma = false});
-      if (!log_sum_exp_) return;
-      const auto logs = T::alloc_fragment({rows_}, T::f32, "logs");
-      for (auto i : T::Parallel(rows_)) logs(i) = running.log_sum_exp(i);
-      T::copy(logs, (*log_sum_exp_)(batch, own));
-    });
-  }
-
   const PagedDecodeParameters& parameters_;
   const Heads& heads_ = parameters_.heads;
   const int columns_ = parameters_.tuning.tile_keys;
@@ -193,27 +135,19 @@ class Decode {
   const T::Tensor k_{"k", cache_shape_, heads_.dtype}, v_{"v", cache_shape_, heads_.dtype};
   const T::Tensor block_table_{"block_table", {batch_, table_width_}, T::i32}, lengths_{"lengths", {batch_}, T::i32};
   const T::Tensor out_{"out", {batch_, heads_.count, heads_.size}, heads_.dtype, {.exclusive = true}};
-  std::optional<T::Tensor> log_sum_exp_;
+  const std::optional<T::Tensor> log_sum_exp_ =
+      parameters_.log_sum_exp ? std::optional(T::Tensor("log_sum_exp", {batch_, heads_.count}, T::f32)) : std::nullopt;
 
   const T::Expr capacity_ = table_width_ * parameters_.page_size;
   /// From the shapes alone, which a captured graph fixes.
   const T::Expr splits_ = splits_for(parameters_, batch_* head_tiles_, T::ceildiv(capacity_, columns_));
-  const T::Expr stored_splits_ = T::select(splits_ > 1, splits_, 0);
-  const T::Buffer partial_outs_ =
-      T::alloc_global({batch_, heads_.count, stored_splits_, heads_.size}, T::f32, "partial_outs");
-  /// Each split's top and total. In a log-sum-exp, a large top would swallow the total.
-  /// Rows are padded to 16 bytes, so that the number of splits makes no new variant.
-  const T::Buffer partial_sums_ =
-      T::alloc_global({batch_, heads_.count, 2, T::ceildiv(stored_splits_, 4) * 4}, T::f32, "partial_sums");
 };
 
 }  // namespace
 
 void trace_decode(const PagedDecodeParameters& parameters, const MakeAttentionRules& make_rules) {
   const Decode decode(parameters);
-  const AttentionRules rules = make_rules();
-  decode.trace_splits(rules);
-  decode.trace_combine(rules);
+  decode.trace(make_rules());
 }
 
 }  // namespace tilejit::kernels

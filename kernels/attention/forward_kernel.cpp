@@ -195,13 +195,13 @@ class Forward {
       if (clears) running.clear_unseen_values(queries.count - first_query);
       running.add_values();
     }
-    if (tile.has_bad_starts) T::If(*tile.has_bad_starts, [&] { T::fill(running.total, NAN); });
-    running.finish();
+    if (tile.has_bad_starts) T::If(*tile.has_bad_starts, [&] { T::fill(running.softmax.total, NAN); });
+    running.softmax.normalize(running.out);
     T::copy(running.out, queries.exact_tile(out_, head, first_query, rows));
     if (!log_sum_exp_) return running;
     for (auto i : T::Parallel(rows)) {
       T::If(first_query + i < queries.count,
-            [&] { queries.element(*log_sum_exp_, head, first_query + i) = running.log_sum_exp(i); });
+            [&] { queries.element(*log_sum_exp_, head, first_query + i) = running.softmax.log_sum_exp(i); });
     }
     return running;
   }

@@ -1,36 +1,36 @@
 #include "attention/running_attention.hpp"
 
-#include <algorithm>
-#include <numbers>
-
 namespace tilejit::kernels {
+namespace {
 
-float score_unit(const Heads& heads, const AttentionRules& rules) { return rules.score ? 1 : heads.score_scale(); }
+/// The compiler may transpose such products, if the weights are in shared memory.
+bool are_few(int rows) { return rows < 64; }
 
-T::Expr share_of(const T::Expr& total) { return T::select(total == 0, 0, 1 / total); }
+T::WarpPolicy policy_for(int rows) { return are_few(rows) ? T::WarpPolicy::automatic : T::WarpPolicy::rows; }
+
+T::Tile cleared(const T::Tile& tile) {
+  T::clear(tile);
+  return tile;
+}
+
+}  // namespace
 
 RunningAttention::RunningAttention(const Heads& heads, const AttentionRules& rules, int rows, int columns)
     : q(T::alloc_shared({rows, heads.size}, heads.dtype, "q_tile")),
       k(T::alloc_shared({columns, heads.size}, heads.dtype, "k_tile")),
       v(T::alloc_shared({columns, heads.size}, heads.dtype, "v_tile")),
-      out(T::alloc_fragment({rows, heads.size}, T::f32, "out_tile")),
+      out(cleared(T::alloc_fragment({rows, heads.size}, T::f32, "out_tile"))),
       scores(T::alloc_fragment({rows, columns}, T::f32, "scores")),
-      top(T::alloc_fragment({rows}, T::f32, "top")),
-      total(T::alloc_fragment({rows}, T::f32, "total")),
+      weights(are_few(rows) ? T::alloc_shared({rows, columns}, heads.dtype, "weights")
+                            : T::alloc_fragment({rows, columns}, heads.dtype, "weights")),
+      softmax(rows, rules.score ? 1 : heads.score_scale()),
       heads_(heads),
       rules_(rules),
       rows_(rows),
-      columns_(columns),
-      weights_(has_few_rows() ? T::alloc_shared({rows, columns}, heads.dtype, "weights")
-                              : T::alloc_fragment({rows, columns}, heads.dtype, "weights")),
-      rescale_(T::alloc_fragment({rows}, T::f32, "rescale")) {
-  T::clear(out);
-  T::clear(total);
-  T::fill(top, no_top);
-}
+      columns_(columns) {}
 
 void RunningAttention::find_scores(const Step& step) const {
-  T::gemm(q, k, scores, {.transpose_b = true, .clear_accum = true, .policy = policy()});
+  T::gemm(q, k, scores, {.transpose_b = true, .clear_accum = true, .policy = policy_for(rows_)});
   apply_rules(step);
   T::If(step.hides_some, [&] {
     for (auto [i, j] : T::Parallel(rows_, columns_)) {
@@ -61,34 +61,10 @@ void RunningAttention::clear_unseen_values(const T::Expr& queries) const {
 }
 
 void RunningAttention::add_values() const {
-  update_softmax();
-  for (auto [i, j] : T::Parallel(rows_, heads_.size)) out(i, j) *= rescale_(i);
-  T::gemm(weights_, v, out, {.policy = policy()});
-}
-
-void RunningAttention::update_softmax() const {
-  const float to_base_2 = std::min(score_unit(heads_, rules_) * std::numbers::log2e_v<float>, -no_top);
-  const auto tile_top = T::alloc_fragment({rows_}, T::f32, "tile_top");
-  T::reduce_max(scores, tile_top);
-  for (auto i : T::Parallel(rows_)) {
-    const auto old_top = top(i);
-    top(i) = T::max(old_top, tile_top(i));
-    rescale_(i) = T::exp2((old_top - top(i)) * to_base_2);
-    total(i) *= rescale_(i);
-  }
-  for (auto [i, j] : T::Parallel(rows_, columns_))
-    scores(i, j) = T::exp2(scores(i, j) * to_base_2 - top(i) * to_base_2);
-  T::reduce_sum(scores, total, {.clear = false});
-  T::copy(scores, weights_);
-}
-
-void RunningAttention::finish() const {
-  for (auto i : T::Parallel(rows_)) rescale_(i) = share_of(total(i));
-  for (auto [i, j] : T::Parallel(rows_, heads_.size)) out(i, j) *= rescale_(i);
-}
-
-T::Expr RunningAttention::log_sum_exp(const T::Expr& row) const {
-  return T::log(total(row)) + top(row) * score_unit(heads_, rules_);
+  softmax.update(scores);
+  T::copy(scores, weights);
+  softmax.rescale(out);
+  T::gemm(weights, v, out, {.policy = policy_for(rows_)});
 }
 
 }  // namespace tilejit::kernels
