@@ -38,6 +38,7 @@ def main() -> int:
         "--case", action="append", default=[], help="run only 'NAME [KEY=VALUE,...]...'; may be repeated"
     )
     parser.add_argument("--tuned", action="store_true", help="also run the GEMM cases with the autotuner's winners")
+    parser.add_argument("--tilelang", type=Path, metavar="CHECKOUT", help="its examples are the catalogue's peers")
     parser.add_argument("--rounds", type=int, default=7, help="turns that count for each side")
     parser.add_argument("--build-dir", type=Path, default=ROOT / "build", help="use these binaries, and build nothing")
     parser.add_argument("--json", type=Path, help="by default bench.json in the build folder")
@@ -48,7 +49,7 @@ def main() -> int:
     if arguments.rounds < 1:
         parser.error("--rounds must be at least 1")
 
-    options = Options(arguments.build_dir, arguments.rounds, arguments.case, arguments.tuned)
+    options = Options(arguments.build_dir, arguments.rounds, arguments.case, arguments.tuned, arguments.tilelang)
     # Launches take the winners that a cache holds, which would pass for the defaults.
     cache = tempfile.TemporaryDirectory()
     os.environ["TILEJIT_CACHE_DIR"] = cache.name

@@ -29,6 +29,7 @@ class Options:
     rounds: int
     cases: list[str]  # each is a name and settings; none means every case with its defaults
     tuned: bool = False
+    tilelang: Path | None = None  # a checkout of tile-ai/tilelang
 
     def find(self, name: str) -> Path:
         """A build product, in a build folder or in a flat copy of its binaries."""

@@ -1,0 +1,1 @@
+"""TileLang kernels for the cases that have no example there. Each module imports TileLang."""
