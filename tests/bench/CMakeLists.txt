@@ -24,12 +24,25 @@ target_include_directories(bench_lessons PRIVATE .. ${PROJECT_SOURCE_DIR}/sample
 target_compile_options(bench_lessons PRIVATE -O0)
 target_link_libraries(bench_lessons PRIVATE tilejit::tilejit)
 
+file(GLOB catalogue_sources CONFIGURE_DEPENDS catalogue/*.cpp)
+add_library(bench_catalogue MODULE ${catalogue_sources})
+target_include_directories(bench_catalogue PRIVATE ${PROJECT_SOURCE_DIR}/samples)
+target_compile_options(bench_catalogue PRIVATE -O0)
+target_link_libraries(bench_catalogue PRIVATE tilejit::tilejit)
+if(TILEJIT_BUILD_PYTHON AND NOT TILEJIT_SANITIZE)
+  add_test(NAME bench/catalogue
+    COMMAND Python::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/catalogue_test.py $<TARGET_FILE:bench_catalogue>)
+  set_tests_properties(bench/catalogue PROPERTIES SKIP_RETURN_CODE 4
+    ENVIRONMENT_MODIFICATION PYTHONPATH=path_list_prepend:${PROJECT_BINARY_DIR}/python
+    ENVIRONMENT TILEJIT_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache)
+endif()
+
 set(gemm_host ${PROJECT_SOURCE_DIR}/kernels/gemm/host)
 add_library(gemm_cost_model MODULE gemm_costs/cost_model.cpp ${gemm_host}/candidates.cpp ${gemm_host}/cost_model.cpp
   ${gemm_host}/side.cpp)
 target_include_directories(gemm_cost_model PRIVATE ${PROJECT_SOURCE_DIR}/kernels)
 target_link_libraries(gemm_cost_model PRIVATE tilejit::tilejit)
 
-foreach(name chart turns)
+foreach(name chart turns workers)
   add_test(NAME bench/${name} COMMAND Python::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/${name}_test.py)
 endforeach()
