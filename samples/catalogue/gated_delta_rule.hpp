@@ -79,7 +79,7 @@ inline void kernel(int heads, int key_size, int value_size, float scale, int col
     for (auto [i, j] : T::Parallel(chunk, chunk)) {
       const auto decay = T::exp2(g(i) - g(j));
       a(i, j) = T::select(j < i, a(i, j) * decay * beta(i), 0);
-      p(i, j) = T::select(j <= i, p(i, j) * decay, 0);
+      p(i, j) = T::select(j <= i, p(i, j) * decay * scale, 0);
     }
     T::copy(p, P(b, head, n, 0, 0));
     invert(a);
@@ -117,20 +117,18 @@ inline void kernel(int heads, int key_size, int value_size, float scale, int col
       T::copy(FromStart(b, head, n, 0), from_start);
       T::copy(ToEnd(b, head, n, 0), to_end);
 
-      for (auto [i, j] : T::Parallel(columns, key_size)) {
-        past(i, j) = state(i, j);
-        state(i, j) *= from_start(chunk - 1);
-      }
+      T::copy(state, past);
+      for (auto [i, j] : T::Parallel(columns, key_size)) state(i, j) *= from_start(chunk - 1);
       T::gemm(past, k, recalled, {.transpose_b = true, .clear_accum = true});
       T::gemm(past, q, out, {.transpose_b = true, .clear_accum = true});
       for (auto [i, j] : T::Parallel(columns, chunk)) error(i, j) = T::fma(recalled(i, j), -from_start(j), v(j, i));
       T::gemm(error, solve, u, {.transpose_b = true, .clear_accum = true});
-      for (auto [i, j] : T::Parallel(columns, chunk)) out(i, j) *= from_start(j);
+      for (auto [i, j] : T::Parallel(columns, chunk)) out(i, j) *= from_start(j) * scale;
       T::copy(u, fresh);
       T::gemm(fresh, p, out, {.transpose_b = true});
       for (auto [i, j] : T::Parallel(columns, chunk)) kept(i, j) = u(i, j) * to_end(j);
       T::gemm(kept, k, state);
-      for (auto [i, j] : T::Parallel(columns, chunk)) Out(b, n * chunk + j, head, first + i) = out(i, j) * scale;
+      T::copy(T::transpose(out), Out(b, rows, head, T::slice(first, columns)));
     }
     for (auto [i, j] : T::Parallel(columns, key_size)) Final(b, head, j, first + i) = state(i, j);
   }
