@@ -41,19 +41,19 @@ struct Common {
 };
 
 inline void loading_role(const Common& common, const Tensors& t) {
-  for (auto step : T::Serial(common.steps)) {
+  const auto gather = [&](const T::Expr& step) {
     const auto rows = t.Indices(common.query, T::slice(step * common.tile_keys, common.tile_keys));
     for (const Part& part : {common.front, common.rest, common.back}) {  // the order in which they become free
       T::acquire(part.channel);
       T::copy(t.KV(T::gather(rows), T::slice(part.start, part.size)), part.tile);
       T::commit(part.channel);
     }
-    T::If(step == 0, [&] {  // The first keys needn't wait for the scores of the query before.
-      T::acquire(common.q_channel);
-      T::copy(t.Q(common.query, common.first_head, half), common.q);
-      T::commit(common.q_channel);
-    });
-  }
+  };
+  gather(0);  // needn't wait for the scores of the query before, as q must
+  T::acquire(common.q_channel);
+  T::copy(t.Q(common.query, common.first_head, half), common.q);
+  T::commit(common.q_channel);
+  for (auto step : T::Serial(1, common.steps)) gather(step);
 }
 
 inline void scoring_role(const Common& common, const Tensors& t, float scale) {
@@ -71,14 +71,14 @@ inline void scoring_role(const Common& common, const Tensors& t, float scale) {
   T::copy(t.Q(common.query, common.first_head, 0), q_front);
   T::wait(common.q_channel);
   for (auto step : T::Serial(common.steps)) {
-    T::copy(t.Indices(common.query, step * n), rows);
     T::wait(common.front.channel);
+    T::wait(common.rest.channel);
     T::gemm(q_front, common.front.tile, x, {.transpose_b = true, .clear_accum = true});
-    for (const Part& part : {common.rest, common.back}) {
-      T::wait(part.channel);
-      T::gemm(common.q(T::all, T::slice(part.start - half, part.size)), part.tile, x, {.transpose_b = true});
-    }
+    T::gemm(common.q(T::all, T::slice(half, rest_size)), common.rest.tile, x, {.transpose_b = true});
+    T::wait(common.back.channel);
+    T::gemm(common.q(T::all, T::slice(0, half)), common.back.tile, x, {.transpose_b = true});
     T::If(step > 0, give_turn);
+    T::copy(t.Indices(common.query, step * n), rows);
     for (const Part& part : {common.front, common.rest, common.back}) T::release(part.channel);
 
     sparse_mla::mask(x, rows, t.keys);

@@ -80,7 +80,7 @@ TEST_CASE("sparse MLA, with two tiles of heads") { check_forward(each_device(), 
 
 TEST_CASE("sparse MLA by roles, in turns") {
   if (const Device device = each_device(); !is_ampere(device))
-    check_forward(device, 16, 260, sparse_mla_by_roles::kernel, 64, 2, true);
+    check_forward(device, 16, 260, sparse_mla_by_roles::kernel, 64, 3, true);
 }
 
 TEST_CASE("sparse MLA by roles, without turns") {
