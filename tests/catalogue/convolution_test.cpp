@@ -36,9 +36,9 @@ TEST_CASE("the implicit GEMM is a convolution") {
     want.insert(want.end(), sums.begin(), sums.end());
   }
 
-  const Array y = unwritten(device, {images, out_height, out_width, features}, DType::f16);
+  const Array y = unwritten(device, {images * out_height * out_width, features}, DType::f16);
   const Jit jit("convolution", convolution::kernel);
-  jit(images, height, width, channels, features, size, stride, padding, dilation, 64, 32, 32, 3, 128, 2)(
+  jit(images, height, width, channels, features, size, stride, padding, dilation, 64, 32, 32, 3, 128, 2, 2)(
       device.upload(x, {images, height, width, channels}, DType::f16),
       device.upload(filters, {size, size, channels, features}, DType::f16), y);
   CHECK(mismatches(y, want) == "none");

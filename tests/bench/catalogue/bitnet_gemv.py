@@ -11,10 +11,10 @@ from catalogue.case import Case, Run, Tensors, Tiling, distance, example, launch
 from options import sizes
 
 
-def _packed(codes: Tensor) -> Tensor:
-    """Four to a byte along the last dimension, the first in the low bits."""
-    fours = (codes & 3).to(torch.uint8).reshape(len(codes), -1, 4)
-    return fours[..., 0] | fours[..., 1] << 2 | fours[..., 2] << 4 | fours[..., 3] << 6
+def _packed(codes: Tensor, apart: int) -> Tensor:
+    """A byte holds four codes that are this far apart, the first in its low bits."""
+    fours = (codes & 3).to(torch.uint8).view(len(codes), -1, 4, apart).mT.flatten(1, 2)
+    return (fours[..., 0] | fours[..., 1] << 2 | fours[..., 2] << 4 | fours[..., 3] << 6).contiguous()
 
 
 @functools.cache
@@ -29,10 +29,11 @@ class BitnetGemv(Case):
     settings = "shape=13824x2560"
     small = "shape=72x1024"
     tilings = (
-        {"tile_n": 64, "tile_k": 512, "stages": 5, "threads": 128},
-        {"tile_n": 128, "tile_k": 512, "stages": 5, "threads": 256},
-        {"tile_n": 64, "tile_k": 256, "stages": 10, "threads": 128},
-        {"tile_n": 32, "tile_k": 512, "stages": 5, "threads": 64},
+        {"tile_n": 64, "stages": 5, "threads": 128},
+        {"tile_n": 128, "stages": 5, "threads": 256},
+        {"tile_n": 112, "stages": 5, "threads": 224},
+        {"tile_n": 16, "stages": 5, "threads": 32},
+        {"tile_n": 32, "stages": 5, "threads": 64},
     )
     peer_tilings = ({"n_partition": 4, "reduce_thread": 32}, {"n_partition": 8, "reduce_thread": 16})
     tolerance = 0
@@ -53,12 +54,12 @@ class BitnetGemv(Case):
 
     def ours(self, tiling: Tiling) -> Run:
         function = tilejit.Function("catalogue_bitnet_gemv", N=self.n, K=self.k, **tiling)
-        return launching(function, [self.x, _packed(self.weights)], [self.empty(1, self.n, dtype=torch.int32)])
+        packed = _packed(self.weights, 128).view(torch.uint32)
+        return launching(function, [self.x, packed], [self.empty(1, self.n, dtype=torch.int32)])
 
     def peer(self, tiling: Tiling) -> Run:
         kernel = _peer_kernel(self.n, self.k, **tiling)
-        # Of 16 codes, it wants the i-th in byte i % 4.
-        packed = _packed((self.weights + 1).view(self.n, -1, 4, 4).mT).view(torch.int8)
+        packed = _packed(self.weights + 1, 4).view(torch.int8)
         y = self.empty(1, self.n, dtype=torch.int32)
 
         def run() -> Tensors:

@@ -14,9 +14,10 @@ class Convolution(Case):
     settings = "shape=128x64x64x128x128"
     small = "shape=1x9x7x64x24"
     tilings = (
-        {"tile_m": 128, "tile_n": 128, "tile_k": 64, "stages": 6, "threads": 128, "teams": 2},
-        {"tile_m": 256, "tile_n": 128, "tile_k": 64, "stages": 4, "threads": 256, "teams": 1},
-        {"tile_m": 128, "tile_n": 128, "tile_k": 64, "stages": 3, "threads": 128, "teams": 1},
+        {"tile_m": 128, "tile_n": 128, "tile_k": 64, "stages": 6, "threads": 128, "teams": 2, "cluster": 1},
+        {"tile_m": 128, "tile_n": 128, "tile_k": 64, "stages": 6, "threads": 128, "teams": 2, "cluster": 2},
+        {"tile_m": 256, "tile_n": 128, "tile_k": 64, "stages": 4, "threads": 256, "teams": 1, "cluster": 1},
+        {"tile_m": 256, "tile_n": 128, "tile_k": 64, "stages": 4, "threads": 256, "teams": 1, "cluster": 2},
     )
     peer_tilings = (
         {"block_M": 64, "block_N": 128, "block_K": 32, "num_stages": 3, "threads": 256},
@@ -43,7 +44,8 @@ class Convolution(Case):
         window = {"size": SIZE, "stride": STRIDE, "padding": PADDING, "dilation": DILATION}
         function = tilejit.Function("catalogue_convolution", **self.extents, **window, **tiling)
         y = self.empty(*self.x.shape[:3], self.extents["features"], dtype=torch.float16)
-        return launching(function, [self.x, self.filters], [y])
+        run = launching(function, [self.x, self.filters], [y.flatten(0, 2)])
+        return lambda: [run()[0].view_as(y)]
 
     def peer(self, tiling: Tiling) -> Run:
         kernel = example("convolution/example_convolution.py").convolution

@@ -14,10 +14,10 @@
 void register_products() {
   using tilejit::Jit;
   static const std::array jits = {
-      Jit("catalogue_bitnet_gemv", bitnet_gemv::kernel, {"N", "K", "tile_n", "tile_k", "stages", "threads"}),
+      Jit("catalogue_bitnet_gemv", bitnet_gemv::kernel, {"N", "K", "tile_n", "stages", "threads"}),
       Jit("catalogue_convolution", convolution::kernel,
           {"images", "height", "width", "channels", "features", "size", "stride", "padding", "dilation", "tile_m",
-           "tile_n", "tile_k", "stages", "threads", "teams"}),
+           "tile_n", "tile_k", "stages", "threads", "teams", "cluster"}),
       Jit("catalogue_cross_entropy", cross_entropy::kernel, {"vocabulary", "blocks", "threads"}),
       Jit("catalogue_dropout", dropout::kernel, {"p", "tile", "threads"}),
       Jit("catalogue_hadamard", hadamard::kernel, {"size", "scale", "dtype", "threads"}),
