@@ -1,6 +1,7 @@
 // Lesson 4: the k largest values of each row, and where they are. A loop on the GPU, and integer tiles.
 //
 // The rows stay in registers. Each trip finds the largest value that is left and the first column that holds it.
+// (`T::top_k` does all of this in one call, by sorting.)
 #include <numeric>
 
 #include "lesson.hpp"
@@ -11,18 +12,16 @@ void top_k(int M, int N, int k) {
 
   for (auto block : T::Kernel(T::ceildiv(M, rows))) {
     auto x = T::alloc_fragment({rows, N}, T::f32), best = T::alloc_fragment({rows}, T::f32);
-    auto candidates = T::alloc_fragment({rows, N}, T::i32), winner = T::alloc_fragment({rows}, T::i32);
+    auto winner = T::alloc_fragment({rows}, T::i32);
 
     T::copy(X(block * rows, 0), x);
     for (auto place : T::Serial(k)) {  // a C++ loop would be unrolled while tracing
-      T::reduce_max(x, best);
-      for (auto [i, j] : T::Parallel(rows, N)) candidates(i, j) = T::select(x(i, j) == best(i), j, N);
-      T::reduce_min(candidates, winner);
+      T::reduce_argmax(x, best, winner);
       for (auto i : T::Parallel(rows)) {
         Values(block * rows + i, place) = best(i);
         Columns(block * rows + i, place) = winner(i);
       }
-      // reduce_max ignores NaN, so that takes the winner out even if the row holds -infinity.
+      // reduce_argmax ignores NaN, so that takes the winner out even if the row holds -infinity.
       for (auto [i, j] : T::Parallel(rows, N)) x(i, j) = T::select(j == winner(i), NAN, x(i, j));
     }
   }

@@ -29,7 +29,8 @@ inline void kernel(int heads, float scale) {
     const auto mix = T::alloc_fragment({tile_heads, value_size}, T::f32, "mix");
     const auto peak = T::alloc_fragment({tile_heads}, T::f32, "peak"),
                sum = T::alloc_fragment({tile_heads}, T::f32, "sum");
-    const auto decay = T::alloc_fragment({tile_heads}, T::f32, "decay");
+    const auto decay = T::alloc_fragment({tile_heads}, T::f32, "decay"),
+               top = T::alloc_fragment({tile_heads}, T::f32, "top");
     const auto length = Lengths(sequence);
 
     T::copy(Q(sequence, tile * tile_heads, 0), q);
@@ -46,9 +47,11 @@ inline void kernel(int heads, float scale) {
           x(i, j) = T::select(j < left, x(i, j), -T::infinity(T::f32));
       });
 
+      // The peak moves only once a weight would pass 2^8, so `mix` is seldom rescaled.
       T::copy(peak, decay);
-      T::reduce_max(x, peak, {.clear = false});
+      T::reduce_max(x, top);
       for (auto i : T::Parallel(tile_heads)) {
+        peak(i) = T::max(peak(i), T::select((top(i) - peak(i)) * to_base_2 > 8, top(i), -T::infinity(T::f32)));
         decay(i) = T::exp2((decay(i) - peak(i)) * to_base_2);
         sum(i) *= decay(i);
       }
@@ -56,7 +59,8 @@ inline void kernel(int heads, float scale) {
         x(i, j) = T::exp2(x(i, j) * to_base_2 - peak(i) * to_base_2);
       T::reduce_sum(x, sum, {.clear = false});
       T::copy(x, weights);
-      for (auto [i, j] : T::Parallel(tile_heads, value_size)) mix(i, j) *= decay(i);
+      for (auto [i, j] : T::Parallel(tile_heads, value_size))
+        T::If(decay(i) != 1, [&, i = i, j = j] { mix(i, j) *= decay(i); });
       T::gemm(weights, kv(T::all, T::slice(0, value_size)), mix);
     }
     for (auto i : T::Parallel(tile_heads)) decay(i) = T::select(sum(i) == 0, 0, 1 / sum(i));

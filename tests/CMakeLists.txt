@@ -60,6 +60,7 @@ foreach(folder IN LISTS folders)
   add_test_folder(${folder})
 endforeach()
 
+target_include_directories(test_catalogue PRIVATE ${PROJECT_SOURCE_DIR}/samples)
 target_compile_definitions(test_cli PRIVATE TILEJIT_KEPT_MANIFEST="${CMAKE_CURRENT_SOURCE_DIR}/cli/kept/manifest_v1.json")
 target_sources(test_cli PRIVATE ${PROJECT_SOURCE_DIR}/src/cli/with_library.cpp)
 target_link_libraries(test_cli PRIVATE open_tilejit_kernels)

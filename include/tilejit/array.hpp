@@ -34,7 +34,7 @@ class Array : public TensorView {
   std::vector<T> download() const {
     const auto count = static_cast<std::size_t>(size());
     if constexpr (std::same_as<T, std::byte>) {
-      return read<T>(count * static_cast<std::size_t>(size_of(dtype())), dtype());
+      return read<T>(static_cast<std::size_t>(bytes_for(dtype(), size())), dtype());
     } else if constexpr (std::same_as<T, bool>) {
       const auto flags = read<std::uint8_t>(count, DType::boolean);
       return std::vector<bool>(flags.begin(), flags.end());

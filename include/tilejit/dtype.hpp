@@ -6,12 +6,25 @@
 namespace tilejit {
 
 /// Element types. The numbers are stored in files and cross the C ABI, so new types go at the end.
-enum class DType : std::uint8_t { f16, bf16, f32, f64, e4m3, e5m2, i8, u8, i16, u16, i32, u32, i64, u64, boolean };
+enum class DType : std::uint8_t {
+  // clang-format off
+  f16, bf16, f32, f64, e4m3, e5m2, i8, u8, i16, u16, i32, u32, i64, u64, boolean,
+  i4, u4, i2, u2, e2m1,  ///< Packed along the last dimension, the first element in a byte's low bits.
+  e8m0,                  ///< A power of two, as the scales of MX formats are.
+  // clang-format on
+};
 
 namespace detail {
 
-/// `finite_float` has no infinities, and one NaN of each sign.
-enum class DTypeKind : std::uint8_t { ieee_float, finite_float, signed_integer, unsigned_integer, boolean };
+enum class DTypeKind : std::uint8_t {
+  ieee_float,
+  finite_float,  ///< No infinities, and one NaN of each sign.
+  plain_float,   ///< No infinities and no NaN.
+  power_of_two,  ///< No sign, no zero, and one NaN.
+  signed_integer,
+  unsigned_integer,
+  boolean,
+};
 
 struct DTypeRow {
   std::string_view name;
@@ -40,6 +53,12 @@ inline constexpr DTypeRow dtype_rows[] = {
     {"i64", DTypeKind::signed_integer, 64, 0, 0, DType::i64, "s64"},
     {"u64", DTypeKind::unsigned_integer, 64, 0, 0, DType::u64, "u64"},
     {"boolean", DTypeKind::boolean, 8, 0, 0, DType::i32, "pred"},
+    {"i4", DTypeKind::signed_integer, 4, 0, 0, DType::i32, "s4"},
+    {"u4", DTypeKind::unsigned_integer, 4, 0, 0, DType::i32, "u4"},
+    {"i2", DTypeKind::signed_integer, 2, 0, 0, DType::i32, "s2"},
+    {"u2", DTypeKind::unsigned_integer, 2, 0, 0, DType::i32, "u2"},
+    {"e2m1", DTypeKind::plain_float, 4, 2, 1, DType::f32, "e2m1"},
+    {"e8m0", DTypeKind::power_of_two, 8, 8, 0, DType::f32, "ue8m0"},
 };
 
 inline constexpr int dtype_count = sizeof dtype_rows / sizeof(DTypeRow);

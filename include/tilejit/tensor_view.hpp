@@ -40,6 +40,8 @@ class TensorView {
   bool writable() const { return data_.writable; }
   /// The number of elements.
   std::int64_t size() const;
+  /// For a packed dtype such as u4, the u8 view that holds its elements. Any other view comes back as it is.
+  TensorView bytes() const;
   /// The same memory with its last two dimensions swapped.
   TensorView transposed() const;
   /// The same with its first `count` dimensions as one, if their strides allow that and its extent is below 2^31.

@@ -11,7 +11,7 @@
 namespace tilejit {
 namespace {
 
-/// A float of 8 or 16 bits. Magnitudes are bit patterns without the sign, so they order as their values do.
+/// A float of 4 to 16 bits. Magnitudes are bit patterns without the sign, so they order as their values do.
 struct NarrowFloat {
   int fraction_bits;
   int bias;
@@ -25,7 +25,7 @@ constexpr NarrowFloat format_of(DType dtype) {
   const detail::DTypeRow& row = detail::row_of(dtype);
   const Bits sign = Bits{1} << (row.bits - 1);
   const Bits infinity = row.kind == detail::DTypeKind::ieee_float ? sign - (Bits{1} << row.mantissa_bits) : 0;
-  const Bits largest = infinity != 0 ? infinity - 1 : sign - 2;
+  const Bits largest = infinity != 0 ? infinity - 1 : sign - (row.kind == detail::DTypeKind::plain_float ? 1 : 2);
   const bool saturates = row.bits < 16;
   return {row.mantissa_bits, (1 << (row.exponent_bits - 1)) - 1, sign, largest,
           infinity,          saturates ? largest : infinity};
@@ -66,6 +66,17 @@ Bits narrow(double value, const NarrowFloat& format) {
   // The leading one, and any carry out of the significand, add into the exponent field.
   const Bits magnitude = (static_cast<Bits>(std::max(exponent - 1, 0)) << format.fraction_bits) + rounded;
   return sign | (magnitude > format.largest ? format.overflow : magnitude);
+}
+
+constexpr Bits power_bias = 127, power_nan = 255;
+
+/// Of the magnitude. Ties go up.
+Bits nearest_power_of_two(double value) {
+  if (std::isnan(value)) return power_nan;
+  const Bits exponent =
+      (std::bit_cast<Bits>(std::abs(value)) + (Bits{1} << (double_fraction_bits - 1))) >> double_fraction_bits;
+  constexpr Bits least = double_bias - power_bias;
+  return std::clamp(exponent, least, least + power_nan - 1) - least;
 }
 
 Bits wrap(Bits value, DType dtype) {
@@ -131,6 +142,7 @@ Bits convert(Bits value, DType from, DType to) {
 Bits from_double(double value, DType dtype) {
   if (dtype == DType::f32) return std::bit_cast<std::uint32_t>(static_cast<float>(value));
   if (dtype == DType::f64) return std::bit_cast<Bits>(value);
+  if (dtype == DType::e8m0) return nearest_power_of_two(value);
   if (is_float(dtype)) return narrow(value, format_of(dtype));
   return dtype == DType::boolean ? static_cast<Bits>(value != 0) : truncate_and_saturate(value, dtype);
 }
@@ -138,8 +150,25 @@ Bits from_double(double value, DType dtype) {
 double to_double(Bits value, DType dtype) {
   if (dtype == DType::f32) return std::bit_cast<float>(static_cast<std::uint32_t>(value));
   if (dtype == DType::f64) return std::bit_cast<double>(value);
+  if (dtype == DType::e8m0)
+    return value == power_nan ? std::nan("") : power_of_two(static_cast<int>(value - power_bias));
   if (is_float(dtype)) return widen(value, format_of(dtype));
   return is_signed_integer(dtype) ? static_cast<double>(static_cast<std::int64_t>(value)) : static_cast<double>(value);
+}
+
+bool holds_all_values(DType wide, DType narrow) {
+  if (wide == narrow) return true;
+  if (bits_of(narrow) > 8) return false;
+  for (Bits pattern = 0; pattern < Bits{1} << bits_of(narrow); ++pattern) {
+    const Bits value = from_low_bits(pattern, narrow);
+    const double before = to_double(value, narrow), after = to_double(convert(value, narrow, wide), wide);
+    if (before != after && !(std::isnan(before) && std::isnan(after))) return false;
+  }
+  return true;
+}
+
+Bits from_low_bits(Bits bits, DType dtype) {
+  return dtype == DType::boolean ? static_cast<Bits>((bits & 0xff) != 0) : wrap(bits, dtype);
 }
 
 Bits load_bits(const void* address, DType dtype) {
@@ -148,7 +177,7 @@ Bits load_bits(const void* address, DType dtype) {
                      : size == 2 ? load_word<std::uint16_t>(address)
                      : size == 1 ? load_word<std::uint8_t>(address)
                                  : load_word<std::uint64_t>(address);
-  return dtype == DType::boolean ? static_cast<Bits>(value != 0) : wrap(value, dtype);
+  return from_low_bits(value, dtype);
 }
 
 void store_bits(void* address, DType dtype, Bits value) {

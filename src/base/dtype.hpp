@@ -13,16 +13,23 @@ using detail::dtype_count;
 /// Whether a number from a file or a caller is one of the enumerators.
 constexpr bool is_known(DType dtype) { return static_cast<int>(dtype) < dtype_count; }
 
-constexpr bool is_float(DType dtype) {
-  const detail::DTypeKind kind = detail::row_of(dtype).kind;
-  return kind == detail::DTypeKind::ieee_float || kind == detail::DTypeKind::finite_float;
-}
+constexpr bool is_float(DType dtype) { return detail::row_of(dtype).exponent_bits > 0; }
+
 constexpr bool is_signed_integer(DType dtype) {
   return detail::row_of(dtype).kind == detail::DTypeKind::signed_integer;
 }
 constexpr bool is_integer(DType dtype) {
   return is_signed_integer(dtype) || detail::row_of(dtype).kind == detail::DTypeKind::unsigned_integer;
 }
+
+/// Whether several elements share a byte.
+constexpr bool is_packed(DType dtype) { return bits_of(dtype) < 8; }
+constexpr int elements_in_byte(DType dtype) { return is_packed(dtype) ? 8 / bits_of(dtype) : 1; }
+/// What memory is addressed in.
+constexpr DType storage_type(DType dtype) { return is_packed(dtype) ? DType::u8 : dtype; }
+
+/// Whether `narrow` is `wide`, or has at most 8 bits and only values that `wide` has too.
+bool holds_all_values(DType wide, DType narrow);
 
 /// The type in which arithmetic on `dtype` is done: f32 for narrower floats, i32 for narrower integers and booleans.
 constexpr DType arithmetic_type(DType dtype) { return detail::row_of(dtype).arithmetic; }
@@ -40,6 +47,9 @@ Bits convert(Bits value, DType from, DType to);
 
 Bits from_double(double value, DType dtype);
 double to_double(Bits value, DType dtype);
+
+/// The value whose pattern is the low bits of `bits`.
+Bits from_low_bits(Bits bits, DType dtype);
 
 Bits load_bits(const void* address, DType dtype);
 void store_bits(void* address, DType dtype, Bits value);

@@ -98,6 +98,7 @@ std::string KernelBuilder::compile() const { return cuda::compile_cubin(source()
 std::vector<DType> all_dtypes() {
   std::vector<DType> dtypes;
   for (int i = 0; i < dtype_count; ++i) dtypes.push_back(static_cast<DType>(i));
+  std::erase_if(dtypes, is_packed);  // they never reach memory or registers
   return dtypes;
 }
 

@@ -45,6 +45,47 @@ TEST_CASE("advice on a GEMM's operands works") {
                     }});
 }
 
+TEST_CASE("advice on a fragment that passes through shared memory works") {
+  check_advice("or make it a shared tile", [](bool follows) {
+    const T::Tensor X("X", {64, 64}, T::f32), Y("Y", {64, 64}, T::f32);
+    for (auto block : T::Kernel(1)) {
+      const auto x = follows ? T::alloc_shared({64, 64}, T::f32) : T::alloc_fragment({64, 64}, T::f32);
+      T::copy(X(block, 0), x);
+      for (auto [i, j] : T::Parallel(64, 64)) Y(i, j) = x(i, j) + x(j, i);
+    }
+  });
+}
+
+TEST_CASE("advice on a gather in a role works") {
+  enum Way { own_loop, event, channel };
+  const auto gathering = [](Way way) {
+    return Advised{[=] {
+      const T::Tensor X("X", {512, 64}, T::f16), Rows("Rows", {256}, T::i32), Y("Y", {256, 64}, T::f16);
+      for ([[maybe_unused]] auto block : T::Kernel(1)) {
+        const auto x = T::alloc_shared({64, 64}, T::f16);
+        const auto load = [&](K k) { T::copy(X(T::gather(Rows(T::slice(64 * k, 64))), T::all), x); };
+        const auto store = [&](K k) { T::copy(x, Y(64 * k, 0)); };
+        if (way == own_loop) {
+          T::Role("first", {}, [&] {
+            for (auto k : T::Pipelined(4)) load(k), store(k);
+          });
+          T::Role("second", {}, [] {});
+        } else if (way == event) {
+          const T::Event full("full");
+          T::Role("first", {}, [&] { T::wait(full), store(0); });
+          T::Role("second", {}, [&] { load(0), T::set(full); });
+        } else {
+          const T::Channel rows("rows", {x});
+          T::Role("first", {}, [&] { T::wait(rows), store(0), T::release(rows); });
+          T::Role("second", {}, [&] { T::acquire(rows), load(0), T::commit(rows); });
+        }
+      }
+    }};
+  };
+  check_advice("gather in a role of its own", gathering(own_loop), gathering(channel));
+  check_advice("hand the tile over in a Channel", gathering(event), gathering(channel));
+}
+
 TEST_CASE("advice on a load works") {
   const auto with = [](const T::CopyOptions& options) {
     return AdvisedGemm{.load_a = [=](G g, K k) { T::copy(g.A(g.block, 0, k), g.a, options); }};

@@ -7,6 +7,7 @@
 
 #include "base/dtype.hpp"
 #include "base/overloaded.hpp"
+#include "compiler/ir/print_expr.hpp"
 
 namespace tilejit::fuzz {
 namespace {
@@ -50,6 +51,7 @@ class Collector {
   }
 
   void note(const For& loop, const KernelPlan& plan) {
+    if (loop.goes_on) lowering("loop with an exit");
     if (loop.var->name == "early") lowering("cp.async pipeline");
     if (ir::as_integer(loop.start) > loop.var->range.min) lowering("late stage");  // its prologue stands before it
     visit(loop.body, plan);
@@ -117,7 +119,11 @@ class Collector {
         [&](const StoreMatrix& store) {
           lowering("stmatrix"), form("stmatrix x{}{}", store.matrices, store.transpose ? " transposed" : "");
         },
-        [&](const AsyncCopy& copy) { lowering("cp.async"), form("cp.async {:2} bytes", copy.bytes); },
+        [&](const AsyncCopy& copy) {
+          lowering("cp.async"), form("cp.async {:2} bytes", copy.bytes);
+          if (copy.barrier.buffer) lowering("gather by a producer");
+        },
+        [&](const PairArithmetic& pairs) { form("{} arithmetic in pairs", pairs.target.array->dtype); },
         [&](const Declare& declare) {
           if (declare.array->name == "parts") lowering("reduction across warps");
         },
@@ -129,7 +135,10 @@ class Collector {
           if (comment.text.starts_with("join the lanes")) lowering("running sum split over lanes");
           if (comment.text.starts_with("clear the end")) lowering("TMA load with a valid count");
         },
-        [&](const Shuffle& shuffle) { lowering("reduction by shuffles"), form("shuffle {}", shuffle.result->dtype); },
+        [&](const Shuffle& shuffle) {
+          lowering(shuffle.lane ? "shuffle from a computed lane" : "butterfly shuffle"),
+              form("shuffle {}", shuffle.result->dtype);
+        },
         [&](const TestAlignment&) { lowering("alignment tested at run time"); },
         [&](const Pace&) { lowering("warpgroups or teams take turns"); },
         [&](const RemoteWrite& write) { lowering("cluster reduction"), form("st.async {}", write.value->dtype); },
@@ -144,9 +153,8 @@ class Collector {
           lowering("vector atomic"), form("atomic add global {}, {:2} bytes", add.target.buffer->dtype, add.bytes);
         },
         [&](const Atomic& atomic) {
-          const std::string_view op = atomic.op == ir::Op::add ? "add" : atomic.op == ir::Op::min ? "min" : "max";
           lowering("atomic");
-          form("atomic {} {} {}", op, space_of(atomic.target), atomic.value->dtype);
+          form("atomic {} {} {}", ir::name_of(atomic.op), space_of(atomic.target), atomic.value->dtype);
         },
         [](const auto&) {},
     }(node);

@@ -11,9 +11,11 @@ namespace {
 /// In elements. A multiple of 256, so that the tensor between the bands stays aligned.
 constexpr int band = 256;
 
-Values with_bands(Values values) {
-  values.insert(values.begin(), band, sentinel);
-  values.insert(values.end(), band, sentinel);
+double sentinel_of(DType dtype) { return bits_of(dtype) < 8 || dtype == DType::e8m0 ? 1 : sentinel; }
+
+Values with_bands(Values values, DType dtype) {
+  values.insert(values.begin(), band, sentinel_of(dtype));
+  values.insert(values.end(), band, sentinel_of(dtype));
   return values;
 }
 
@@ -87,10 +89,10 @@ void Rig::check_block(int threads, const std::function<void()>& body) {
 
 T::Tensor Rig::updated(const Shape& shape, DType dtype, const Pattern& before, const Pattern& want,
                        std::string_view name, T::TensorOptions options) {
-  const Values contents = with_bands(before.over(shape));
+  const Values contents = with_bands(before.over(shape), dtype);
   const Array memory = device_.upload(contents, {contents.size()}, dtype);
   arguments_.emplace_back(memory.view(shape, dense_strides(shape), band));
-  expectations_.push_back({memory, with_bands(want.over(shape))});
+  expectations_.push_back({memory, with_bands(want.over(shape), dtype)});
   return {name, shape, dtype, options};
 }
 
@@ -100,7 +102,7 @@ T::Tensor Rig::input(const Shape& shape, DType dtype, const Pattern& values, std
 }
 
 T::Tensor Rig::output(const Shape& shape, DType dtype, const Pattern& want) {
-  return updated(shape, dtype, sentinel, want);
+  return updated(shape, dtype, sentinel_of(dtype), want);
 }
 
 T::Scalar Rig::scalar(DType dtype, Number value) {

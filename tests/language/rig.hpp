@@ -13,7 +13,7 @@ namespace T = tilejit::lang;
 
 namespace tilejit::test {
 
-/// What outputs and guard bands hold before a kernel runs. Every dtype but boolean has this value.
+/// What outputs and guard bands hold before a kernel runs. The dtypes that lack this value hold 1.
 inline constexpr double sentinel = 112;
 inline constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();
 inline constexpr double infinite = std::numeric_limits<double>::infinity();

@@ -123,8 +123,27 @@ void rows_through_channel() {
   }
 }
 
+void multiply_gathered_by_quantized() {
+  const T::Tensor X("X", {512, 128}, T::f16), Rows("Rows", {16}, T::i32), Y("Y", {16, 64}, T::f32);
+  const T::Tensor W("W", {64, 128}, T::i8), Scales("Scales", {64, 2}, T::f16);
+  for ([[maybe_unused]] auto block : T::Kernel(1)) {
+    const auto x = T::alloc_shared({16, 64}, T::f16, "x"), codes = T::alloc_shared({64, 64}, T::i8, "codes");
+    const auto w = T::alloc_shared({64, 64}, T::f16, "w"), y = T::alloc_fragment({16, 64}, T::f32, "y");
+    T::clear(y);
+    for (auto k : T::Pipelined(2)) {
+      for (auto i : T::Serial(16)) T::copy(X(Rows(i), T::slice(64 * k, 64)), x(i, T::all));
+      T::copy(W(0, 64 * k), codes);
+      for (auto [i, j] : T::Parallel(64, 64)) w(i, j) = codes(i, j) * Scales(i, k);
+      T::gemm(x, w, y, {.transpose_b = true});
+    }
+    T::copy(y, Y);
+  }
+}
+
 TEST_CASE("the passes that tidy a traced kernel print as recorded") {
   check_printed("recognize_copies", "sm_90a", copy_by_counter);
+  check_printed("join_row_copies", "sm_90a", multiply_gathered_by_quantized);
+  check_printed("convert_operands", "sm_90a", multiply_gathered_by_quantized);
   check_printed("forward_values", "sm_90a", copy_by_counter);
   check_printed("fold_clears", "sm_90a", copy_by_counter);
   check_printed("fold_clears.one_trip", "sm_90a", multiply_once);

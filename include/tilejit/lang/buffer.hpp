@@ -36,7 +36,7 @@ struct SliceOptions {
   std::optional<Expr> valid = std::nullopt;  ///< Reads past this many positions are padded, and writes dropped.
 };
 
-/// A range of one dimension, from `slice` or `all`.
+/// A range of one dimension, from `slice`, `all` or `gather`.
 class Slice {
  public:
   Slice(All /*all*/, detail::Location where = detail::Location::current()) : where_(where) {}
@@ -46,6 +46,7 @@ class Slice {
   friend class Buffer;
   std::shared_ptr<const ir::ExprNode> start_;  ///< Null for `all`.
   std::shared_ptr<const ir::ExprNode> valid_;
+  std::shared_ptr<const ir::Region> indices_;  ///< Of a gather.
   int size_ = 0;
   detail::Location where_;
 };

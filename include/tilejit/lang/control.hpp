@@ -132,6 +132,16 @@ class If {
   detail::Scope* then_;
 };
 
+/// Runs `body` while `condition` holds, up to 2^31 - 1 times. Each is traced once.
+void While(const std::function<Expr()>& condition, const std::function<void()>& body,
+           detail::Location where = detail::Location::current());
+
+/// Leaves the innermost `Serial`, `Pipelined` or `While` loop.
+void Break(detail::Location where = detail::Location::current());
+
+/// Ends the work of this block, or of this role or tile of a `Persistent` grid. It stands outside `Parallel`.
+void Return(detail::Location where = detail::Location::current());
+
 // NOLINTEND(readability-identifier-naming)
 
 /// Inside `Parallel`: what `body` gives, with its stores and atomics on tensors dropped where `mask` is false. Unlike

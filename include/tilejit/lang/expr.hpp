@@ -20,6 +20,8 @@ inline constexpr DType f16 = DType::f16, bf16 = DType::bf16, f32 = DType::f32, f
 inline constexpr DType e4m3 = DType::e4m3, e5m2 = DType::e5m2;
 inline constexpr DType i8 = DType::i8, i16 = DType::i16, i32 = DType::i32, i64 = DType::i64;
 inline constexpr DType u8 = DType::u8, u16 = DType::u16, u32 = DType::u32, u64 = DType::u64;
+inline constexpr DType i4 = DType::i4, u4 = DType::u4, i2 = DType::i2, u2 = DType::u2;
+inline constexpr DType e2m1 = DType::e2m1, e8m0 = DType::e8m0;
 inline constexpr DType boolean = DType::boolean;
 
 namespace detail {

@@ -35,12 +35,19 @@ Expr fma(const Operand& a, const Operand& b, const Operand& c);
 Expr exp(const Operand& x);
 Expr log(const Operand& x);
 Expr log2(const Operand& x);
+Expr log1p(const Operand& x);
+Expr expm1(const Operand& x);
+Expr pow(const Operand& base, const Operand& exponent);
 Expr sqrt(const Operand& x);
 Expr tanh(const Operand& x);
 Expr sigmoid(const Operand& x);
 Expr erf(const Operand& x);
 Expr sin(const Operand& x);
 Expr cos(const Operand& x);
+
+// Of an integer, among the bits of its own dtype. Both give an i32.
+Expr popcount(const Operand& x);
+Expr count_leading_zeros(const Operand& x);
 
 // The hardware's approximations.
 Expr exp2(const Operand& x);

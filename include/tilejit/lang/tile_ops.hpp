@@ -79,6 +79,15 @@ Expr atomic_add(const Element& target, const Operand& value, AtomicOptions optio
 Expr atomic_max(const Element& target, const Operand& value, AtomicOptions options = {});
 Expr atomic_min(const Element& target, const Operand& value, AtomicOptions options = {});
 
+// The same on elements of 32 or 64 bits. The second one stores only where the element has the bits of `expected`.
+Expr atomic_exchange(const Element& target, const Operand& value, AtomicOptions options = {});
+Expr atomic_compare_exchange(const Element& target, const Operand& expected, const Operand& desired,
+                             AtomicOptions options = {});
+
+/// Holds each block until all have come, and shows it all that they did before. A launch is refused unless all of the
+/// kernel's blocks can be resident at once.
+void grid_barrier(detail::Location where = detail::Location::current());
+
 /// Holds the block until a global integer is at least `value`, and acquires. Only blocks that come earlier in the grid,
 /// the first index counting fastest, may be waited for.
 void wait_at_least(const Element& flag, const Operand& value);

@@ -6,6 +6,7 @@
 
 #include "base/math.hpp"
 #include "compiler/codegen/ptx.hpp"
+#include "compiler/ir/print_expr.hpp"
 
 namespace tilejit::codegen {
 namespace {
@@ -101,6 +102,9 @@ class KernelPrinter {
   }
 
   void print(const thread::Shuffle& shuffle) {
+    if (shuffle.lane)
+      return bind(shuffle.result,
+                  fmt::format("::__shfl_sync(~0u, {}, {})", text_of(shuffle.value), text_of(shuffle.lane)));
     bind(shuffle.result, fmt::format("::__shfl_xor_sync(~0u, {}, {})", text_of(shuffle.value), shuffle.mask));
   }
 
@@ -132,11 +136,21 @@ class KernelPrinter {
 
   void print(const thread::Move& move) {
     const DType dtype = move.target.array->dtype;
-    const bool rounds = dtype != move.source.array->dtype;
-    const std::string function = context_.prelude.helper(rounds ? fmt::format("round_to_{}", dtype) : "move");
-    const int count = rounds ? move.count : move.count * size_of(dtype) / size_of(register_type(dtype));
+    const bool converts = dtype != move.source.array->dtype;
+    const std::string function = context_.prelude.helper(
+        !converts ? "move" : fmt::format("{}_to_{}", move.source.array->dtype == DType::f32 ? "round" : "e4m3", dtype));
+    const int count = converts ? move.count : move.count * size_of(dtype) / size_of(register_type(dtype));
     const std::string target = print_registers(context_, move.target);
     line("{}<{}>({}, {});", function, count, target, print_registers(context_, move.source));
+  }
+
+  void print(const thread::PairArithmetic& pairs) {
+    const std::string operation =
+        context_.prelude.helper(fmt::format("{}_{}x2", ir::name_of(pairs.op), pairs.target.array->dtype));
+    const std::string function = context_.prelude.helper("in_pairs"), target = print_registers(context_, pairs.target);
+    const std::string left = print_registers(context_, pairs.left);
+    line("{}<{}, {}>({}, {}, {});", function, pairs.count, operation, target, left,
+         print_registers(context_, pairs.right));
   }
 
   void print(const thread::Pin& pin) {
@@ -156,6 +170,7 @@ class KernelPrinter {
       line("for ({0} {1} = {2}; {1} < {3}; ++{1}) {{", loop.var->dtype, index, start, stop);
     }
     print_block(loop.body);
+    if (loop.goes_on) line("  if (!{}) break;", print_expr(context_, loop.goes_on).at(Precedence::primary));
     if (loop.is_never_empty) line("  if (++{} >= {}) break;", index, stop);
     line("}}");
     context_.names.release(mark);

@@ -115,6 +115,11 @@ bool operator_suffices(const Expr& expr) {
 Code integer_operation(Prelude& prelude, const Expr& expr, const std::vector<Code>& operands) {
   const bool is_signed = is_signed_integer(expr->dtype);
   if (expr->op == Op::abs && !is_signed) return operands[0];
+  if (expr->op == Op::popcount || expr->op == Op::leading_zeros) {
+    const std::string name =
+        fmt::format("::__{}{}", expr->op == Op::popcount ? "popc" : "clz", bits_of(expr->dtype) == 64 ? "ll" : "");
+    return call(type_name(expr->dtype), {call(name, operands)});
+  }
   if (!operator_suffices(expr)) return call(prelude.helper(integer_helper(expr->op, is_signed)), operands);
   if (operands.size() == 1) return prefix(expr->op == Op::negate ? '-' : '~', operands[0]);
   return infix(expr->op, operands[0], operands[1]);
@@ -158,6 +163,9 @@ Code float_operation(Prelude& prelude, Op op, DType dtype, const std::vector<Cod
     case Op::rsqrt: return single ? instruction("rsqrt.approx") : library("rsqrt");
     case Op::tanh: return library("tanh");
     case Op::fast_tanh: return single ? instruction("tanh.approx") : library("tanh");
+    case Op::log1p: return library("log1p");
+    case Op::expm1: return library("expm1");
+    case Op::pow: return library("pow");
     case Op::erf: return library("erf");
     case Op::sin: return library("sin");
     case Op::cos: return library("cos");
@@ -206,9 +214,11 @@ Code print_expr(Context& context, const Expr& expr) {
 }
 
 std::string print_address(Context& context, const thread::Address& address) {
-  const bool global = address.buffer->space == ir::Space::global;
-  std::string text =
-      global ? context.names.of(address.buffer.get()) : context.names.of(context.kernel.shared_base.get());
+  const ir::Buffer& buffer = address.buffer;
+  std::string text = buffer->space != ir::Space::global ? context.names.of(context.kernel.shared_base.get())
+                     : buffer->fixed_strides.empty()
+                         ? context.names.of(buffer.get())
+                         : fmt::format("({}*){}ull", type_name(buffer->dtype), ir::first_address);
   for (const Expr& part : {address.offset, address.step}) {
     if (part) text = advanced(text, print_expr(context, part));
   }

@@ -51,6 +51,67 @@ template <class T> DEVICE T get(const u32* words, u32 i) {
   #pragma unroll
   for (int i = 0; i < count; i += 2) target[i / 2] = tj::pack_bf16(source[i], source[i + 1]);
 })"},
+    {"in_pairs",
+     R"(template <int count, u32 operation(u32, u32)> DEVICE void in_pairs(u32* target, const u32* a, const u32* b) {
+  #pragma unroll
+  for (int i = 0; i < count / 2; ++i) target[i] = operation(a[i], b[i]);
+})"},
+    {"add_f16x2", R"(DEVICE u32 add_f16x2(u32 a, u32 b) {
+  asm("add.rn.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+  return a;
+})"},
+    {"subtract_f16x2", R"(DEVICE u32 subtract_f16x2(u32 a, u32 b) {
+  asm("sub.rn.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+  return a;
+})"},
+    {"multiply_f16x2", R"(DEVICE u32 multiply_f16x2(u32 a, u32 b) {
+  asm("mul.rn.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+  return a;
+})"},
+    // sm_80 has only the fused form.
+    {"fma_bf16x2", R"(DEVICE u32 fma_bf16x2(u32 a, u32 b, u32 c) {
+  asm("fma.rn.bf16x2 %0, %0, %1, %2;" : "+r"(a) : "r"(b), "r"(c));
+  return a;
+})"},
+    {"add_bf16x2", R"(DEVICE u32 add_bf16x2(u32 a, u32 b) { return tj::fma_bf16x2(a, 0x3f803f80u /* 1 */, b); })"},
+    {"subtract_bf16x2",
+     R"(DEVICE u32 subtract_bf16x2(u32 a, u32 b) { return tj::fma_bf16x2(b, 0xbf80bf80u /* -1 */, a); })"},
+    {"multiply_bf16x2",
+     R"(DEVICE u32 multiply_bf16x2(u32 a, u32 b) { return tj::fma_bf16x2(a, b, 0x80008000u /* -0 */); })"},
+    {"round_to_e4m3", R"(template <int count> DEVICE void round_to_e4m3(u32* target, const f32* source) {
+  #pragma unroll
+  for (int i = 0; i < count; i += 2) {
+    u16 pair;
+    asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;" : "=h"(pair) : "f"(source[i + 1]), "f"(source[i]));
+    target[i / 4] = i % 4 == 0 ? pair : target[i / 4] | u32(pair) << 16;
+  }
+})",
+     has_fp8},
+    {"round_to_e5m2", R"(template <int count> DEVICE void round_to_e5m2(u32* target, const f32* source) {
+  #pragma unroll
+  for (int i = 0; i < count; i += 2) {
+    u16 pair;
+    asm("cvt.rn.satfinite.e5m2x2.f32 %0, %1, %2;" : "=h"(pair) : "f"(source[i + 1]), "f"(source[i]));
+    target[i / 4] = i % 4 == 0 ? pair : target[i / 4] | u32(pair) << 16;
+  }
+})",
+     has_fp8},
+    {"e4m3_to_f16", R"(template <int count> DEVICE void e4m3_to_f16(u32* target, const u32* source) {
+  #pragma unroll
+  for (int i = 0; i < count; i += 2) asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(target[i / 2]) : "h"(u16(source[i / 4] >> i % 4 * 8)));
+})",
+     has_fp8},
+    {"e4m3_to_f32", R"(template <int count> DEVICE void e4m3_to_f32(f32* target, const u32* source) {
+  u32 pairs[count / 2];
+  tj::e4m3_to_f16<count>(pairs, source);
+  #pragma unroll
+  for (int i = 0; i < count; ++i) target[i] = tj::from_f16(pairs[i / 2] >> i % 2 * 16);
+})"},
+    {"e4m3_to_bf16", R"(template <int count> DEVICE void e4m3_to_bf16(u32* target, const u32* source) {
+  f32 wide[count];
+  tj::e4m3_to_f32<count>(wide, source);
+  tj::round_to_bf16<count>(target, wide);
+})"},
     {"pin", R"(// Emits nothing, but keeps the compiler from moving uses of these registers across it.
 template <int count> DEVICE void pin(f32 (&registers)[count]) {
   #pragma unroll
@@ -106,6 +167,10 @@ DEVICE u64 unsigned_of(i64 x) { return x; })"},
   asm("cvt.f32.f16 %0, %1;" : "=f"(result) : "h"(x));
   return result;
 })"},
+    {"from_e2m1",
+     R"(DEVICE f32 from_e2m1(u8 x) { return __fmul_rn(__uint_as_float((x & 8u) << 28 | (x & 7u) << 22), 0x1p126f); })"},
+    {"from_e8m0",
+     R"(DEVICE f32 from_e8m0(u8 x) { return __uint_as_float(u32(x) << 23 | (x == 0 || x == 255) << 22); })"},
     {"from_e5m2", R"(DEVICE f32 from_e5m2(e5m2 x) { return tj::from_f16(x << 8); })"},
     {"from_e4m3", R"(DEVICE f32 from_e4m3(e4m3 x) {
   u32 pair;
@@ -145,6 +210,16 @@ DEVICE u64 unsigned_of(i64 x) { return x; })"},
      has_fp8},
     {"to_e4m3", R"(DEVICE e4m3 to_e4m3(f32 x) { return tj::to_fp8<3, 7, 448>(x); })"},
     {"to_e5m2", R"(DEVICE e5m2 to_e5m2(f32 x) { return tj::to_fp8<2, 15, 57344>(x); })"},
+    {"to_e2m1", R"(DEVICE u8 to_e2m1(f32 x) {
+  if (x != x) return 7;
+  const f32 size = ::fabsf(x);
+  const u32 code = (size > 0.25f) + (size >= 0.75f) + (size > 1.25f) + (size >= 1.75f) + (size > 2.5f) + (size >= 3.5f) + (size > 5);
+  return (__float_as_uint(x) >> 28 & 8) | code;
+})"},
+    {"to_e8m0", R"(DEVICE u8 to_e8m0(f32 x) {
+  const u32 size = __float_as_uint(x) & 0x7fffffff;
+  return x != x ? 255 : size < 0x600000 ? 0 : tj::min((size + 0x400000) >> 23, 254u);
+})"},
     {"to_fp8", R"(template <int fraction_bits, int bias, int largest> DEVICE u8 to_fp8(f32 x) {
   if (x != x) return 0x7f;
   const f32 magnitude = ::fminf(::fabsf(x), largest);
@@ -163,8 +238,8 @@ DEVICE f32 round_to_odd(u32 x) { return odd_if_inexact(__uint2float_rz(x), x); }
 DEVICE f32 round_to_odd(i64 x) { return odd_if_inexact(__ll2float_rz(x), x); }
 DEVICE f32 round_to_odd(u64 x) { return odd_if_inexact(__ull2float_rz(x), x); })"},
     {"zero_if_nan", R"(template <class T> DEVICE T zero_if_nan(T x) { return x != x ? 0 : x; })"},
-    {"saturate", R"(template <class T> DEVICE T saturate(i32 x) {
-  constexpr i32 count = 1 << 8 * sizeof(T), lowest = T(-1) < T(1) ? -count / 2 : 0;
+    {"saturate", R"(template <class T, int bits> DEVICE T saturate(i32 x) {
+  constexpr i32 count = 1 << bits, lowest = T(-1) < T(1) ? -count / 2 : 0;
   return tj::min(tj::max(x, lowest), lowest + count - 1);
 })"},
 });

@@ -147,7 +147,10 @@ Instruction mnemonic(const std::string& opcode, std::string_view operand_text, s
   return {name, fmt::format("{}{}{};", opcode, operand_text.empty() ? "" : " ", operand_text), std::move(operands)};
 }
 
-std::string_view type_name(DType dtype) { return dtype == DType::boolean ? "bool" : name_of(dtype); }
+std::string_view type_name(DType dtype) {
+  if (is_packed(dtype) || dtype == DType::e8m0) return is_signed_integer(dtype) ? "i8" : "u8";
+  return dtype == DType::boolean ? "bool" : name_of(dtype);
+}
 
 std::string signature_of(const Instruction& instruction) {
   return fmt::format("{}({})", instruction.name, list_of(instruction, false, parameter_of));

@@ -136,11 +136,12 @@ std::string print_call(Context& context, const thread::Write& write) {
 }
 
 std::string print_call(Context& context, const thread::ReadVector& read) {
-  const Operand target = registers_operand(context, Role::output, "target", read.target, read.bytes);
-  return call_guarded(context,
-                      mnemonic(fmt::format("{}.{}", load_opcode(context, read.source), vector_type(target)),
-                               "$target, [$address]", {target, address_operand(context, "address", read.source)}),
-                      read.guard);
+  const Operand target = registers_operand(context, Role::output, "target", read.target, std::max(read.bytes, 4));
+  return call_guarded(
+      context,
+      mnemonic(fmt::format("{}.{}", load_opcode(context, read.source), read.bytes == 2 ? "u16" : vector_type(target)),
+               "$target, [$address]", {target, address_operand(context, "address", read.source)}),
+      read.guard);
 }
 
 std::string print_call(Context& context, const thread::WriteVector& write) {
@@ -156,7 +157,9 @@ std::string print_call(Context& context, const thread::Atomic& atomic) {
   const std::string_view space = space_of(atomic.target);
   const Operand address = address_operand(context, "address", atomic.target);
   const Operand value = value_operand(context, "value", atomic.value);
-  const std::string native = native_atomic(atomic.op, dtype, context.prelude.features());
+  const bool swaps = atomic.op == ir::Op::exchange;
+  const std::string native = swaps ? fmt::format("{}.b{}", atomic.expected ? "cas" : "exch", bits_of(dtype))
+                                   : native_atomic(atomic.op, dtype, context.prelude.features());
   if (native.empty()) {
     ensure(!atomic.order, "a flag is no integer");
     const std::string name = fmt::format("atomic_{}_{}_{}", space, atomic_name(atomic.op), dtype);
@@ -170,9 +173,16 @@ std::string print_call(Context& context, const thread::Atomic& atomic) {
                                          : releases ? "release.gpu."
                                                     : "",
                                          space, native);
-  // Only the form with a result can acquire.
+  if (atomic.expected) {
+    return call_guarded(
+        context,
+        mnemonic("atom." + suffix, "$previous, [$address], $expected, $value",
+                 {result("previous", dtype), address, value_operand(context, "expected", atomic.expected), value}),
+        atomic.guard);
+  }
+  // Only the form with a result can acquire or exchange.
   Instruction instruction =
-      atomic.previous || acquires
+      atomic.previous || acquires || swaps
           ? mnemonic("atom." + suffix, "$previous, [$address], $value", {result("previous", dtype), address, value})
           : mnemonic("red." + suffix, "[$address], $value", {address, value});
   return call_guarded(context, std::move(instruction), atomic.guard);

@@ -70,6 +70,8 @@ std::string print_call(Context& context, const thread::MbarrierInit& init) {
 
 std::string print_call(Context& context, const thread::MbarrierArrive& arrive) {
   const Operand barrier = address_operand(context, "barrier", arrive.barrier);
+  if (arrive.after_copies)
+    return context.prelude.call(mnemonic("cp.async.mbarrier.arrive.noinc.shared.b64", "[$barrier]", {barrier}));
   if (arrive.block) {
     return context.prelude.call({"mbarrier_arrive_at",
                                  ".reg .b32 remote;\nmapa.shared::cluster.u32 remote, $barrier, "

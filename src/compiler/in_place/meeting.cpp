@@ -159,7 +159,7 @@ Linear Meeting::exact_value(const ir::Expr& expr, Side side) {
       const DType from = expr->operands[0]->dtype;
       if (from == DType::boolean) return selection(expr->operands[0], 1, 0, side);
       if (!is_tracked(from)) break;
-      const bool widens = size_of(expr->dtype) > size_of(from) && is_signed_integer(expr->dtype);
+      const bool widens = bits_of(expr->dtype) > bits_of(from) && is_signed_integer(expr->dtype);
       return widens ? of[0] : wrapped(of[0], expr->dtype);
     }
     case Op::shift_left:
@@ -235,7 +235,7 @@ Linear Meeting::product(const Linear& a, const Linear& b, Side side) {
 }
 
 Linear Meeting::wrapped(const Linear& number, DType dtype) {
-  if (size_of(dtype) == 8 || !is_small(number)) return fresh();
+  if (bits_of(dtype) == 64 || !is_small(number)) return fresh();
   const std::int64_t count = std::int64_t{1} << (bits_of(dtype)), least = is_signed_integer(dtype) ? -count / 2 : 0;
   const Linear result = fresh();
   known_ &= is_within(result, least, least + count) &

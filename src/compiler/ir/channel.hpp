@@ -30,6 +30,7 @@ struct ChannelNode {
   Buffer barriers;                 ///< u64 [2, slots]: full, then empty. Null if it uses named barriers.
   bool loaded_by_tma = false;      ///< A slot is full only once the bytes that its acquire expects have landed.
   bool filled_by_threads = false;  ///< A slot is full only once every warp of the writer has committed it.
+  bool gathered = false;           ///< A slot is full only once every thread of the writer has seen its cp.async land.
   bool generic_access = false;     ///< Readers touch what TMA loads with something other than wgmma.
   /// The tiles of which each block of the cluster loads a share for all. If there are any, a slot is free once every
   /// block has released it.

@@ -88,7 +88,7 @@ Expr cast(DType dtype, const Expr& value) {
 }
 
 Expr reinterpret(DType dtype, const Expr& value) {
-  ensure(size_of(dtype) == size_of(value->dtype), "reinterpret changes the size");
+  ensure(bits_of(dtype) == bits_of(value->dtype), "reinterpret changes the size");
   if (value->dtype == dtype) return value;
   return make({.op = Op::reinterpret, .dtype = dtype, .operands = {value}});
 }

@@ -40,6 +40,9 @@ enum class Space : std::uint8_t {
   local,     ///< Private to a thread: a rank-0 `alloc_var` in the tile IR, a rank-1 register array in the thread IR.
 };
 
+/// Above 0, so that a null pointer leads outside.
+inline constexpr std::int64_t first_address = 256;
+
 struct BufferNode {
   std::string name;
   DType dtype;
@@ -47,6 +50,9 @@ struct BufferNode {
   std::vector<Expr> shape;  ///< i32. Constants, except that a global's may depend on launch-time values.
   Location where;
   bool is_users_tile = false;  ///< Advice may name it, unlike one that a pass has added.
+  /// Set for a global that is no argument, and that stands for all memory from `first_address` on.
+  std::vector<std::int64_t> fixed_strides;
+  int fixed_alignment = 0;  ///< Of its rows, in bytes.
 };
 using Buffer = std::shared_ptr<const BufferNode>;
 
@@ -78,8 +84,10 @@ enum class Op : std::uint8_t {
   equal, not_equal, less, less_equal,    ///< Give a boolean.
   logical_and, logical_or, logical_not,  ///< On booleans; they short-circuit.
   exp, exp2, fast_exp,  ///< In f32, the last two give 0 for a subnormal result.
-  log, log2, sqrt, rsqrt, tanh, fast_tanh, erf, sin, cos, floor,
+  log, log2, sqrt, rsqrt, tanh, fast_tanh, log1p, expm1, pow, erf, sin, cos, floor,
   round,  ///< To nearest, ties to even.
+  popcount, leading_zeros,  ///< Unsigned integers only.
+  exchange,                 ///< The second operand. Only an atomic has it.
   // clang-format on
 };
 

@@ -32,6 +32,8 @@ class Printer : public ExprPrinter {
     if (program.sm_count) put("device ", program.sm_count, "\n");
     for (const Parameter& parameter : program.parameters) print(parameter);
     for (const Buffer& workspace : program.workspaces) declare("workspace", workspace, "\n");
+    for (const Buffer& memory : program.addressed)
+      declare("memory", memory, fmt::format(" aligned {}\n", memory->fixed_alignment));
     for (const Kernel& kernel : program.kernels) print(kernel);
     for (const auto& function : functions) put("device ", function, " = ", quote(function->source), "\n");
   }
@@ -57,6 +59,7 @@ class Printer : public ExprPrinter {
   void print(const Parameter& parameter) {
     if (parameter.scalar) return put("scalar ", parameter.scalar, ": ", name_of(parameter.scalar->dtype), "\n");
     declare("tensor", parameter.tensor, flag(parameter.contiguous, " contiguous"));
+    if (parameter.packed) put(" holds "), put_type(parameter.packed);
     if (parameter.exclusive) put(" exclusive");
     if (parameter.alignment != 0) put(" aligned ", parameter.alignment);
     put("\n");
@@ -65,7 +68,8 @@ class Printer : public ExprPrinter {
   void print(const Kernel& kernel) {
     const std::size_t first_tile = tiles.size();
     put(kernel.persistent ? "persistent " : "kernel ", kernel.block_indices, " in ", kernel.grid, " threads ",
-        kernel.threads, order_names.at(number_of(kernel.order)), flag(kernel.early_start, " early_start"));
+        kernel.threads, order_names.at(number_of(kernel.order)), flag(kernel.early_start, " early_start"),
+        flag(kernel.cooperative, " cooperative"));
     if (kernel.cluster > 1) put(" cluster ", kernel.cluster);
     if (kernel.teams > 1) put(" teams ", kernel.teams);
     nest(kernel.body);
@@ -98,11 +102,13 @@ class Printer : public ExprPrinter {
     atomic.waits ? put("wait_at_least") : put("atomic_", name_of(atomic.op));
     put(" ", atomic.buffer, "[", atomic.indices, "], ", atomic.value, flag(atomic.order.acquires, " acquire"),
         flag(atomic.order.releases, " release"));
+    if (atomic.expected) put(" if it is ", atomic.expected);
   }
 
   void print(const For& loop) {
     put("for ", loop.var, " in ", loop.start, " .. ", loop.stop);
     if (loop.stages > 1) put(" stages ", loop.stages);
+    if (loop.goes_on) put(" while ", loop.goes_on);
     nest(loop.body);
   }
 
@@ -117,6 +123,7 @@ class Printer : public ExprPrinter {
   void print(const Parallel& loop) {
     put("parallel ", loop.vars, " in ", loop.extents);
     if (!loop.label.empty()) put(" ", quote(loop.label));
+    put(flag(loop.shuffles, " by shuffles"));
     if (loop.layout) put(" (", layout::to_string(*loop.layout), ")");
     nest(loop.body);
   }
@@ -176,6 +183,8 @@ class Printer : public ExprPrinter {
     put("async_");
     print(async.copy);
     put(" width ", async.width, flag(async.runs_ahead, " ahead"));
+    if (async.is_gather()) put(" at ", async.position);
+    if (async.channel) put(" for ", async.channel->name, "[", async.slot, "]");
   }
 
   void print(const MatrixStore& store) {

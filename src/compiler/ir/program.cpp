@@ -1,10 +1,17 @@
 #include "compiler/ir/program.hpp"
 
 #include <algorithm>
+#include "compiler/ir/arithmetic.hpp"
 
 namespace tilejit::ir {
 
 Stmt::Stmt(StmtNode node, Location where) : node_(std::make_shared<const StmtNode>(std::move(node))), where_(where) {}
+
+ScanStep::ScanStep(const Expr& index, int extent, int span, bool reverse) {
+  const Expr nearest = index / (2 * span) * (2 * span) + (reverse ? span : span - 1);
+  takes = simplify(both(equal(index / span % 2, integer(reverse ? 0 : 1)), less(nearest, integer(extent))));
+  partner = simplify(minimum(nearest, integer(extent - 1)));
+}
 
 const TensorGemm* as_wgmma(const Stmt& stmt) {
   const auto* product = stmt.as<TensorGemm>();

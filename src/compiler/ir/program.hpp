@@ -100,6 +100,7 @@ struct Kernel {
   int cluster = 1;  ///< Divides the first extent, or the launch is refused.
   int teams = 1;
   bool early_start = false;
+  bool cooperative = false;  ///< Blocks may wait for any other, so all must be resident.
   std::vector<Annotation> annotations;
   Block body;
   Location where;
@@ -114,6 +115,9 @@ struct Parameter {
   bool exclusive = false;   ///< The user ruled out working in place.
   Expr outside;             ///< What the tracer makes a read outside the tensor give, unless that is 0.
   bool in_place = false;    ///< The user vouched for it. This changes no code, so it isn't printed.
+  Buffer packed;            ///< What the user declared, if `tensor` is the bytes that hold it.
+
+  const Buffer& declared() const { return packed ? packed : tensor; }
 };
 
 /// Launch-time values are the dynamic extents, the integer scalars and the number of SMs.
@@ -123,7 +127,8 @@ struct Program {
   std::vector<Var> dynamics;       ///< i32, never negative. Each stands alone as some tensor parameter's extent.
   std::vector<Buffer> workspaces;  ///< Dense globals that live for one call and start undefined.
   std::vector<Kernel> kernels;
-  Var sm_count;  ///< Null unless the function asks for it.
+  std::vector<Buffer> addressed;  ///< The globals with fixed strides, through which kernels follow pointers.
+  Var sm_count;                   ///< Null unless the function asks for it.
 };
 
 /// The parameters' tensors, null for a scalar, then the workspaces.

@@ -56,6 +56,8 @@ T integer_result(Op op, T a, T b) {
     case Op::bit_not: return ~a;
     case Op::shift_left: return y < width ? static_cast<T>(x << y) : 0;
     case Op::shift_right: return y < width ? a >> y : a >> (width - 1) >> 1;
+    case Op::popcount: return static_cast<T>(std::popcount(x));
+    case Op::leading_zeros: return static_cast<T>(std::countl_zero(x));
     case Op::logical_and: return a != 0 && b != 0;
     case Op::logical_or: return a != 0 || b != 0;
     case Op::logical_not: return a == 0;
@@ -115,6 +117,9 @@ T float_result(Op op, T a, T b) {
     case Op::rsqrt: return static_cast<T>(1 / std::sqrt(static_cast<double>(a)));
     case Op::tanh: return std::tanh(a);
     case Op::fast_tanh: return std::is_same_v<T, float> ? to_16_bits(std::tanh(a)) : std::tanh(a);
+    case Op::log1p: return std::log1p(a);
+    case Op::expm1: return std::expm1(a);
+    case Op::pow: return std::pow(a, b);
     case Op::erf: return std::erf(a);
     case Op::sin: return std::sin(a);
     case Op::cos: return std::cos(a);
@@ -140,7 +145,8 @@ Bits on_floats(Op op, T a, T b) {
 
 Bits evaluate(Op op, DType result, DType operand, Bits a, Bits b) {
   if (op == Op::cast) return convert(a, operand, result);
-  if (op == Op::reinterpret) return load_bits(&a, result);
+  if (op == Op::reinterpret) return from_low_bits(a, result);
+  if (op == Op::exchange) return b;
   switch (operand) {
     case DType::f32: return on_floats(op, as_f32(a), as_f32(b));
     case DType::f64: return on_floats(op, as_f64(a), as_f64(b));

@@ -77,9 +77,18 @@ struct AsyncCopy {
   Copy copy;
   int width = 1;
   bool runs_ahead = false;  ///< Its pipeline orders it, so barrier insertion leaves it alone.
+  /// Set in a gather, whose source is one run: for each of the target's dimensions, the variable on which its place
+  /// depends. The last one counts runs.
+  std::vector<Var> position;
+  Channel channel;  ///< If set, a slot of it is full only once the copy has landed.
+  Expr slot;
+
+  bool is_gather() const { return !position.empty(); }
 
   static void operands(auto& self, const auto& visit) {
+    for (auto& var : self.position) visit(var);
     Copy::regions(self.copy, visit);
+    visit(self.slot);
     visit(self.copy.read_once);
   }
 };

@@ -106,12 +106,12 @@ class FormulaWriter {
   bool is_possible_ = true;
 };
 
-ParameterSpec spec_of(const Buffer& buffer, const Program& program, const Effects& effects) {
+ParameterSpec spec_of(const Buffer& buffer, const Buffer& declared, const Program& program, const Effects& effects) {
   ParameterSpec spec{.name = buffer->name,
-                     .dtype = buffer->dtype,
+                     .dtype = declared->dtype,
                      .read = effects.reads.contains(buffer),
                      .written = effects.writes.contains(buffer)};
-  for (const Expr& extent : buffer->shape) {
+  for (const Expr& extent : declared->shape) {
     std::optional<Formula> formula = to_formula(extent, program);
     if (!formula) internal_error("a global's extent isn't known at launch");
     spec.shape.push_back(std::move(*formula));
@@ -136,14 +136,15 @@ Signature signature_of(const Program& program) {
       signature.parameters.push_back(
           {.name = parameter.scalar->name, .dtype = parameter.scalar->dtype, .is_scalar = true});
     } else {
-      ParameterSpec& spec = signature.parameters.emplace_back(spec_of(parameter.tensor, program, effects));
+      ParameterSpec& spec =
+          signature.parameters.emplace_back(spec_of(parameter.tensor, parameter.declared(), program, effects));
       spec.alignment = parameter.alignment;
       spec.contiguous = parameter.contiguous;
       spec.exclusive = parameter.exclusive;
     }
   }
   for (const Buffer& workspace : program.workspaces)
-    signature.workspaces.push_back(spec_of(workspace, program, effects));
+    signature.workspaces.push_back(spec_of(workspace, workspace, program, effects));
   for (const Kernel& kernel : program.kernels) {
     if (kernel.cluster == 1) continue;
     std::optional<Formula> extent = to_formula(kernel.grid.front(), program);

@@ -52,8 +52,8 @@ struct Store {
   }
 };
 
-/// `op` is add, min or max, on a global or shared buffer. `previous`, if set, is bound as by a `Let`; outside a global
-/// it is 0.
+/// `op` is add, min, max or exchange, on a global or shared buffer. `previous`, if set, is bound as by a `Let`; outside
+/// a global it is 0.
 struct Atomic {
   Op op;
   Buffer buffer;
@@ -62,10 +62,12 @@ struct Atomic {
   Var previous;
   Ordering order;      ///< For the whole block or role. The tracer puts only relaxed atomics inside `Parallel`.
   bool waits = false;  ///< Leaves it to other blocks to raise the element to `value`, and waits for that.
+  Expr expected;       ///< If set, an exchange takes place only where the element has these bits.
 
   static void operands(auto& self, const auto& visit) {
     visit(self.buffer, self.indices, Use::update);
     visit(self.value);
+    visit(self.expected);
     visit(self.previous);
   }
 };
@@ -90,10 +92,14 @@ struct For {
   Expr stop;
   int stages = 0;
   Block body;
+  /// If set, a boolean local that guards all of the body. So the loop can end after an iteration that leaves it false,
+  /// though no pass needs to know.
+  Buffer goes_on;
 
   static void operands(auto& self, const auto& visit) {
     visit(self.start);
     visit(self.stop);
+    visit(self.goes_on, Use::read);
     visit(self.var);
     visit(self.body);
   }
@@ -140,6 +146,8 @@ struct Parallel {
   std::string label;                             ///< The tile operation that this loop spells out, if any.
   std::optional<Copy> origin;                    ///< Set by the passes where that operation is a copy.
   std::optional<layout::FragmentLayout> layout;  ///< Set by the passes.
+  bool shuffles =
+      false;  ///< Set by the passes: it is one store of a fragment's element, which a lane of the warp holds.
 
   static void operands(auto& self, const auto& visit) {
     for (auto& var : self.vars) visit(var);

@@ -152,8 +152,38 @@ int64_t known_divisor_of_atom(const Expr& expr) {
     case Op::min:
     case Op::max: return std::gcd(operand(0), operand(1));
     case Op::select: return std::gcd(operand(1), operand(2));
+    case Op::divide:
+    case Op::floor_div:
+    case Op::shift_right: {
+      const int64_t number = as_integer(expr->operands[1]).value_or(0);
+      const int64_t divisor = expr->op != Op::shift_right ? number : number > 0 && number < 31 ? 1 << number : 0;
+      const int64_t dividend = divisor > 0 ? operand(0) : 0;
+      return dividend > 0 && dividend % divisor == 0 ? dividend / divisor : 1;
+    }
     default: return 1;
   }
+}
+
+/// sum = coarse + fine, where a factor of the divisor divides `coarse` because of what its variables are multiples of.
+struct Grain {
+  Sum coarse;
+  Sum fine;
+  bool is_whole;  ///< The divisor itself does. Otherwise `fine` is below that factor.
+};
+
+std::optional<Grain> split_by_grain(const Sum& sum, int64_t divisor) {
+  for (const Term& anchor : sum.terms) {
+    const int64_t own = known_divisor_of_atom(anchor.atom), base = std::gcd(own * anchor.factor, divisor);
+    if (own == 1 || base == 1) continue;
+    const int64_t rounded = floor_div(sum.constant, base) * base;
+    Grain grain{{{}, rounded}, {{}, sum.constant - rounded}, base == divisor};
+    for (const Term& term : sum.terms)
+      (term.factor * known_divisor_of_atom(term.atom) % base == 0 ? grain.coarse : grain.fine).terms.push_back(term);
+    const Interval coarse = range_of(grain.coarse), fine = range_of(grain.fine);
+    const bool fits = std::min(coarse.min, fine.min) >= any_i32.min && std::max(coarse.max, fine.max) <= any_i32.max;
+    if (fine.max > 0 && (is_digit(grain.fine, base) || (grain.is_whole && fits))) return grain;
+  }
+  return std::nullopt;
 }
 
 bool fits_i32(int64_t value) { return value > any_i32.min && value <= any_i32.max; }
@@ -233,6 +263,8 @@ Sum quotient(const Sum& sum, int64_t divisor) {
   if (const int64_t base = carry_free_base(low, divisor); base > 1) {
     return add_scaled(high, quotient(split(low, base).high, divisor / base), 1);
   }
+  if (const auto grain = split_by_grain(low, divisor))
+    return add_scaled(add_scaled(high, quotient(grain->coarse, divisor), 1), quotient(grain->fine, divisor), 1);
   if (low.terms.size() == 1 && low.terms[0].factor == 1 && low.constant == 0) {
     const Expr& only = low.terms[0].atom;
     if (const auto inner = as_division(only, false); inner && fits_i32(inner->divisor * divisor)) {
@@ -253,6 +285,9 @@ Sum remainder(const Sum& sum, int64_t divisor) {
     const Split parts = split(low, base);
     return add_scaled(parts.low, remainder(parts.high, divisor / base), base);
   }
+  if (const auto grain = split_by_grain(low, divisor))
+    return grain->is_whole ? remainder(grain->fine, divisor)
+                           : add_scaled(remainder(grain->coarse, divisor), grain->fine, 1);
   if (low.terms.size() == 1 && low.terms[0].factor == 1 && low.constant == 0) {
     if (const auto inner = as_division(low.terms[0].atom, true); inner && inner->divisor % divisor == 0) {
       return remainder(to_sum(inner->dividend), divisor);

@@ -3,6 +3,7 @@
 #pragma once
 #include <algorithm>
 #include <array>
+#include <utility>
 #include <variant>
 
 #include "base/dtype.hpp"
@@ -54,6 +55,13 @@ struct Gemm {
     require(clear && clear->dtype == DType::boolean, "a condition isn't a boolean");
   }
 };
+
+/// With the operands swapped and turned, so that their product is the transpose of c.
+inline Gemm transposed(Gemm gemm) {
+  std::swap(gemm.a, gemm.b);
+  gemm.transpose_a = !std::exchange(gemm.transpose_b, !gemm.transpose_a);
+  return gemm;
+}
 
 inline constexpr int promotion_depth = 128;
 
@@ -107,6 +115,15 @@ struct Scan {
     require(dim >= 0 && dim < std::ssize(shape_of(source)), "a dimension is out of range");
     require(shape_of(source) == shape_of(target), "a scan's shapes differ");
   }
+};
+
+/// One level of Sklansky's scan over `extent` elements: in each block of `2 * span`, the later half takes in the
+/// element of the earlier half that is nearest to it. So a level's exchanges stay within one digit of a layout.
+struct ScanStep {
+  ScanStep(const Expr& index, int extent, int span, bool reverse);
+
+  Expr takes;
+  Expr partner;  ///< Always within the extent.
 };
 
 /// All of them, as a variant's alternatives beside `Others`.

@@ -31,7 +31,7 @@ class Verifier {
     for (const Var& extent : program_.dynamics) {
       bind(extent);
       const auto gives_it = [&](const Parameter& parameter) {
-        return parameter.tensor && std::ranges::count(parameter.tensor->shape, extent, &ExprNode::var) != 0;
+        return parameter.tensor && std::ranges::count(parameter.declared()->shape, extent, &ExprNode::var) != 0;
       };
       require(std::ranges::any_of(program_.parameters, gives_it), "a dynamic extent is no tensor's extent");
     }
@@ -40,6 +40,7 @@ class Verifier {
       parameter.scalar ? bind(parameter.scalar) : declare(parameter.tensor);
     }
     for (const Buffer& workspace : program_.workspaces) declare(workspace);
+    for (const Buffer& memory : program_.addressed) declare(memory);
     for (const Kernel& kernel : program_.kernels) check(kernel);
   }
 
@@ -124,6 +125,7 @@ class Verifier {
   void check_element(const Buffer& buffer, const std::vector<Expr>& indices) const {
     require(buffer->space != Space::global || globals_.contains(buffer), "a global is undeclared");
     require((buffer->space == Space::local) == buffer->shape.empty(), "only a local has no dimensions");
+    require(!is_packed(buffer->dtype), "a packed buffer is accessed by its elements");
     require(indices.size() == buffer->shape.size(), "an access has the wrong rank");
     for (const Expr& index : indices) require(has_type(index, DType::i32), "an index isn't an i32");
   }
@@ -152,7 +154,10 @@ class Verifier {
 
   void check_node(const Atomic& atomic) {
     check_node(Store{atomic.buffer, atomic.indices, atomic.value});
-    require(atomic.op == Op::add || atomic.op == Op::min || atomic.op == Op::max, "there is no such atomic");
+    require(atomic.op == Op::add || atomic.op == Op::min || atomic.op == Op::max || atomic.op == Op::exchange,
+            "there is no such atomic");
+    require(!atomic.expected || (atomic.op == Op::exchange && has_type(atomic.expected, atomic.buffer->dtype)),
+            "an atomic's expected value is misplaced");
     require(atomic.buffer->space == Space::global || atomic.buffer->space == Space::shared,
             "an atomic is on registers");
     require(!atomic.order || atomic.buffer->space == Space::global, "a flag isn't global");

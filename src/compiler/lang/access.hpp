@@ -43,6 +43,12 @@ struct detail::Access {
     result.valid_ = std::move(valid);
     return result;
   }
+  static Slice gather(ir::Region indices, Location where) {
+    Slice result(all, where);
+    result.size_ = ir::shape_of(indices).front();
+    result.indices_ = std::make_shared<const ir::Region>(std::move(indices));
+    return result;
+  }
   static Variable variable(ir::Buffer buffer) { return Variable(std::move(buffer)); }
   static Buffer global(ir::Buffer buffer) { return Buffer(std::move(buffer)); }
   static Tile tile(ir::Buffer buffer) { return Tile(std::move(buffer)); }

@@ -3,6 +3,7 @@
 #include "compiler/lang/describe.hpp"
 #include "compiler/lang/regions.hpp"
 #include "compiler/lang/types.hpp"
+#include "compiler/lang/views.hpp"
 
 namespace tilejit::lang {
 namespace {
@@ -13,45 +14,81 @@ void check_target(std::string_view name, const ir::Buffer& buffer, Location wher
   if (buffer->space == ir::Space::fragment) {
     fail_at(where, "{}: {} is a fragment. Atomics work on tensors and shared tiles.", name, describe(buffer));
   }
-  if (size_of(buffer->dtype) < (is_float(buffer->dtype) ? 2 : 4)) {
+  if (bits_of(buffer->dtype) < (is_float(buffer->dtype) ? 16 : 32)) {
     fail_at(where, "{}: {} has no atomics. Use f16, bf16 or a type of 32 or 64 bits.", name, describe(buffer));
   }
 }
 
 void check_flag(std::string_view what, const ir::Buffer& buffer, const Tracer& tracer, Location where) {
   tracer.require_block_level(what, where);
-  if (buffer->space != ir::Space::global || !is_integer(buffer->dtype) || size_of(buffer->dtype) < 4) {
+  if (buffer->space != ir::Space::global || !is_integer(buffer->dtype) || bits_of(buffer->dtype) < 32) {
     fail_at(where, "{} can't use {} as a flag. Use a tensor or a workspace of 32- or 64-bit integers.", what,
             describe(buffer));
   }
 }
 
 /// A waiting block holds its SM, so it may count only on blocks that were started before it.
-void keep_blocks_in_order(ir::Kernel& kernel, Location where) {
+void keep_blocks_in_order(std::string_view name, ir::Kernel& kernel, Location where) {
   const std::string_view obstacle = kernel.persistent    ? "is Persistent. Use a Kernel of sm_count() blocks"
                                     : kernel.cluster > 1 ? "has clusters. Use a cluster of 1"
                                     : kernel.order == ir::BlockOrder::grouped ? "is grouped. Use BlockOrder::linear"
                                                                               : "";
   if (!obstacle.empty()) {
-    fail_at(where, "wait_at_least needs blocks that start one by one in the grid's order, but the kernel at {} {}.",
+    fail_at(where, "{} needs blocks that start one by one in the grid's order, but the kernel at {} {}.", name,
             to_string(kernel.where), obstacle);
   }
   kernel.order = ir::BlockOrder::linear;
 }
 
-Expr on_element(std::string_view name, Op op, const Element& element, const Operand& value, AtomicOptions options) {
-  const ir::Expr target = Access::term(element).node;
+ir::Atomic wait_for(const Place& flag, const ir::Expr& value) {
+  return {.op = Op::max,
+          .buffer = flag.buffer,
+          .indices = flag.indices,
+          .value = value,
+          .order = {.acquires = true},
+          .waits = true};
+}
+
+/// Counts the blocks that have come to the open kernel's grid barriers. A kernel before that one clears it.
+ir::Buffer arrival_counter(Tracer& tracer, Location where) {
+  std::vector<ir::Kernel>& kernels = tracer.program().kernels;
+  if (!kernels.back().cooperative) {
+    keep_blocks_in_order("grid_barrier", kernels.back(), where);
+    kernels.back().cooperative = true;
+    kernels.back().early_start = false;
+    const ir::Store clear{
+        Access::buffer(alloc_global({1}, i64, "arrivals", where)), {ir::integer(0)}, ir::integer(0, i64)};
+    kernels.insert(kernels.end() - 1, {.block_indices = {ir::make_index("bx", 1)},
+                                       .grid = {ir::integer(1)},
+                                       .threads = layout::warp_size,
+                                       .body = {{clear, where}},
+                                       .where = where});
+  }
+  return (kernels.end() - 2)->body.front().as<ir::Store>()->buffer;
+}
+
+Place place_for(std::string_view name, const Tracer& tracer, const Element& element, Location where) {
+  const ir::Expr load = Access::term(element).node;
+  tracer.check_visible(load, where);
+  return whole_element(tracer, {load->buffer, load->operands}, name, where);
+}
+
+Expr on_element(std::string_view name, Op op, const Element& element, const Operand& value, AtomicOptions options,
+                const Operand* expected = nullptr) {
   const Location where = term_of(value).where;  // the element may have been named on another line
-  const ir::Buffer& buffer = target->buffer;
   Tracer& tracer = Tracer::current(where);
-  tracer.check_visible(target, where);
-  check_target(name, buffer, where);
+  check_target(name, Access::term(element).node->buffer, where);
+  const auto [buffer, indices] = place_for(name, tracer, element, where);
+  if (op == Op::exchange && bits_of(buffer->dtype) < 32)
+    fail_at(where, "{}: {} is too narrow. Use a type of 32 or 64 bits.", name, describe(buffer));
   const ir::Ordering order{
       .acquires = options.order == MemoryOrder::acquire || options.order == MemoryOrder::acquire_release,
       .releases = options.order == MemoryOrder::release || options.order == MemoryOrder::acquire_release};
   if (order) check_flag(fmt::format("{} with an order", name), buffer, tracer, where);
   const ir::Var previous = ir::make_var("previous", buffer->dtype);
-  tracer.emit(ir::Atomic{op, buffer, target->operands, to_type(buffer->dtype, term_of(value)), previous, order}, where);
+  tracer.emit(ir::Atomic{op, buffer, indices, to_type(buffer->dtype, term_of(value)), previous, order, false,
+                         expected != nullptr ? to_type(buffer->dtype, term_of(*expected)) : nullptr},
+              where);
   tracer.declare(previous, where);
   return Access::expr(ir::ref(previous));
 }
@@ -59,9 +96,10 @@ Expr on_element(std::string_view name, Op op, const Element& element, const Oper
 void on_region(std::string_view name, Op op, const Region& into, const Region& from, Location where) {
   const Operation operation(name, where);
   Tracer& tracer = operation.tracer;
-  const auto [target, source] = operation.pair(Access::box(into), Access::box(from));
+  const auto sides = operation.pair(Access::box(into), Access::box(from));
+  const ir::Region &target = sides.first, &source = sides.second;
   check_target(name, target.buffer, operation.where);
-  if (source.buffer == target.buffer) {
+  if (reaches(tracer, source.buffer, tracer.root_of(target.buffer))) {
     fail_at(operation.where, "{}: {} holds both the target and the values. Copy the values to another tile first.",
             name, describe(target.buffer));
   }
@@ -70,10 +108,9 @@ void on_region(std::string_view name, Op op, const Region& into, const Region& f
 
   operation.in_parallel(ir::shape_of(target), [&](const std::vector<ir::Expr>& position) {
     operation.only_if(ir::both(is_valid(target, position), is_valid(source, position)), [&] {
-      const ir::Expr value = tracer.read(source.buffer, ir::indices_at(source, position), operation.where);
-      tracer.emit(
-          ir::Atomic{op, target.buffer, ir::indices_at(target, position), ir::cast(target.buffer->dtype, value)},
-          operation.where);
+      const ir::Expr value = ir::cast(target.buffer->dtype, operation.read(source, position));
+      const Place place = whole_element(tracer, {target.buffer, ir::indices_at(target, position)}, name, where);
+      tracer.emit(ir::Atomic{op, place.buffer, place.indices, value}, where);
     });
   });
 }
@@ -90,20 +127,36 @@ Expr atomic_min(const Element& target, const Operand& value, AtomicOptions optio
   return on_element("atomic_min", Op::min, target, value, options);
 }
 
+Expr atomic_exchange(const Element& target, const Operand& value, AtomicOptions options) {
+  return on_element("atomic_exchange", Op::exchange, target, value, options);
+}
+
+Expr atomic_compare_exchange(const Element& target, const Operand& expected, const Operand& desired,
+                             AtomicOptions options) {
+  return on_element("atomic_compare_exchange", Op::exchange, target, desired, options, &expected);
+}
+
 void wait_at_least(const Element& flag, const Operand& value) {
-  const ir::Expr element = Access::term(flag).node;
   const Location where = term_of(value).where;
   Tracer& tracer = Tracer::current(where);
-  tracer.check_visible(element, where);
-  check_flag("wait_at_least", element->buffer, tracer, where);
-  keep_blocks_in_order(tracer.program().kernels.back(), where);
-  tracer.emit(ir::Atomic{.op = Op::max,
-                         .buffer = element->buffer,
-                         .indices = element->operands,
-                         .value = to_type(element->buffer->dtype, term_of(value)),
-                         .order = {.acquires = true},
-                         .waits = true},
+  const Place place = place_for("wait_at_least", tracer, flag, where);
+  check_flag("wait_at_least", place.buffer, tracer, where);
+  keep_blocks_in_order("wait_at_least", tracer.program().kernels.back(), where);
+  tracer.emit(wait_for(place, to_type(place.buffer->dtype, term_of(value))), where);
+}
+
+void grid_barrier(Location where) {
+  Tracer& tracer = Operation("grid_barrier", where).tracer;
+  if (tracer.enclosing(ScopeKind::role) != nullptr)
+    fail_at(where, "grid_barrier takes whole blocks, so it can't stand in a Role. Use two kernels.");
+  const Place counter{arrival_counter(tracer, where), {ir::integer(0)}};
+  ir::Expr blocks = ir::integer(1, i64);
+  for (const ir::Expr& extent : tracer.program().kernels.back().grid) blocks = blocks * ir::cast(i64, extent);
+  const ir::Var arrived = ir::make_var("arrived", i64);
+  tracer.emit(ir::Atomic{Op::add, counter.buffer, counter.indices, ir::integer(1, i64), arrived, {.releases = true}},
               where);
+  tracer.declare(arrived, where);
+  tracer.emit(wait_for(counter, (ir::ref(arrived) / blocks + 1) * blocks), where);
 }
 
 void atomic_add(const Region& target, const Region& values, Location where) {

@@ -65,10 +65,15 @@ class BoundsChecker {
     counters_.clear();
     conditions_ = guards_;
     for (const Scope* scope = &scope_; scope != nullptr; scope = scope->parent) {
+      if (scope->goes_on) return;
       counters_.insert(counters_.begin(), scope->counters.begin(), scope->counters.end());
       if (scope->condition) conditions_.push_back({scope->condition, true});
     }
-    search(span, range.max < 0 || range.min > span.last_start(), 0, max_forks);
+    try {
+      search(span, range.max < 0 || range.min > span.last_start(), 0, max_forks);
+    } catch (const Error& fault) {
+      report_unless_left(scope_, fault);
+    }
   }
 
   std::optional<std::int64_t> value_of(const ir::Expr& expr) const {
@@ -130,6 +135,13 @@ class BoundsChecker {
 };
 
 }  // namespace
+
+void report_unless_left(const Scope& scope, const Error& fault) {
+  const Scope* loop = &scope;
+  while (loop != nullptr && loop->kind != ScopeKind::serial) loop = loop->parent;
+  if (loop == nullptr) throw fault;
+  if (!loop->fault) loop->fault = fault;
+}
 
 void check_tile_region(const ir::Region& region, const Scope& scope, Location where) {
   BoundsChecker(scope, where).check_region(region);

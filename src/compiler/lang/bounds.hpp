@@ -18,4 +18,7 @@ void check_tile_accesses(const ir::Stmt& stmt, const Scope& scope);
 /// The same for a region that a loop is about to spell out.
 void check_tile_region(const ir::Region& region, const Scope& scope, Location where);
 
+/// Throws the fault, or leaves it with the innermost loop: a `Break` that is yet to be traced may come before it.
+void report_unless_left(const Scope& scope, const Error& fault);
+
 }  // namespace tilejit::lang

@@ -188,6 +188,33 @@ void If::Else(const std::function<void()>& body) && {
   trace_branch(Tracer::current(then_->where).open_else(*then_), body);
 }
 
+void While(const std::function<Expr()>& condition, const std::function<void()>& body, Location where) {
+  Tracer& tracer = Tracer::current(where);
+  if (!condition) fail_at(where, "While needs a condition.");
+  Scope& loop = open_for(tracer, "While", ir::integer(0), ir::integer(ir::Interval{}.max), 0, where);
+  trace_branch(loop, [&] {
+    const ir::Expr ends = ir::apply(ir::Op::logical_not, {to_condition(term_of(condition(), where))});
+    trace_branch(open_branch(tracer, ends, where), [&] { tracer.leave(loop, where); });
+    if (body) body();
+  });
+}
+
+void Break(Location where) {
+  Tracer& tracer = Tracer::current(where);
+  const Scope* loop = &tracer.scope();
+  while (loop->kind == ScopeKind::branch) loop = loop->parent;
+  if (loop->kind != ScopeKind::serial)
+    fail_at(where, "Break leaves a Serial, Pipelined or While loop, but none is innermost here. Use If or Return.");
+  tracer.leave(*loop, where);
+}
+
+void Return(Location where) {
+  Tracer& tracer = Tracer::current(where);
+  tracer.require_block_level("Return", where);
+  const Scope* role = tracer.enclosing(ScopeKind::role);
+  tracer.leave(role != nullptr ? *role : *tracer.enclosing(ScopeKind::kernel), where);
+}
+
 Expr with_write_mask(const Operand& mask, const std::function<Expr()>& body) {
   const Term test = term_of(mask);
   Tracer& tracer = Tracer::current(test.where);

@@ -4,19 +4,16 @@
 #include <bit>
 
 #include "base/math.hpp"
+#include "compiler/ir/arithmetic.hpp"
 #include "compiler/ir/print.hpp"
 #include "compiler/ir/signature.hpp"
 #include "compiler/lang/describe.hpp"
 #include "compiler/lang/limits.hpp"
 #include "compiler/lang/types.hpp"
+#include "compiler/lang/views.hpp"
 
 namespace tilejit::lang {
 namespace {
-
-void check_rank(std::size_t rank, std::string_view what, Location where) {
-  if (rank == 0) fail_at(where, "{} has no extents. For one element, give it the shape {{1}}.", what);
-  if (rank > max_rank) fail_at(where, "{} has {} dimensions, and the limit is {}. Merge some.", what, rank, max_rank);
-}
 
 void check_room_for_argument(const ir::Program& program, Location where) {
   if (count_of(program.parameters) + count_of(program.workspaces) == max_parameters) {
@@ -25,7 +22,9 @@ void check_room_for_argument(const ir::Program& program, Location where) {
   }
 }
 
-ir::Buffer declare_global(Tracer& tracer, std::string name, const Extents& shape, DType dtype, Location where) {
+/// A launch checks that an argument's rows fill whole bytes.
+ir::Buffer declare_global(Tracer& tracer, std::string name, const Extents& shape, DType dtype, bool is_argument,
+                          Location where) {
   check_room_for_argument(tracer.program(), where);
   check_dtype(dtype, where);
   check_rank(Access::extents(shape).size(), name, where);
@@ -37,29 +36,34 @@ ir::Buffer declare_global(Tracer& tracer, std::string name, const Extents& shape
       fail_at(where, "{} is {}, but it can't be negative.", what, *value);
     }
   }
-  auto buffer = std::make_shared<const ir::BufferNode>(std::move(node));
+  ir::BufferNode stored = node;
+  if (is_packed(dtype)) {
+    const ir::Expr& row = node.shape.back();
+    stored.dtype = u8;
+    stored.shape.back() =
+        is_argument && !ir::as_integer(row) ? row / elements_in_byte(dtype) : packed_row(node.name, row, dtype, where);
+  }
+  auto buffer = std::make_shared<const ir::BufferNode>(std::move(stored));
   tracer.declare_global(buffer);
-  return buffer;
+  return is_packed(dtype) ? tracer.declare_view(std::move(node), {.parent = buffer, .is_declared = true}) : buffer;
 }
 
 ir::Buffer declare_tensor(std::string_view name, const Extents& shape, DType dtype, TensorOptions options,
                           Location where) {
   Tracer& tracer = Tracer::current(where);
-  ir::Buffer tensor = declare_global(tracer, tracer.name_or_next(name, "tensor"), shape, dtype, where);
-  const int alignment = options.alignment;
-  if (alignment != 0 &&
-      (alignment < size_of(dtype) || alignment > max_alignment || !std::has_single_bit(unsigned(alignment)))) {
-    fail_at(where, "the alignment of {} is {}, but it must be a power of two from {} to {} bytes.", tensor->name,
-            alignment, size_of(dtype), max_alignment);
-  }
+  ir::Buffer tensor = declare_global(tracer, tracer.name_or_next(name, "tensor"), shape, dtype, true, where);
+  check_alignment(tensor->name, options.alignment, dtype, where);
   if (options.exclusive && options.in_place)
     fail_at(where, "{} is declared both exclusive and in_place. Keep one of them.", tensor->name);
-  tracer.program().parameters.push_back({.tensor = tensor,
-                                         .alignment = alignment,
+  tracer.program().parameters.push_back({.tensor = tracer.root_of(tensor),
+                                         .alignment = options.alignment,
                                          .contiguous = options.contiguous,
                                          .exclusive = options.exclusive,
-                                         .in_place = options.in_place});
+                                         .in_place = options.in_place,
+                                         .packed = is_packed(dtype) ? tensor : nullptr});
   const ir::Expr outside = to_type(dtype, {ir::constant(options.outside.dtype(), options.outside.bits()), true, where});
+  if (outside->bits != 0 && is_packed(dtype))
+    fail_at(where, "{} is packed, so it can't have an outside value. Give the copy a pad.", tensor->name);
   if (outside->bits != 0) tracer.program().parameters.back().outside = outside;
   return tensor;
 }
@@ -67,7 +71,7 @@ ir::Buffer declare_tensor(std::string_view name, const Extents& shape, DType dty
 Expr declare_scalar(std::string_view name, DType dtype, Location where) {
   Tracer& tracer = Tracer::current(where);
   check_room_for_argument(tracer.program(), where);
-  check_dtype(dtype, where);
+  check_whole_bytes("a Scalar", dtype, where);
   const ir::Var scalar = ir::make_var(tracer.name_or_next(name, "scalar"), dtype);
   tracer.declare_global(scalar, where);
   tracer.program().parameters.push_back({.scalar = scalar});
@@ -85,10 +89,13 @@ Tile declare_tile(ir::Space space, const Extents& shape, DType dtype, std::strin
     extents.push_back(to_static_extent(term_of(extent, where), fmt::format("extent {} of {}", extents.size(), what)));
   }
   check_tile_size(extents, what, where);
-  ir::Buffer tile =
-      ir::make_buffer(tracer.name_or_next(name, kind), dtype, space, extents, where, /*is_users_tile=*/true);
+  const std::string label = tracer.name_or_next(name, kind);
+  const ir::BufferNode shown = *ir::make_buffer(label, dtype, space, extents, where);
+  if (is_packed(dtype) && space == ir::Space::shared)
+    extents.back() = static_cast<int>(ir::as_integer(packed_row(label, shown.shape.back(), dtype, where)).value());
+  ir::Buffer tile = ir::make_buffer(label, storage_type(dtype), space, extents, where, /*is_users_tile=*/true);
   tracer.declare(tile);
-  return Access::tile(std::move(tile));
+  return Access::tile(is_packed(dtype) ? tracer.declare_view(shown, {.parent = tile, .is_declared = true}) : tile);
 }
 
 }  // namespace
@@ -106,9 +113,33 @@ ir::Expr to_launch_extent(Tracer& tracer, const Term& extent, std::string_view w
 }
 
 ir::Expr outside_value(Tracer& tracer, const ir::Buffer& buffer) {
+  ir::Buffer viewed = buffer;
+  for (const View* view = nullptr; (view = tracer.view_of(viewed)) != nullptr && view->place;) viewed = view->parent;
   const std::vector<ir::Parameter>& parameters = tracer.program().parameters;
-  const auto found = std::ranges::find(parameters, buffer, &ir::Parameter::tensor);
+  const auto found = std::ranges::find(parameters, viewed, &ir::Parameter::tensor);
   return found == parameters.end() ? nullptr : found->outside;
+}
+
+void check_rank(std::size_t rank, std::string_view what, Location where) {
+  if (rank == 0) fail_at(where, "{} has no extents. For one element, give it the shape {{1}}.", what);
+  if (rank > max_rank) fail_at(where, "{} has {} dimensions, and the limit is {}. Merge some.", what, rank, max_rank);
+}
+
+void check_alignment(std::string_view name, int alignment, DType dtype, Location where) {
+  const int least = size_of(storage_type(dtype));
+  if (alignment != 0 && (alignment < least || alignment > max_alignment || !std::has_single_bit(unsigned(alignment)))) {
+    fail_at(where, "the alignment of {} is {}, but it must be a power of two from {} to {} bytes.", name, alignment,
+            least, max_alignment);
+  }
+}
+
+ir::Expr packed_row(std::string_view name, const ir::Expr& extent, DType dtype, Location where) {
+  const int count = elements_in_byte(dtype);
+  if (!ir::is_multiple(extent, count)) {
+    fail_at(where, "a row of {} has {} elements of {}, which may not fill whole bytes. Make it a multiple of {}.", name,
+            ir::to_string(extent), dtype, count);
+  }
+  return extent / count;
 }
 
 void check_tile_size(const std::vector<int>& shape, std::string_view what, Location where) {
@@ -162,8 +193,9 @@ Tile alloc_fragment(const Extents& shape, DType dtype, std::string_view name, Lo
 
 Buffer alloc_global(const Extents& shape, DType dtype, std::string_view name, Location where) {
   Tracer& tracer = Tracer::current(where);
-  const ir::Buffer workspace = declare_global(tracer, tracer.name_or_next(name, "workspace"), shape, dtype, where);
-  tracer.program().workspaces.push_back(workspace);
+  const ir::Buffer workspace =
+      declare_global(tracer, tracer.name_or_next(name, "workspace"), shape, dtype, false, where);
+  tracer.program().workspaces.push_back(tracer.root_of(workspace));
   return Access::global(workspace);
 }
 

@@ -12,4 +12,10 @@ ir::Expr outside_value(Tracer& tracer, const ir::Buffer& buffer);
 /// Refuses a tile, a region or a `Parallel` loop of too many dimensions or elements.
 void check_tile_size(const std::vector<int>& shape, std::string_view what, Location where);
 
+void check_rank(std::size_t rank, std::string_view what, Location where);
+void check_alignment(std::string_view name, int alignment, DType dtype, Location where);
+
+/// The bytes of a row of packed elements. Throws unless they are provably whole.
+ir::Expr packed_row(std::string_view name, const ir::Expr& extent, DType dtype, Location where);
+
 }  // namespace tilejit::lang

@@ -1,10 +1,12 @@
 // Subscripts, and reading and assigning elements and variables.
+#include "base/math.hpp"
 #include "compiler/ir/arithmetic.hpp"
 #include "compiler/ir/print.hpp"
 #include "compiler/lang/declarations.hpp"
 #include "compiler/lang/describe.hpp"
 #include "compiler/lang/tracer.hpp"
 #include "compiler/lang/types.hpp"
+#include "compiler/lang/views.hpp"
 
 namespace tilejit::lang {
 namespace {
@@ -29,7 +31,7 @@ ir::Axis whole_axis(const ir::Buffer& buffer, std::size_t dim, Location where) {
 
 /// Whether every iteration of a `Parallel` loop that gets as far as `scope`'s parent also runs `scope`.
 bool always_runs(const Scope& scope) {
-  if (scope.kind != ScopeKind::serial) return false;
+  if (scope.kind != ScopeKind::serial || scope.goes_on) return false;
   const auto start = ir::as_integer(scope.counters.front().start);
   const auto stop = ir::as_integer(scope.counters.front().stop);
   return start && stop && *start < *stop;
@@ -69,7 +71,7 @@ void assign(const Element& element, const Operand& value) {
   tracer.check_visible(target.node, target.where);
   const ir::Store store{buffer, target.node->operands, to_type(buffer->dtype, term_of(value, target.where))};
   check_no_race(tracer, store, target.where);
-  tracer.emit(store, target.where);
+  write_element(tracer, {buffer, store.indices}, store.value, target.where);
 }
 
 const ir::Buffer& buffer_of(const Variable& variable) {
@@ -124,10 +126,10 @@ Element Buffer::element(std::initializer_list<Operand> indices) const {
   for (const Operand& index : indices) position.push_back(to_index(term_of(index, where), "an index"));
   Tracer& tracer = Tracer::current(where);
   const ir::Expr load = tracer.read(buffer_, std::move(position), where);
-  const ir::Expr outside = outside_value(tracer, buffer_);
-  if (!outside) return Access::element(Access::expr(load), load, where);
-  return Access::element(make_expr(ir::select(ir::in_bounds(buffer_, load->operands), load, outside), where), load,
-                         where);
+  ir::Expr value = tracer.view_of(buffer_) != nullptr ? read_element(tracer, {buffer_, load->operands}, where) : load;
+  if (const ir::Expr outside = outside_value(tracer, buffer_))
+    value = ir::select(is_inside(tracer, {buffer_, load->operands}), value, outside);
+  return Access::element(value == load ? Access::expr(load) : make_expr(value, where), load, where);
 }
 
 Region Buffer::region(std::initializer_list<Subscript> subscripts) const {
@@ -141,6 +143,9 @@ Region Buffer::region(std::initializer_list<Subscript> subscripts) const {
     if (range == nullptr) {
       region.axes.push_back(
           {.start = to_index(term_of(std::get<Operand>(subscript), where), "an index"), .kept = false});
+    } else if (range->indices_) {
+      region.buffer = gathered(Tracer::current(where), region.buffer, count_of(region.axes), *range->indices_, where);
+      region.axes.push_back({.start = ir::integer(0), .size = range->size_});
     } else if (range->start_) {
       region.axes.push_back({.start = range->start_, .size = range->size_, .valid = range->valid_});
     } else {
@@ -190,7 +195,7 @@ Operand::Operand(const Variable& variable, Location where) : value_(read(variabl
 Variable alloc_var(DType dtype, const Operand& initial, std::string_view name, Location where) {
   Tracer& tracer = Tracer::current(where);
   tracer.require_kernel("alloc_var", where);
-  check_dtype(dtype, where);
+  check_whole_bytes("an alloc_var", dtype, where);
   const ir::Buffer buffer = ir::make_buffer(tracer.name_or_next(name, "var"), dtype, ir::Space::local, {}, where);
   tracer.declare(buffer);
   Variable variable = Access::variable(buffer);

@@ -8,6 +8,7 @@
 #include "compiler/lang/limits.hpp"
 #include "compiler/lang/regions.hpp"
 #include "compiler/lang/types.hpp"
+#include "compiler/lang/views.hpp"
 #include "compiler/layout/api/access.hpp"
 
 namespace tilejit::lang {
@@ -32,6 +33,10 @@ ir::Kernel& kernel_to_annotate(std::string_view name, const ir::Buffer& tile, ir
   return kernel;
 }
 
+ir::Buffer annotated(const Tile& tile, Location where) {
+  return storage_of(Tracer::current(where), Access::buffer(tile), "an annotation", where);
+}
+
 void check_same_shape(const ir::Buffer& tile, const std::vector<int>& shape, Location where) {
   if (shape == ir::tile_shape(tile)) return;
   fail_at(where, "annotate_layout: the layout is {}, unlike {}. Give them one shape.", fmt::join(shape, "x"),
@@ -52,7 +57,7 @@ void annotate_fragment(const ir::Buffer& tile, const layout::FragmentLayout& dig
 
 void check_word_type(std::string_view function, DType dtype, Location where) {
   check_dtype(dtype, where);
-  if (size_of(dtype) < 4) {
+  if (bits_of(dtype) < 32) {
     fail_at(where, "device function {} can't take or return {}. Use a type of 32 or 64 bits.", function, dtype);
   }
 }
@@ -64,7 +69,7 @@ void print_elements(const Operation& operation, std::string_view label, const ir
   const std::vector<int> shape = ir::shape_of(region);
   if (position.size() == shape.size()) {
     return operation.only_if(is_valid(region, position), [&] {
-      position.push_back(tracer.read(region.buffer, ir::indices_at(region, position), operation.where));
+      position.push_back(operation.read(region, position));
       tracer.emit(ir::Print{std::string(label), position}, operation.where);
     });
   }
@@ -90,15 +95,15 @@ void emit_line(std::string_view name, const detail::Label& label, std::initializ
 }  // namespace
 
 void annotate_layout(const Tile& fragment, const FragmentLayout& layout, Location where) {
-  annotate_fragment(Access::buffer(fragment), tilejit::detail::with_digits(fragment.shape(), layout), where);
+  annotate_fragment(annotated(fragment, where), tilejit::detail::with_digits(fragment.shape(), layout), where);
 }
 
 void annotate_layout(const Tile& fragment, const ThreadLayout& layout, Location where) {
-  annotate_fragment(Access::buffer(fragment), tilejit::detail::LayoutAccess::of(layout), where);
+  annotate_fragment(annotated(fragment, where), tilejit::detail::LayoutAccess::of(layout), where);
 }
 
 void annotate_layout(const Tile& shared, const MemoryLayout& layout, Location where) {
-  const ir::Buffer& tile = Access::buffer(shared);
+  const ir::Buffer tile = annotated(shared, where);
   ir::Kernel& kernel = kernel_to_annotate("annotate_layout", tile, ir::Space::shared, where);
   check_same_shape(tile, layout.shape(), where);
   const layout::StridedLayout& places = tilejit::detail::LayoutAccess::of(layout);
@@ -109,12 +114,12 @@ void annotate_layout(const Tile& shared, const MemoryLayout& layout, Location wh
 }
 
 void annotate_swizzle(const Tile& shared, int bytes, Location where) {
-  const ir::Buffer& tile = Access::buffer(shared);
+  const ir::Buffer tile = annotated(shared, where);
   ir::Kernel& kernel = kernel_to_annotate("annotate_swizzle", tile, ir::Space::shared, where);
   if (bytes != 0 && bytes != 32 && bytes != 64 && bytes != 128) {
     fail_at(where, "annotate_swizzle: there is no swizzle of {} bytes. Use 0, 32, 64 or 128.", bytes);
   }
-  if (const int row = shared.shape().back() * size_of(tile->dtype); bytes != 0 && row % bytes != 0) {
+  if (const int row = ir::tile_shape(tile).back() * size_of(tile->dtype); bytes != 0 && row % bytes != 0) {
     fail_at(where, "annotate_swizzle: a row of {} has {} bytes, which {} doesn't divide. Use a narrower swizzle.",
             describe(tile), row, bytes);
   }

@@ -14,7 +14,7 @@ Expr shift(Op op, std::string_view symbol, const Operand& value, const Operand& 
   require_integers(symbol, left, right);
   // The result has the left side's type, but a C++ number there may widen: 1 << n for a 64-bit n.
   DType dtype = arithmetic_type(left.node->dtype);
-  if (left.is_number && !right.is_number && size_of(right.node->dtype) >= size_of(dtype)) dtype = right.node->dtype;
+  if (left.is_number && !right.is_number && bits_of(right.node->dtype) >= bits_of(dtype)) dtype = right.node->dtype;
 
   ir::Expr places = promoted(right);
   if (size_of(places->dtype) > size_of(dtype)) {

@@ -6,7 +6,7 @@ namespace tilejit::lang {
 
 inline constexpr int max_statements = 100'000;
 inline constexpr int max_tiles = 10'000;  ///< Variables included.
-inline constexpr int max_nesting = 64;
+inline constexpr int max_nesting = 64;    ///< Also of the exits in a kernel, and of views of views.
 /// For a tile, a region and the iterations of a `Parallel` loop.
 inline constexpr std::int64_t max_tile_elements = 1 << 20;
 inline constexpr int max_threads = 1024;

@@ -1,8 +1,10 @@
 #include <limits>
 
+#include "compiler/ir/arithmetic.hpp"
 #include "compiler/lang/arithmetic.hpp"
 #include "compiler/lang/tracer.hpp"
 #include "compiler/lang/types.hpp"
+#include "compiler/lang/views.hpp"
 
 namespace tilejit::lang {
 namespace {
@@ -10,7 +12,7 @@ namespace {
 using ir::Op;
 
 /// An integer becomes the float of its width.
-ir::Expr to_float(const Term& term) { return ir::cast(size_of(term.node->dtype) == 8 ? f64 : f32, term.node); }
+ir::Expr to_float(const Term& term) { return ir::cast(bits_of(term.node->dtype) == 64 ? f64 : f32, term.node); }
 
 Expr float_function(Op op, const Operand& x) {
   const Term term = term_of(x);
@@ -39,7 +41,7 @@ Expr reinterpret(DType dtype, const Operand& value) {
   if (dtype == boolean && from != boolean) {
     fail_at(term.where, "reinterpret: most bit patterns of {} are no boolean. Compare with 0 instead.", from);
   }
-  if (size_of(dtype) != size_of(from)) {
+  if (bits_of(dtype) != bits_of(from)) {
     fail_at(term.where, "reinterpret: {} has {} bits but {} has {}. First cast() the value to a type of {} bits.", from,
             bits_of(from), dtype, bits_of(dtype), bits_of(dtype));
   }
@@ -56,7 +58,8 @@ Expr select(const Operand& condition, const Operand& if_true, const Operand& if_
 
 Expr infinity(DType dtype, Location where) {
   check_dtype(dtype, where);
-  if (!is_float(dtype) || dtype == e4m3) fail_at(where, "{} has no infinity. Use its largest value instead.", dtype);
+  if (tilejit::detail::row_of(dtype).kind != tilejit::detail::DTypeKind::ieee_float)
+    fail_at(where, "{} has no infinity. Use its largest value instead.", dtype);
   // No conversion gives this one, because conversion to fp8 saturates.
   constexpr Bits e5m2_infinity = 0x7c;
   return Access::expr(
@@ -97,6 +100,8 @@ Expr fma(const Operand& a, const Operand& b, const Operand& c) {
 Expr exp(const Operand& x) { return float_function(Op::exp, x); }
 Expr log(const Operand& x) { return float_function(Op::log, x); }
 Expr log2(const Operand& x) { return float_function(Op::log2, x); }
+Expr log1p(const Operand& x) { return float_function(Op::log1p, x); }
+Expr expm1(const Operand& x) { return float_function(Op::expm1, x); }
 Expr sqrt(const Operand& x) { return float_function(Op::sqrt, x); }
 Expr tanh(const Operand& x) { return float_function(Op::tanh, x); }
 Expr erf(const Operand& x) { return float_function(Op::erf, x); }
@@ -106,6 +111,26 @@ Expr exp2(const Operand& x) { return float_function(Op::exp2, x); }
 Expr rsqrt(const Operand& x) { return float_function(Op::rsqrt, x); }
 Expr fast_exp(const Operand& x) { return float_function(Op::fast_exp, x); }
 Expr fast_tanh(const Operand& x) { return float_function(Op::fast_tanh, x); }
+
+Expr pow(const Operand& base, const Operand& exponent) {
+  const Term left = term_of(base), right = term_of(exponent);
+  const DType dtype = bits_of(common_type(left, right)) == 64 ? f64 : f32;
+  return make_expr(ir::apply(Op::pow, {to_type(dtype, left), to_type(dtype, right)}), left.where);
+}
+
+Expr popcount(const Operand& x) {
+  const Term term = term_of(x);
+  require_integers("popcount", term, term);
+  return make_expr(ir::cast(i32, ir::apply(Op::popcount, {to_bits(term.node)})), term.where);
+}
+
+Expr count_leading_zeros(const Operand& x) {
+  const Term term = term_of(x);
+  require_integers("count_leading_zeros", term, term);
+  const ir::Expr bits = to_bits(term.node);
+  const int added = bits_of(bits->dtype) - bits_of(term.node->dtype);
+  return make_expr(ir::cast(i32, ir::apply(Op::leading_zeros, {bits})) - added, term.where);
+}
 
 Expr sigmoid(const Operand& x) {
   const Term term = term_of(x);

@@ -1,9 +1,12 @@
 #include "compiler/lang/regions.hpp"
 
+#include "base/math.hpp"
 #include "compiler/ir/arithmetic.hpp"
+#include "compiler/lang/bounds.hpp"
 #include "compiler/lang/control.hpp"
 #include "compiler/lang/declarations.hpp"
 #include "compiler/lang/describe.hpp"
+#include "compiler/lang/views.hpp"
 
 namespace tilejit::lang {
 namespace {
@@ -88,6 +91,105 @@ void Operation::only_if(const ir::Expr& condition, const std::function<void()>& 
   detail::Trip trip(open_branch(tracer, condition, where));
   body();
   ++trip;
+}
+
+int Operation::dimension(const ir::Region& source, int dim) const {
+  const int rank = count_of(ir::shape_of(source));
+  if (dim < -rank || dim >= rank)
+    fail_at(where, "{}: dim is {} but {}; it must be from {} to {}.", name, dim, describe_shape(source), -rank,
+            rank - 1);
+  return dim < 0 ? dim + rank : dim;
+}
+
+ir::Region Operation::reduction_target(const ir::Region& source, int dim, const Box& box) const {
+  // An element is a target in its own right here, and the origin of nothing larger.
+  ir::Region target = tile_region({with_a_dimension(box.region)});
+  std::vector<int> kept = ir::shape_of(source);
+  kept[dim] = 1;
+  std::vector<int> dropped = kept;
+  dropped.erase(dropped.begin() + dim);
+  if (const std::vector<int> shape = ir::shape_of(target); shape != kept && shape != dropped) {
+    fail_at(where, "{}: {}, so reducing dimension {} gives {}{}, but {}.", name, describe_shape(source), dim,
+            dropped.empty() ? "" : describe(dropped) + " or ", describe(kept), describe_shape(target));
+  }
+  return target;
+}
+
+void Operation::check_holds_positions(const ir::Region& indices, int extent) const {
+  const DType dtype = indices.buffer->dtype;
+  if (!is_integer(dtype) || ir::as_integer(ir::integer(extent - 1, dtype)) != extent - 1)
+    fail_at(where, "{}: {} can't hold positions up to {}. Use i32.", name, describe(indices.buffer), extent - 1);
+}
+
+ir::Region Operation::temporary(std::string label, DType dtype, const std::vector<int>& shape, ir::Space space) const {
+  const ir::Buffer tile =
+      ir::make_buffer(std::move(label), is_packed(dtype) ? arithmetic_type(dtype) : dtype, space, shape, where);
+  tracer.declare(tile);
+  return ir::whole(tile);
+}
+
+ir::Expr Operation::read(const ir::Region& region, const Position& position) const {
+  return read_element(tracer, {region.buffer, ir::indices_at(region, position)}, where);
+}
+
+void Operation::write(const ir::Region& region, const Position& position, const ir::Expr& value) const {
+  only_if(is_valid(region, position), [&] {
+    write_element(tracer, {region.buffer, ir::indices_at(region, position)}, ir::cast(region.buffer->dtype, value),
+                  where);
+  });
+}
+
+void Operation::copy(ir::Region source, ir::Region target, ir::Expr pad, bool allow_tma, ir::Expr read_once) const {
+  for (const ir::Region* region : {&source, &target}) check_tile_region(*region, tracer.scope(), where);
+  const DType dtype = target.buffer->dtype;
+  const ir::Expr zero = ir::constant(dtype, 0);
+  if (!pad) {
+    const ir::Expr outside = outside_value(tracer, source.buffer);
+    pad = ir::cast(dtype, outside ? outside : ir::constant(source.buffer->dtype, 0));
+  }
+  if (const auto from = as_bytes(tracer, source), to = as_bytes(tracer, target);
+      from && to && source.buffer->dtype == dtype && ir::same(pad, zero)) {
+    return copy(*from, *to, ir::constant(u8, 0), allow_tma, read_once);
+  }
+  if (const auto from = as_box(tracer, source), to = as_box(tracer, target); from && to)
+    return tracer.emit(ir::Copy{*from, *to, std::move(pad), allow_tma, std::move(read_once), where}, where);
+
+  const ir::Buffer written = tracer.root_of(target.buffer);
+  if (reaches(tracer, source.buffer, written)) {
+    const ir::Region moved = temporary("moved", dtype, ir::shape_of(source));
+    copy(source, moved, ir::cast(moved.buffer->dtype, pad));
+    return copy(moved, target);
+  }
+  in_parallel(ir::shape_of(target), [&](const Position& at) {
+    ir::Expr present = is_valid(source, at);
+    if (source.buffer->space == ir::Space::global &&
+        !ir::same(pad, ir::cast(dtype, ir::constant(source.buffer->dtype, 0))))
+      present = ir::both(present, is_inside(tracer, {source.buffer, ir::indices_at(source, at)}));
+    write(target, at, ir::select(present, ir::cast(dtype, read(source, at)), pad));
+  });
+}
+
+ir::Region Operation::readable(const ir::Region& source, ir::Space space) const {
+  check_tile_region(source, tracer.scope(), where);
+  if (auto box = as_box(tracer, source)) return *std::move(box);
+  ir::Region values = temporary(source.buffer->name + "_values", source.buffer->dtype, ir::shape_of(source), space);
+  copy(source, values);
+  return values;
+}
+
+void Operation::writing(const ir::Region& target, bool reads_it,
+                        const std::function<void(const ir::Region&)>& work) const {
+  check_tile_region(target, tracer.scope(), where);
+  if (const auto box = as_box(tracer, target)) return work(*box);
+  const ir::Region values = temporary(target.buffer->name + "_values", target.buffer->dtype, ir::shape_of(target));
+  if (reads_it) copy(target, values);
+  work(values);
+  copy(values, target);
+}
+
+Position with_index(Position position, int dim, const ir::Expr& index) {
+  position[dim] = index;
+  return position;
 }
 
 ir::Region squeezed(ir::Region region, std::size_t rank) {

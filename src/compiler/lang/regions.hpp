@@ -27,10 +27,38 @@ struct Operation {
   /// Traces `body` under a branch, unless the condition is constantly true.
   void only_if(const ir::Expr& condition, const std::function<void()>& body) const;
 
+  /// `dim` of the source's shape, counted from its start.
+  int dimension(const ir::Region& source, int dim) const;
+
+  /// A tile's region that has the source's shape without `dim`, or with 1 there.
+  ir::Region reduction_target(const ir::Region& source, int dim, const Box& box) const;
+
+  /// Refuses a target for indices whose dtype can't hold all those below `extent`.
+  void check_holds_positions(const ir::Region& indices, int extent) const;
+
+  /// A tile of the operation's own.
+  ir::Region temporary(std::string label, DType dtype, const std::vector<int>& shape,
+                       ir::Space space = ir::Space::fragment) const;
+
+  ir::Expr read(const ir::Region& region, const Position& position) const;
+  /// Converts the value.
+  void write(const ir::Region& region, const Position& position, const ir::Expr& value) const;
+
+  /// Between any regions of one shape, views too. `pad` may be null.
+  void copy(ir::Region source, ir::Region target, ir::Expr pad = nullptr, bool allow_tma = true,
+            ir::Expr read_once = nullptr) const;
+
+  /// The region as a box of a real tile, or else a copy of it in `space`.
+  ir::Region readable(const ir::Region& source, ir::Space space) const;
+  /// Has `work` write the region, or else a fragment that is copied there afterwards.
+  void writing(const ir::Region& target, bool reads_it, const std::function<void(const ir::Region&)>& work) const;
+
   std::string_view name;
   Location where;
   Tracer& tracer;
 };
+
+Position with_index(Position position, int dim, const ir::Expr& index);
 
 /// Drops extents of 1, outermost first, until the region has `rank` dimensions or there are none left to drop.
 ir::Region squeezed(ir::Region region, std::size_t rank);

@@ -5,6 +5,7 @@
 #include "compiler/lang/describe.hpp"
 #include "compiler/lang/limits.hpp"
 #include "compiler/lang/tracer.hpp"
+#include "compiler/lang/views.hpp"
 
 namespace tilejit::lang {
 namespace {
@@ -115,7 +116,7 @@ Channel::Channel(std::string_view name, const std::vector<Tile>& tiles, ChannelO
     fail_at(where, "Channel: slots is {}, but it must be from 1 to {}.", options.slots, max_slots);
   ir::ChannelNode channel{
       .name = tracer.name_or_next(name, "channel"), .slots = options.slots, .written_by_role = true, .where = where};
-  for (const Tile& tile : tiles) add_tile(tracer, Access::buffer(tile), channel);
+  for (const Tile& tile : tiles) add_tile(tracer, storage_of(tracer, Access::buffer(tile), "Channel", where), channel);
   channel_ = tracer.declare(std::move(channel));
 }
 

@@ -4,6 +4,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "base/error.hpp"
 #include "compiler/ir/effects.hpp"
 #include "compiler/lang/access.hpp"
 
@@ -37,6 +38,10 @@ struct detail::Scope {
   ir::Expr condition;  ///< What holds within a branch.
   int threads = 0;     ///< Of a role.
 
+  ir::Buffer
+      goes_on;  ///< Set once a `Break` or a `Return` can leave it: a boolean local that says it hasn't been left.
+  mutable std::optional<Error>
+      fault;  ///< An access outside a tile, which stands unless an exit from this loop follows.
   Scope* parent = nullptr;
   int depth = 0;
   bool is_open = true;

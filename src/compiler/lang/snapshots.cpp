@@ -6,6 +6,7 @@
 #include "compiler/ir/simplify.hpp"
 #include "compiler/ir/walk.hpp"
 #include "compiler/lang/bounds.hpp"
+#include "compiler/lang/exits.hpp"
 
 namespace tilejit::lang {
 namespace {
@@ -125,7 +126,10 @@ class BlockBuilder {
 
   ir::Stmt build(const Step& step) {
     ir::StmtNode node = ir::map_exprs(step.stmt, [&](const ir::Expr& expr) { return with_bindings(expr); }).node();
-    if (auto* loop = std::get_if<ir::For>(&node)) loop->body = build(*step.body);
+    if (auto* loop = std::get_if<ir::For>(&node)) {
+      loop->body = build(*step.body);
+      loop->goes_on = step.body->goes_on;
+    }
     if (auto* loop = std::get_if<ir::Parallel>(&node)) loop->body = build(*step.body);
     if (auto* role = std::get_if<ir::Role>(&node)) role->body = build(*step.body);
     if (auto* branch = std::get_if<ir::If>(&node)) {
@@ -150,9 +154,12 @@ class BlockBuilder {
     auto next = lets.begin();
     for (std::size_t position = 0; position < scope.steps.size(); ++position) {
       for (; next != lets.end() && snapshots_.at(*next).position == position; ++next) block.push_back(build_let(*next));
-      block.push_back(build(scope.steps[position]));
+      const Step& step = scope.steps[position];
+      if (step.body != nullptr && step.stmt.as<ir::For>() && step.body->goes_on)
+        block.emplace_back(ir::Store{step.body->goes_on, {}, ir::boolean(true)}, step.stmt.where());
+      block.push_back(build(step));
     }
-    return block;
+    return scope.goes_on ? with_exits(block, scope) : block;
   }
 
   const Snapshots& snapshots_;

@@ -5,6 +5,7 @@
 #include "compiler/lang/describe.hpp"
 #include "compiler/lang/regions.hpp"
 #include "compiler/lang/types.hpp"
+#include "compiler/lang/views.hpp"
 
 namespace tilejit::lang {
 namespace {
@@ -16,11 +17,7 @@ void fill_region(std::string_view name, const Box& box, const Term& value) {
   const ir::Region target = operation.region(box);
   check_tile_region(target, operation.tracer.scope(), value.where);
   const ir::Expr element = to_type(target.buffer->dtype, value);
-  operation.in_parallel(ir::shape_of(target), [&](const std::vector<ir::Expr>& position) {
-    operation.only_if(is_valid(target, position), [&] {
-      operation.tracer.emit(ir::Store{target.buffer, ir::indices_at(target, position), element}, value.where);
-    });
-  });
+  operation.in_parallel(ir::shape_of(target), [&](const Position& at) { operation.write(target, at, element); });
 }
 
 ir::Region matrix(const Operation& operation, const Region& operand) {
@@ -31,15 +28,42 @@ ir::Region matrix(const Operation& operation, const Region& operand) {
   return region;
 }
 
-void check_gemm_types(const ir::Gemm& gemm, Location where) {
-  const std::array dtypes{gemm.a.buffer->dtype, gemm.b.buffer->dtype, gemm.c.buffer->dtype};
+/// The dtype in which an operand is multiplied. Packed ones, and 8-bit integers beside floats, take the other's.
+DType operand_type(DType own, DType other, DType result) {
+  const bool converts = is_packed(own) || (is_integer(own) && bits_of(own) == 8 && is_float(other));
+  if (!converts || (is_float(own) && !is_float(result))) return own;
+  if (!is_packed(other) && holds_all_values(other, own)) return other;
+  return is_float(result) ? bf16 : i8;
+}
+
+void check_gemm_types(const Tracer& tracer, const ir::Gemm& gemm, Location where) {
+  const DType a = gemm.a.buffer->dtype, b = gemm.b.buffer->dtype, c = gemm.c.buffer->dtype;
+  const std::array dtypes{operand_type(a, b, c), operand_type(b, a, c), c};
   if (!std::ranges::all_of(dtypes, is_float) && !std::ranges::all_of(dtypes, is_integer)) {
-    fail_at(where, "gemm: {} is {}, {} is {} and {} is {}; they must be all floats or all integers. Convert with copy.",
-            gemm.a.buffer->name, dtypes[0], gemm.b.buffer->name, dtypes[1], gemm.c.buffer->name, dtypes[2]);
+    fail_at(where,
+            "gemm: {} is {}, {} is {} and {} is {}; they must be all floats or all integers, but for one operand of up "
+            "to 8 bits. Convert with copy.",
+            gemm.a.buffer->name, a, gemm.b.buffer->name, b, gemm.c.buffer->name, c);
   }
-  if (gemm.c.buffer == gemm.a.buffer || gemm.c.buffer == gemm.b.buffer) {
+  const ir::Buffer result = tracer.root_of(gemm.c.buffer);
+  if (reaches(tracer, gemm.a.buffer, result) || reaches(tracer, gemm.b.buffer, result)) {
     fail_at(where, "gemm: {} is both an operand and the result. Give the result a tile of its own.",
             describe(gemm.c.buffer));
+  }
+}
+
+/// Leaves the operand as a box of a real tile of this dtype.
+void resolve_operand(const Operation& operation, ir::Region& operand, bool& is_transposed, DType dtype) {
+  if (dtype != operand.buffer->dtype) {
+    const ir::Region converted = operation.temporary(fmt::format("{}_as_{}", operand.buffer->name, dtype), dtype,
+                                                     ir::shape_of(operand), ir::Space::shared);
+    operation.copy(std::exchange(operand, converted), converted);
+  } else if (auto turned = as_box(operation.tracer, operand, true)) {
+    check_tile_region(operand, operation.tracer.scope(), operation.where);
+    operand = *std::move(turned);
+    is_transposed = !is_transposed;
+  } else {
+    operand = operation.readable(operand, operand.buffer->space);
   }
 }
 
@@ -74,39 +98,23 @@ ir::WarpPolicy to_ir(WarpPolicy policy) {
   return policy == WarpPolicy::columns ? ir::WarpPolicy::columns : ir::WarpPolicy::automatic;
 }
 
-int dimension_of(const Operation& operation, const ir::Region& source, int dim) {
-  const int rank = count_of(ir::shape_of(source));
-  if (dim < -rank || dim >= rank) {
-    fail_at(operation.where, "{}: dim is {} but {}; it must be from {} to {}.", operation.name, dim,
-            describe_shape(source), -rank, rank - 1);
-  }
-  return dim < 0 ? dim + rank : dim;
-}
-
-void reduce(std::string_view name, Op op, bool absolute, const Region& from, const Region& to, ReduceOptions options,
-            Location where) {
+void reduce_by(std::string_view name, Op op, bool absolute, const Region& from, const Region& to, ReduceOptions options,
+               Location where) {
   const Operation operation(name, where);
   const ir::Region source = operation.tile_region(Access::box(from));
-  // An element is a target in its own right here, and the origin of nothing larger.
-  const ir::Region target = operation.tile_region({with_a_dimension(Access::box(to).region)});
-  const int dim = dimension_of(operation, source, options.dim);
-
-  std::vector<int> kept = ir::shape_of(source);
-  kept[dim] = 1;
-  std::vector<int> dropped = kept;
-  dropped.erase(dropped.begin() + dim);
-  if (const std::vector<int> shape = ir::shape_of(target); shape != kept && shape != dropped) {
-    fail_at(operation.where, "{}: {}, so reducing dimension {} gives {}{}, but {}.", name, describe_shape(source), dim,
-            dropped.empty() ? "" : describe(dropped) + " or ", describe(kept), describe_shape(target));
-  }
-  if (source.buffer == target.buffer) {
+  const int dim = operation.dimension(source, options.dim);
+  const ir::Region target = operation.reduction_target(source, dim, Access::box(to));
+  if (reaches(operation.tracer, source.buffer, operation.tracer.root_of(target.buffer))) {
     fail_at(operation.where, "{}: {} is both the source and the target. Give the target a tile of its own.", name,
             describe(target.buffer));
   }
   if (options.propagate_nan && op != Op::add && is_float(target.buffer->dtype)) {
     op = op == Op::max ? Op::max_nan : Op::min_nan;
   }
-  operation.tracer.emit(ir::Reduce{op, source, target, dim, absolute, options.clear, options.cluster}, operation.where);
+  const ir::Region values = operation.readable(source, ir::Space::fragment);
+  operation.writing(target, !options.clear, [&](const ir::Region& results) {
+    operation.tracer.emit(ir::Reduce{op, values, results, dim, absolute, options.clear, options.cluster}, where);
+  });
 }
 
 bool same_axis(const ir::Axis& a, const ir::Axis& b) {
@@ -118,13 +126,10 @@ bool same_axis(const ir::Axis& a, const ir::Axis& b) {
 void copy(const Region& source, const Region& target, const CopyOptions& options, Location where) {
   const Operation operation("copy", where);
   auto [from, to] = operation.pair(Access::box(source), Access::box(target));
-  const ir::Expr outside = outside_value(operation.tracer, from.buffer);
-  ir::Expr pad = options.pad ? to_type(to.buffer->dtype, term_of(*options.pad, operation.where))
-                             : ir::cast(to.buffer->dtype, outside ? outside : ir::integer(0));
-  const ir::Expr read_once = to_condition(term_of(options.read_once, operation.where));
-  operation.tracer.emit(ir::Copy{std::move(from), std::move(to), std::move(pad), options.tma,
-                                 ir::as_integer(read_once) == 0 ? nullptr : read_once, where},
-                        operation.where);
+  ir::Expr pad = options.pad ? to_type(to.buffer->dtype, term_of(*options.pad, where)) : nullptr;
+  const ir::Expr read_once = to_condition(term_of(options.read_once, where));
+  operation.copy(std::move(from), std::move(to), std::move(pad), options.tma,
+                 ir::as_integer(read_once) == 0 ? nullptr : read_once);
 }
 
 void fill(const Region& target, const Operand& value) { fill_region("fill", Access::box(target), term_of(value)); }
@@ -139,27 +144,37 @@ void gemm(const Region& a, const Region& b, const Region& c, const GemmOptions& 
                    .transpose_b = options.transpose_b,
                    .clear = to_condition(term_of(options.clear_accum)),
                    .policy = to_ir(options.policy)};
+  check_gemm_types(operation.tracer, product, where);
+  check_gemm_shapes(product, where);
+  const DType left = product.a.buffer->dtype, right = product.b.buffer->dtype, sum = product.c.buffer->dtype;
+  resolve_operand(operation, product.a, product.transpose_a, operand_type(left, right, sum));
+  resolve_operand(operation, product.b, product.transpose_b, operand_type(right, left, sum));
+  if (auto turned = as_box(operation.tracer, product.c, true)) {
+    product = ir::transposed(product);
+    product.c = *std::move(turned);
+  }
   product.tf32 = options.tf32 && (product.a.buffer->dtype == f32 || product.b.buffer->dtype == f32);
-  check_gemm_types(product, operation.where);
-  check_gemm_shapes(product, operation.where);
   product.promotes = !options.fast_sums && has_long_fp8_sums(product);
-  operation.tracer.emit(std::move(product), operation.where);
+  operation.writing(ir::Region(product.c), ir::as_integer(product.clear) != 1, [&](const ir::Region& sums) {
+    product.c = sums;
+    operation.tracer.emit(product, where);
+  });
 }
 
 void reduce_sum(const Region& source, const Region& target, ReduceOptions options, Location where) {
-  reduce("reduce_sum", Op::add, false, source, target, options, where);
+  reduce_by("reduce_sum", Op::add, false, source, target, options, where);
 }
 
 void reduce_max(const Region& source, const Region& target, ReduceOptions options, Location where) {
-  reduce("reduce_max", Op::max, false, source, target, options, where);
+  reduce_by("reduce_max", Op::max, false, source, target, options, where);
 }
 
 void reduce_min(const Region& source, const Region& target, ReduceOptions options, Location where) {
-  reduce("reduce_min", Op::min, false, source, target, options, where);
+  reduce_by("reduce_min", Op::min, false, source, target, options, where);
 }
 
 void reduce_absmax(const Region& source, const Region& target, ReduceOptions options, Location where) {
-  reduce("reduce_absmax", Op::max, true, source, target, options, where);
+  reduce_by("reduce_absmax", Op::max, true, source, target, options, where);
 }
 
 void cumsum(const Region& source, const Region& target, CumsumOptions options, Location where) {
@@ -173,8 +188,11 @@ void cumsum(const Region& source, const Region& target, CumsumOptions options, L
     fail_at(operation.where, "cumsum: these are two different regions of {}. Work in place, or use a second tile.",
             describe(to.buffer));
   }
-  operation.tracer.emit(ir::Scan{from, to, dimension_of(operation, from, options.dim), options.reverse},
-                        operation.where);
+  const int dim = operation.dimension(from, options.dim);
+  const ir::Region values = operation.readable(from, ir::Space::fragment);
+  operation.writing(to, false, [&](const ir::Region& sums) {
+    operation.tracer.emit(ir::Scan{values, sums, dim, options.reverse}, where);
+  });
 }
 
 }  // namespace tilejit::lang

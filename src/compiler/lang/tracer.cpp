@@ -9,6 +9,7 @@
 #include "compiler/ir/walk.hpp"
 #include "compiler/lang/bounds.hpp"
 #include "compiler/lang/limits.hpp"
+#include "compiler/lang/packed_stores.hpp"
 #include "compiler/lang/roles.hpp"
 #include "compiler/lang/snapshots.hpp"
 #include "compiler/lang/trace.hpp"
@@ -113,7 +114,7 @@ void Tracer::order_dynamics() {
   auto unplaced = program_.dynamics.begin();
   for (const ir::Parameter& parameter : program_.parameters) {
     if (!parameter.tensor) continue;
-    for (const ir::Expr& extent : parameter.tensor->shape) {
+    for (const ir::Expr& extent : parameter.declared()->shape) {
       const auto found = std::find(unplaced, program_.dynamics.end(), extent->var);
       if (found != program_.dynamics.end()) std::iter_swap(unplaced++, found);
     }
@@ -166,6 +167,25 @@ void Tracer::declare_global(const ir::Var& var, Location where) {
 }
 void Tracer::declare_global(const ir::Buffer& buffer) {
   declarations_.insert({buffer, {&scopes_.front(), buffer->where}});
+}
+
+ir::Buffer Tracer::declare_view(ir::BufferNode shown, View view) {
+  count_statement(shown.where);
+  auto buffer = std::make_shared<const ir::BufferNode>(std::move(shown));
+  check_visible(view.parent, buffer->where);
+  declarations_.insert({buffer, {declarations_.at(view.parent).scope, buffer->where}});
+  views_.emplace(buffer, std::move(view));
+  return buffer;
+}
+
+const View* Tracer::view_of(const ir::Buffer& buffer) const {
+  const auto found = views_.find(buffer);
+  return found == views_.end() ? nullptr : &found->second;
+}
+
+ir::Buffer Tracer::root_of(ir::Buffer buffer) const {
+  while (const View* view = view_of(buffer)) buffer = view->parent;
+  return buffer;
 }
 
 void Tracer::check_declared(const std::shared_ptr<const void>& name, std::string_view text, Location where) const {
@@ -245,13 +265,33 @@ ir::Expr Tracer::bounded(ir::Expr value, Location where) {
             "tracing; use Serial and an alloc_var instead.",
             max_expression_nodes);
   }
+  return named("value", std::move(value), where);
+}
+
+ir::Expr Tracer::named(std::string name, ir::Expr value, Location where) {
+  if (value->op == ir::Op::constant || value->op == ir::Op::variable) return value;
   check_visible(value, where);
   count_statement(where);
-  const ir::Var var = ir::make_var_for("value", value);
+  const ir::Var var = ir::make_var_for(std::move(name), value);
   declare(var, where);
-  ir::Expr name = ir::ref(var);
-  remember(name, std::move(value), where);
-  return name;
+  ir::Expr stand_in = ir::ref(var);
+  remember(stand_in, std::move(value), where);
+  return stand_in;
+}
+
+void Tracer::leave(const Scope& outermost, Location where) {
+  // What follows an exit stands in a branch.
+  if (++exits_ > max_nesting)
+    fail_at(where, "the kernel has more than {} While loops and exits. Use Serial in place of a C++ loop.",
+            max_nesting);
+  std::vector<Scope*> left;  // The outermost first, since nothing runs after the innermost has been left.
+  for (Scope* scope = scope_; scope != outermost.parent; scope = scope->parent) {
+    if (scope->kind != ScopeKind::branch) left.insert(left.begin(), scope);
+  }
+  for (Scope* scope : left) {
+    if (!scope->goes_on) scope->goes_on = ir::make_buffer("not_left", DType::boolean, ir::Space::local, {}, where);
+    emit(ir::Store{scope->goes_on, {}, ir::boolean(false)}, where);
+  }
 }
 
 void Tracer::count_statement(Location where) {
@@ -277,7 +317,7 @@ void Tracer::emit(ir::StmtNode node, Location where) {
   check_tile_accesses(stmt, *scope_);
   ++time_;
   const ir::Effects effects = ir::effects_of(stmt);
-  for (const ir::Buffer& written : effects.writes) writes_.add(written, time_);
+  for (const ir::Buffer& written : effects.writes) writes_.add(root_of(written), time_);
   if (const ir::Channel channel = ir::channel_of(stmt)) {
     if (channel->kind == ir::ChannelKind::event) writes_.add_event(time_);
     for (const ir::Buffer& tile : channel->tiles) writes_.add(tile, time_);  // a released slot is filled again
@@ -297,6 +337,7 @@ Scope& Tracer::open_kernel(ir::Kernel kernel, Scope scope) {
   count_statement(scope.where);
   program_.kernels.push_back(std::move(kernel));
   channels_.clear();
+  exits_ = 0;
   return push(std::move(scope));
 }
 
@@ -330,8 +371,9 @@ void Tracer::close(Scope& scope) {
   scope.is_open = false;
   scope.end_time = time_;
   scope_ = scope.parent;
+  if (scope.fault && !scope.goes_on) report_unless_left(*scope_, *scope.fault);
   if (scope.kind != ScopeKind::kernel) return;
-  program_.kernels.back().body = build_block(scope, snapshots_, writes_);
+  program_.kernels.back().body = join_packed_stores(build_block(scope, snapshots_, writes_), *this);
   finish_roles(scope, channels_, program_.kernels.back());
 }
 

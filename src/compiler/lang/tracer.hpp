@@ -8,6 +8,21 @@
 
 namespace tilejit::lang {
 
+using Position = std::vector<ir::Expr>;
+
+/// How a buffer that the user sees lies in another. No statement ever names such a buffer.
+struct View {
+  ir::Buffer parent;
+  /// The parent's indices for the view's. If it is empty, the view has the parent's bits as another dtype.
+  std::function<Position(const Position&)> place;
+  ir::Buffer indices;        ///< What `place` reads, in a gather.
+  bool is_declared = false;  ///< The user declared this with a packed dtype, and the parent holds its bytes.
+  bool is_read_only = false;
+
+  /// In registers each packed element has a byte to itself.
+  bool is_unpacked() const { return is_declared && parent->space == ir::Space::fragment; }
+};
+
 class Tracer {
  public:
   /// Becomes this thread's tracer for as long as it lives.
@@ -43,6 +58,13 @@ class Tracer {
   void declare_global(const ir::Var& var, Location where);
   void declare_global(const ir::Buffer& buffer);
 
+  /// It is usable for as long as its parent is.
+  ir::Buffer declare_view(ir::BufferNode shown, View view);
+  /// Null for a buffer that has memory of its own.
+  const View* view_of(const ir::Buffer& buffer) const;
+  /// The buffer that has the memory.
+  ir::Buffer root_of(ir::Buffer buffer) const;
+
   void check_visible(const ir::Expr& value, Location where) const;
   void check_visible(const ir::Buffer& buffer, Location where) const;
   void check_visible(const ir::Channel& channel, Location where) const;
@@ -61,6 +83,12 @@ class Tracer {
 
   /// `value`, or a variable that stands for it if it is large. Every tree stays small, however much is shared in it.
   ir::Expr bounded(ir::Expr value, Location where);
+
+  /// A variable that stands for `value`, which is computed once, here.
+  ir::Expr named(std::string name, ir::Expr value, Location where);
+
+  /// Leaves the open scopes up to and including `outermost`.
+  void leave(const Scope& outermost, Location where);
 
   /// Until `pop_write_mask`, stores and atomics on tensors are dropped where `mask` is false.
   void push_write_mask(ir::Expr mask) { write_masks_.push_back(std::move(mask)); }
@@ -95,6 +123,7 @@ class Tracer {
   std::unordered_map<std::shared_ptr<const void>, Declaration> declarations_;
   std::unordered_map<std::string, int> name_counts_;
   std::unordered_map<std::string, std::shared_ptr<const ir::DeviceFunction>> functions_;
+  std::unordered_map<ir::Buffer, View> views_;
   Snapshots snapshots_;
   WriteTimes writes_;
   std::vector<ir::Expr> write_masks_;
@@ -102,6 +131,7 @@ class Tracer {
   int statements_ = 0;
   int named_nodes_ = 0;  ///< In the expressions that `bounded` has named.
   int tiles_ = 0;
+  int exits_ = 0;                      ///< In the open kernel.
   std::vector<ir::Channel> channels_;  ///< Of the open kernel, events included.
 };
 

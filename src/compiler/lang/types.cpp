@@ -41,6 +41,11 @@ void check_dtype(DType dtype, Location where) {
   if (!is_known(dtype)) fail_at(where, "{} is not a DType. Use a name such as f32.", static_cast<int>(dtype));
 }
 
+void check_whole_bytes(std::string_view what, DType dtype, Location where) {
+  check_dtype(dtype, where);
+  if (is_packed(dtype)) fail_at(where, "{} can't be {}, which is packed. Use {}.", what, dtype, arithmetic_type(dtype));
+}
+
 DType common_type(const Term& a, const Term& b) {
   const DType left = arithmetic_type(a.node->dtype);
   const DType right = arithmetic_type(b.node->dtype);

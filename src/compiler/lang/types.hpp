@@ -9,6 +9,9 @@ namespace tilejit::lang {
 /// Refuses a `DType` that was cast from a stray integer.
 void check_dtype(DType dtype, Location where);
 
+/// The same, and refuses a packed one. `what` names the use in an error.
+void check_whole_bytes(std::string_view what, DType dtype, Location where);
+
 /// The type in which arithmetic on the two is done.
 DType common_type(const Term& a, const Term& b);
 

@@ -36,6 +36,11 @@ void advance(Context& context, const Buffer& counter, const Channel& channel) {
   if (counter) set(context, counter, select(is_last(value_of(counter), channel), integer(0), value_of(counter) + 1));
 }
 
+/// A thread that the readers don't wait for could fall two phases behind, and then wait for ever.
+Expr writers_who_wait(const Context& context, const Channel& channel) {
+  return channel->filled_by_threads || channel->gathered ? boolean(true) : is_zero(context.thread());
+}
+
 void comment_on(Context& context, std::string_view verb, const Channel& channel) {
   if (channel->written_by_role) context.comment(fmt::format("{} {}", verb, channel->name));
 }
@@ -44,14 +49,19 @@ void comment_on(Context& context, std::string_view verb, const Channel& channel)
 
 void initialise_channel(Context& context, const Channel& channel) {
   const passes::Wiring& wiring = context.schedule().block.wiring.at(channel);
-  const int writers =
-      (channel->loaded_by_tma ? 1 : 0) + (channel->filled_by_threads ? wiring.writer_threads / layout::warp_size : 0);
+  const int writers = (channel->loaded_by_tma ? 1 : 0) +
+                      (channel->filled_by_threads ? wiring.writer_threads / layout::warp_size : 0) +
+                      (channel->gathered ? wiring.writer_threads : 0);
   const int readers = wiring.reader_threads() / layout::warp_size * blocks_sharing(context, channel);
   context.repeat("slot", channel->slots, [&](const Expr& slot) {
     context.emit(thread::MbarrierInit{barrier_of(context, channel, full, slot), writers});
     if (channel->kind == ChannelKind::ring)
       context.emit(thread::MbarrierInit{barrier_of(context, channel, empty, slot), readers});
   });
+}
+
+thread::Address full_barrier(Context& context, const Channel& channel, const Expr& slot) {
+  return barrier_of(context, channel, full, slot);
 }
 
 void lower_bulk_load(Context& context, const BulkLoad& load) {
@@ -84,7 +94,7 @@ void ChannelCursors::start(const Channel& channel, bool writes) {
   // A fresh mbarrier lets a wait on phase 1 pass, so the writer finds every slot free.
   if (channel->barriers && (is_ring || !writes))
     cursor.phase = declare_counter(channel->name + "_phase", writes ? 1 : 0);
-  if (cursor.slot && (!writes || channel->filled_by_threads))
+  if (cursor.slot && (!writes || channel->filled_by_threads || channel->gathered))
     cursor.oldest = declare_counter(channel->name + "_oldest", 0);
   if (!is_ring || channel->barriers || writes) return;
   for (int slot = 0; slot < channel->slots; ++slot) signal_state(context_, channel, integer(slot), SlotState::empty);
@@ -138,8 +148,7 @@ void ChannelCursors::lower(const ChannelAcquire& acquire) {
   const Expr issues_loads = is_zero(context_.thread());
   if (is_ring) {
     comment_on(context_, "acquire", channel);
-    // A thread that the readers don't wait for could fall two phases behind, and then wait for ever.
-    take_next(channel, acquire.slot, empty, channel->filled_by_threads ? boolean(true) : issues_loads);
+    take_next(channel, acquire.slot, empty, writers_who_wait(context_, channel));
   }
   if (!channel->loaded_by_tma) return;
   context_.when(issues_loads, [&] {
@@ -152,6 +161,12 @@ void ChannelCursors::lower(const ChannelAcquire& acquire) {
 void ChannelCursors::lower(const ChannelCommit& commit) {
   const Channel& channel = commit.channel;
   if (channel->kind == ChannelKind::turn) return pass_turn(context_, channel);
+  if (channel->gathered) {
+    const Buffer& oldest = cursors_.at(channel).oldest;
+    context_.emit(
+        thread::MbarrierArrive{.barrier = full_barrier(context_, channel, value_of(oldest)), .after_copies = true});
+    if (!channel->filled_by_threads) advance(context_, oldest, channel);
+  }
   if (!channel->filled_by_threads) return;
   if (commit.proxy_fence) context_.emit(thread::Signal::proxy_fence);
   comment_on(context_, channel->kind == ChannelKind::event ? "set" : "commit", channel);
@@ -162,6 +177,7 @@ void ChannelCursors::lower(const ChannelWait& wait) {
   if (wait.channel->kind == ChannelKind::turn) return take_turn(context_, wait.channel);
   comment_on(context_, "wait for", wait.channel);
   take_next(wait.channel, wait.slot, full, boolean(true));
+  if (wait.channel->gathered) context_.emit(thread::Signal::proxy_fence);  // for wgmma; the writer has gone on
 }
 
 void ChannelCursors::lower(const ChannelRelease& release) {
@@ -179,13 +195,19 @@ void ChannelCursors::drain() {
   for (const Channel& channel : context_.schedule().channels) {
     if (channel->kind == ChannelKind::turn) end_turns(context_, channel);
     if (channel->kind != ChannelKind::ring || !cursors_.at(channel).writes) continue;
+    if (channel->gathered) {
+      context_.emit(thread::Signal::async_copy_commit);
+      context_.emit(thread::WaitGroup{thread::WaitGroup::Kind::async_copy, 0});
+    }
     if (!channel->barriers) {
       for (int slot = 0; slot < channel->slots; ++slot) await_state(context_, channel, integer(slot), SlotState::empty);
     } else if (!channel->multicast.empty()) {
       context_.comment("wait for the cluster's last releases");
       context_.repeat(
           "last", channel->slots,
-          [&](const Expr&) { take_next(channel, make_index("slot", channel->slots), empty, boolean(true)); },
+          [&](const Expr&) {
+            take_next(channel, make_index("slot", channel->slots), empty, writers_who_wait(context_, channel));
+          },
           thread::Unroll::never);
     }
   }

@@ -9,6 +9,9 @@ namespace tilejit::lower {
 /// Initialises a channel's mbarriers. For one thread to run before any group starts.
 void initialise_channel(Context& context, const ir::Channel& channel);
 
+/// The mbarrier on which a slot's readers wait.
+thread::Address full_barrier(Context& context, const ir::Channel& channel, const Expr& slot);
+
 void lower_bulk_load(Context& context, const ir::BulkLoad& load);
 
 /// One group's end of each of its channels. Slots and phases are running counters, since loops nest, branch and

@@ -150,10 +150,12 @@ const thread::Parameter& Context::parameter(KernelParameter source, const thread
 }
 
 void Context::use_pointer(const Buffer& tensor) {
-  parameter({KernelParameter::Kind::pointer, argument_of(tensor)}, {.buffer = tensor});
+  if (tensor->fixed_strides.empty())
+    parameter({KernelParameter::Kind::pointer, argument_of(tensor)}, {.buffer = tensor});
 }
 
 Expr Context::stride(const Buffer& tensor, int dim) {
+  if (!tensor->fixed_strides.empty()) return integer(tensor->fixed_strides[dim], DType::i64);
   const ViewClass& view = schedule_->views.at(tensor);
   const DType dtype = view.wide ? DType::i64 : DType::i32;
   if (view.alignment != 0 && dim + 1 == count_of(tensor->shape)) return integer(1, dtype);

@@ -63,13 +63,13 @@ void lower_groups(Context& context, Groups groups, const Expr& thread, int end) 
   if (groups.empty()) return;
   const passes::Schedule& own = groups.front();
   const auto lower_rest = [&] { lower_groups(context, groups.subspan(1), thread, end); };
-  if (own.group.is_producer) {
+  if (own.group.is_producer && own.kernel.threads == layout::warp_size) {
     context.enter_group(own, integer(0));
     context.when(equal(thread, integer(own.group.first_thread)), [&] { lower_role(context, own.kernel.body); });
     return lower_rest();
   }
   const auto lower_own = [&] {
-    if (!own.group.role.empty()) context.comment("role " + own.group.role);
+    if (!own.group.role.empty() && !own.group.is_producer) context.comment("role " + own.group.role);
     const Var index = make_index("tid", own.kernel.threads);
     context.emit(
         thread::Let{index, simplify(own.team ? thread % own.kernel.threads : thread - own.group.first_thread)});
@@ -143,7 +143,8 @@ thread::Kernel lower_kernel(const std::vector<passes::Schedule>& groups, const P
                .threads = threads,
                .shared_bytes = static_cast<int>(schedule.shared_bytes),
                .cluster = cluster,
-               .early_start = schedule.kernel.early_start},
+               .early_start = schedule.kernel.early_start,
+               .cooperative = schedule.kernel.cooperative},
       .thread_index = make_index(threads == schedule.kernel.threads ? "tid" : "thread", threads),
       .block_index = schedule.block_index,
       .block_count = schedule.block_count,

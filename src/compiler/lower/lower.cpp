@@ -69,6 +69,8 @@ passes::Schedule unscheduled(const Kernel& kernel, const Program& program, const
     schedule.kernel.early_start = false;
   }
   if (!target.has(Feature::tma)) schedule.kernel.teams = 1;
+  for (const Buffer& memory : program.addressed)
+    schedule.views[memory] = {.alignment = static_cast<std::uint8_t>(memory->fixed_alignment), .wide = true};
   const std::vector<Buffer> arguments = arguments_of(program);
   for (int index = 0; index < count_of(arguments); ++index) {
     if (!arguments[index]) continue;

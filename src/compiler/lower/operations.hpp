@@ -5,6 +5,7 @@
 namespace tilejit::lower {
 
 void lower_parallel(Context& context, const ir::Parallel& loop);
+void lower_shuffles(Context& context, const ir::Parallel& loop);
 void lower_reduce(Context& context, const ir::FragmentReduce& reduce);
 void lower_split_sum(Context& context, const ir::SplitSum& sum);
 void lower_async_copy(Context& context, const ir::AsyncCopy& async);

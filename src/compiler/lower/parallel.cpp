@@ -37,10 +37,41 @@ std::vector<bool> dims_to_unroll(const Parallel& loop, const layout::FragmentLay
   return unrolled;
 }
 
+/// A loop that is all under a test of each row, such as a rescaling that is seldom due, is skipped by a thread whose
+/// rows all fail it. Its steps alone would only be predicated.
+Expr any_step_runs(Context& context, const Parallel& loop) {
+  constexpr int fewest_steps_for_each_test = 8;
+  const auto* branch = loop.body.size() == 1 ? loop.body[0].as<If>() : nullptr;
+  if (!branch || !branch->else_body.empty() || !has_load(branch->condition)) return boolean(true);
+  const BufferSet written = effects_of(loop.body).writes;
+  if (any_node(branch->condition, [&](const Expr& node) {
+        return node->buffer && (is_memory(node->buffer) || written.contains(node->buffer));
+      }))
+    return boolean(true);
+  layout::FragmentLayout tests = loop.layout.value();
+  std::erase_if(tests.registers,
+                [&](const layout::Digit& digit) { return !uses(branch->condition, loop.vars[digit.dim]); });
+  if (layout::slot_count(tests.registers) * fewest_steps_for_each_test > layout::slot_count(loop.layout->registers))
+    return boolean(true);
+
+  const Buffer any = context.declare("any_step_runs", DType::i32, 1);
+  const Expr found = load(any, {integer(0)});
+  context.emit(thread::Assign{{any, integer(0)}, integer(0)});
+  for_each_step(context, tests, std::vector(loop.vars.size(), true), [&](const Step& step) {
+    ScalarLowering scalar(context, boolean(true));
+    for (std::size_t dim = 0; dim < loop.vars.size(); ++dim)
+      scalar.bind(loop.vars[dim], step.position[dim], step.offset[dim]);
+    const Expr runs = both(step.is_inside, scalar.value(branch->condition));
+    context.emit(thread::Assign{{any, integer(0)}, ir::apply(Op::bit_or, {found, cast(DType::i32, runs)})});
+  });
+  return negation(is_zero(found));
+}
+
 }  // namespace
 
 void lower_parallel(Context& context, const Parallel& loop) {
   if (!loop.label.empty()) context.comment(loop.label);
+  if (loop.shuffles) return lower_shuffles(context, loop);
   layout::FragmentLayout steps = loop.layout.value();
   std::vector<Var> vars = loop.vars;
   Block body = fuse_exponent(context, loop);
@@ -71,7 +102,7 @@ void lower_parallel(Context& context, const Parallel& loop) {
                    [&] { lane ? lower_lanes(context, scalar, lane, body, aligned) : scalar.lower(body); });
     });
   };
-  context.when(fills_registers ? boolean(true) : is_first, [&] {
+  context.when(both(fills_registers ? boolean(true) : is_first, any_step_runs(context, loop)), [&] {
     const std::vector<Run> lucky = lane ? find_lucky_runs(context, body, vars, lane, steps) : std::vector<Run>{};
     if (lucky.empty()) return walk({});
     const Expr are_aligned = test_luck(context, lucky, vars, steps);

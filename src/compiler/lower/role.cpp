@@ -4,6 +4,7 @@
 #include "compiler/ir/simplify.hpp"
 #include "compiler/ir/walk.hpp"
 #include "compiler/lower/addressing.hpp"
+#include "compiler/lower/async_copy.hpp"
 #include "compiler/lower/channels.hpp"
 #include "compiler/lower/cluster.hpp"
 #include "compiler/lower/operations.hpp"
@@ -39,6 +40,7 @@ class RoleLowering {
       context_.set_location(stmt.where());
       const Ordering order = stmt.as<For>() || stmt.as<If>() ? Ordering{} : hand_overs_in({stmt});
       if (order.releases) meet_before_release();
+      if (stmt.as<ChannelAcquire>()) prepare_gathers({&stmt + 1, block.data() + block.size()});
       std::visit(
           [&]<class Node>(const Node& node) {
             if constexpr (OneOf<Node, Let, Store, Atomic, Print>) {
@@ -60,6 +62,17 @@ class RoleLowering {
     return context_.capture([&] { lower(block); });
   }
 
+  /// For those that follow an acquire at once, and whose indices come from tensors.
+  void prepare_gathers(std::span<const Stmt> rest) {
+    for (const Stmt& stmt : rest) {
+      const auto* async = stmt.as<AsyncCopy>();
+      if (!async && !stmt.as<BulkLoad>()) return;
+      const auto is_tensor = [](const Buffer& buffer) { return buffer->space == Space::global; };
+      if (async && async->is_gather() && async->channel && std::ranges::all_of(effects_of(stmt).reads, is_tensor))
+        prepared_.try_emplace(async, context_, *async);
+    }
+  }
+
   // One thread runs the atomic, and the barriers extend its order to the others.
   void meet_before_release() {
     if (stores_by_tma_) context_.emit(Wait{Wait::Kind::bulk, 0});
@@ -73,14 +86,15 @@ class RoleLowering {
 
   void lower_node(const For& loop) {
     // Unrolling a loop of tile operations costs compile time and registers, and hides no latency.
-    const bool is_heavy =
-        any_stmt(loop.body, [](const Stmt& stmt) { return stmt.as<TensorGemm>() || stmt.as<BulkLoad>(); });
+    const bool is_heavy = any_stmt(loop.body, [](const Stmt& stmt) {
+      return stmt.as<TensorGemm>() || stmt.as<BulkLoad>() || (stmt.as<AsyncCopy>() && stmt.as<AsyncCopy>()->channel);
+    });
     const Expr start = simplify(loop.start), stop = simplify(loop.stop);
     // No test of such bounds follows the loop's last wait, so ptxas must see no path around it; see `place_awaits`.
     const bool is_never_empty = leaves_wgmma_running(loop.body) && !(as_integer(start) && as_integer(stop)) &&
                                 is_true(simplify(less(loop.start, loop.stop)));
     context_.emit(thread::For{loop.var, start, stop, is_heavy ? thread::Unroll::never : thread::Unroll::automatic,
-                              lowered(loop.body), is_never_empty});
+                              lowered(loop.body), is_never_empty, scalar_.goes_on(loop)});
   }
 
   void lower_node(const If& branch) {
@@ -108,7 +122,10 @@ class RoleLowering {
   void lower_node(const FragmentReduce& reduce) { lower_reduce(context_, reduce); }
   void lower_node(const SplitSum& sum) { lower_split_sum(context_, sum); }
   void lower_node(const GemmWait& wait) { lower_gemm_wait(context_, wait); }
-  void lower_node(const AsyncCopy& async) { lower_async_copy(context_, async); }
+  void lower_node(const AsyncCopy& async) {
+    auto gather = prepared_.extract(&async);
+    gather ? gather.mapped().issue() : lower_async_copy(context_, async);
+  }
   void lower_node(const AsyncCopyCommit&) { context_.emit(thread::Signal::async_copy_commit); }
   void lower_node(const MatrixStore& store) { lower_matrix_store(context_, store); }
   void lower_node(const BulkStore& store) { lower_bulk_store(context_, store); }
@@ -127,6 +144,7 @@ class RoleLowering {
   ChannelCursors channels_;
   ScalarLowering scalar_;
   bool stores_by_tma_;
+  std::map<const AsyncCopy*, GatherLowering> prepared_;
 };
 
 }  // namespace

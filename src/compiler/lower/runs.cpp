@@ -88,10 +88,18 @@ void add_run(Context& context, const Run& run, const thread::Registers& source, 
   for_each_access(context, run, guard, add);
 }
 
+bool converts_in_pairs(const Context& context, DType from, DType to, int count) {
+  const bool is_half = to == DType::f16 || to == DType::bf16;
+  const bool rounds_to_fp8 = from == DType::f32 && (to == DType::e4m3 || to == DType::e5m2) && count % 4 == 0;
+  const bool widens_fp8 = from == DType::e4m3 && (is_half || to == DType::f32);
+  return (from == DType::f32 && is_half) ||
+         (context.schedule().target.has(Feature::fp8_conversion) && (rounds_to_fp8 || widens_fp8));
+}
+
 thread::Registers converted(Context& context, const thread::Registers& source, DType dtype, int count) {
   if (source.array->dtype == dtype) return source;
   thread::Registers result{context.declare(fmt::format("as_{}", dtype), dtype, count), integer(0)};
-  if (source.array->dtype == DType::f32 && (dtype == DType::f16 || dtype == DType::bf16)) {
+  if (converts_in_pairs(context, source.array->dtype, dtype, count)) {
     context.emit(thread::Move{result, source, count});
   } else {
     context.repeat("v", count, [&](const Expr& lane) {

@@ -22,6 +22,9 @@ void write_run(Context& context, const Run& run, const thread::Registers& source
 /// Adds to a run of a global atomically.
 void add_run(Context& context, const Run& run, const thread::Registers& source, const Expr& guard);
 
+/// Whether a `thread::Move` converts an even count of these.
+bool converts_in_pairs(const Context& context, DType from, DType to, int count);
+
 /// `count` registers as another dtype.
 thread::Registers converted(Context& context, const thread::Registers& source, DType dtype, int count);
 

@@ -66,9 +66,13 @@ Expr ScalarLowering::value_if(const Expr& expr, const Expr& needed) {
   if (const auto position = positions_.find(expr->var); position != positions_.end()) return position->second;
   if (const Expr factored = factor_exponent(expr); factored != expr) return value_if(factored, needed);
   if (expr->op == Op::load && is_memory(expr->buffer)) {
+    if (const auto known = loaded_.find(expr); known != loaded_.end()) return known->second;
     const auto [address, guard] = locate(expr->buffer, expr->operands, needed);
     const Var result = make_var(expr->buffer->name + "_value", expr->dtype);
     context_.emit(thread::Read{result, address, guard});
+    if (written_ && is_true(needed) &&
+        !any_node(expr, [&](const Expr& node) { return written_->contains(node->buffer); }))
+      loaded_[expr] = ref(result);
     return ref(result);
   }
   if (expr->op == Op::load) {
@@ -90,6 +94,8 @@ Expr ScalarLowering::value_if(const Expr& expr, const Expr& needed) {
   return with_operands(expr, std::move(operands));
 }
 
+Expr ScalarLowering::goes_on(const For& loop) { return loop.goes_on ? value(load(loop.goes_on, {})) : nullptr; }
+
 void ScalarLowering::lower_store(const Store& store) {
   const Expr stored = value(store.value);
   if (is_memory(store.buffer)) {
@@ -101,7 +107,12 @@ void ScalarLowering::lower_store(const Store& store) {
 }
 
 void ScalarLowering::lower(const Block& block) {
+  const ExprMap<Expr> outer = loaded_;
+  const bool is_outermost = !written_;
+  if (is_outermost) written_ = effects_of(block).writes;
   for (const Stmt& stmt : block) lower(stmt);
+  if (is_outermost) written_.reset();
+  loaded_ = outer;
 }
 
 void ScalarLowering::lower(const Stmt& stmt) {
@@ -115,22 +126,26 @@ void ScalarLowering::lower(const Stmt& stmt) {
           [&](const Store& store) { lower_store(store); },
           [&](const Atomic& atomic) {
             const Expr operand = value(atomic.value);
+            const Expr expected = atomic.expected ? value(atomic.expected) : nullptr;
             const Guarded place = locate(atomic.buffer, atomic.indices, is_writer_);
             if (atomic.waits)
               return context_.when(place.guard, [&] { context_.emit(thread::AwaitFlag{place.address, operand}); });
-            context_.emit(
-                thread::Atomic{atomic.op, place.address, operand, place.guard, atomic.previous, atomic.order});
+            context_.emit(thread::Atomic{atomic.op, place.address, operand, place.guard, atomic.previous, atomic.order,
+                                         expected});
           },
           [&](const Print& print) {
+            const ExprMap<Expr> outer = loaded_;
             context_.when(is_writer_, [&] {
               if (!print.expected) return context_.emit(thread::Print{print.label, values(print.values)});
               context_.emit(thread::Check{value(print.expected), print.label, values(print.values)});
             });
+            loaded_ = outer;
           },
           [&](const For& loop) {
             const Expr start = context_.bind("start", value(loop.start));
             const Expr stop = context_.bind("stop", value(loop.stop));
-            context_.emit(thread::For{loop.var, start, stop, thread::Unroll::automatic, lowered(loop.body)});
+            context_.emit(thread::For{loop.var, start, stop, thread::Unroll::automatic, lowered(loop.body), false,
+                                      goes_on(loop)});
           },
           [&](const If& branch) {
             context_.emit(thread::If{value(branch.condition), lowered(branch.then_body), lowered(branch.else_body)});

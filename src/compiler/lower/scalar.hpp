@@ -1,6 +1,8 @@
 #pragma once
 #include <map>
 
+#include "compiler/ir/effects.hpp"
+#include "compiler/ir/expr_map.hpp"
 #include "compiler/lower/context.hpp"
 
 namespace tilejit::lower {
@@ -18,6 +20,8 @@ class ScalarLowering {
   Expr value(const Expr& expr);
   std::vector<Expr> values(const std::vector<Expr>& exprs);
 
+  /// Null for a loop without an early exit.
+  Expr goes_on(const ir::For& loop);
   /// Of an element of a fragment, a variable or a register array.
   thread::Registers registers_of(const Buffer& buffer, const std::vector<Expr>& indices) const;
 
@@ -41,6 +45,8 @@ class ScalarLowering {
   Expr is_writer_;
   std::map<Var, Expr> positions_;
   std::map<Var, Expr> offsets_;
+  std::optional<ir::BufferSet> written_;  ///< By the block that is being lowered.
+  ir::ExprMap<Expr> loaded_;              ///< What it has read of other memory, and needn't read again.
 };
 
 }  // namespace tilejit::lower

@@ -1,5 +1,6 @@
 #include "compiler/lower/vectorize.hpp"
 
+#include <bit>
 #include <set>
 
 #include "base/math.hpp"
@@ -9,19 +10,14 @@
 #include "compiler/ir/simplify.hpp"
 #include "compiler/ir/walk.hpp"
 #include "compiler/lower/addressing.hpp"
+#include "compiler/lower/pairs.hpp"
+#include "compiler/lower/words.hpp"
 #include "target/instructions.hpp"
 
 namespace tilejit::lower {
 namespace {
 
 using namespace ir;
-
-/// The operand of a conversion that the hardware does in pairs, or null.
-Expr rounded_in_pairs(const Expr& value) {
-  const bool is_pair = value->op == Op::cast && value->operands[0]->dtype == DType::f32 &&
-                       (value->dtype == DType::f16 || value->dtype == DType::bf16);
-  return is_pair ? value->operands[0] : nullptr;
-}
 
 bool reads_any(const Expr& expr, const BufferSet& buffers) {
   return any_node(expr, [&](const Expr& node) { return node->buffer && buffers.contains(node->buffer); });
@@ -38,6 +34,7 @@ class Vectorizer {
 
   void lower(const Block& body) {
     written_ = effects_of(body).writes;
+    accesses_ = element_accesses(body);
     const auto* branch = body.size() == 1 ? body[0].as<If>() : nullptr;
     if (branch && branch->else_body.empty() && !uses(branch->condition, lane_) &&
         !reads_any(branch->condition, written_)) {
@@ -67,29 +64,53 @@ class Vectorizer {
   }
 
  private:
-  /// Whether the expression has one value in all lanes, and has it before the loop.
-  bool is_invariant(const Expr& expr) const {
+  /// The operand of a conversion that the hardware does in pairs, or null.
+  Expr converted_in_pairs(const Expr& value) const {
+    const bool is_pair =
+        value->op == Op::cast && converts_in_pairs(context_, value->operands[0]->dtype, value->dtype, lanes_);
+    return is_pair ? value->operands[0] : nullptr;
+  }
+
+  /// Whether any lane's value could be computed before the loop.
+  bool is_known_ahead(const Expr& expr) const {
     return !any_node(expr, [&](const Expr& node) {
-      return node->var == lane_ || bound_in_loop_.contains(node->var) ||
+      return bound_in_loop_.contains(node->var) ||
              (node->buffer && (is_memory(node->buffer) || earlier_.writes.contains(node->buffer)));
     });
   }
 
-  /// The access as a run along the lanes, if it is one that moves from a word to `most_bytes` at a time.
+  bool is_invariant(const Expr& expr) const { return !uses(expr, lane_) && is_known_ahead(expr); }
+
+  Expr in_words(const Expr& value) const {
+    const Expr part = is_known_ahead(value) && !reads_any(value, written_) ? as_part_of_word(value, lane_) : nullptr;
+    return part ? part : value;
+  }
+
+  /// At least a word, which is what instructions move.
+  Buffer declare_run(const std::string& name, DType dtype, int count) {
+    return context_.declare(name + "_run", dtype, std::max(count, 4 / size_of(dtype)));
+  }
+
+  /// The access as a run along the lanes, if it is one that moves from a word to `most_bytes` at a time, or is just two
+  /// bytes.
   std::optional<Run> as_run(const Buffer& buffer, std::vector<Expr> indices, int most_bytes = 16) {
     if (indices.empty()) return std::nullopt;
     indices.back() = simplify(indices.back() - ref(lane_));
+    return run_from(buffer, std::move(indices), lanes_, most_bytes);
+  }
+
+  std::optional<Run> run_from(const Buffer& buffer, std::vector<Expr> indices, int count, int most_bytes) {
     if (!std::ranges::all_of(indices, [&](const Expr& index) { return is_invariant(index); })) return std::nullopt;
     const auto found = std::ranges::find_if(aligned_, [&](const Run& run) {
-      return run.buffer == buffer &&
+      return run.buffer == buffer && run.count == count &&
              std::ranges::equal(run.first, indices, [](const Expr& a, const Expr& b) { return same(a, b); });
     });
     const int aligned_width =
-        found != aligned_.end() ? found->width : widest_access(context_, buffer, indices.back(), lanes_);
+        found != aligned_.end() ? found->width : widest_access(context_, buffer, indices.back(), count);
     const int width = std::min(aligned_width, most_bytes / size_of(buffer->dtype));
-    if (width < 2 || width * size_of(buffer->dtype) < 4) return std::nullopt;
+    if (width < 2 || (width * size_of(buffer->dtype) < 4 && count > width)) return std::nullopt;
     for (Expr& index : indices) index = scalar_.value(index);
-    return Run{buffer, std::move(indices), lanes_, width, found != aligned_.end()};
+    return Run{buffer, std::move(indices), count, width, found != aligned_.end()};
   }
 
   /// The access as whole words of consecutive registers, if it is that.
@@ -118,10 +139,58 @@ class Vectorizer {
       return hoisted_[node] = scalar_.value(node);
     }
     const auto run = as_run(node->buffer, node->operands);
-    if (!run) return node;
-    const Buffer array = context_.declare(node->buffer->name + "_run", node->dtype, lanes_);
+    if (!run) return hoisted_[node] = from_wider_run(node);
+    const Buffer array = declare_run(node->buffer->name, node->dtype, lanes_);
     read_run(context_, *run, {array, integer(0)});
     return hoisted_[node] = load(array, {ref(lane_)});
+  }
+
+  /// Where each lane finds an index, counted from `origin`. Empty unless those are constants.
+  std::vector<std::int64_t> lane_offsets(const Expr& index, const Expr& origin) const {
+    std::vector<std::int64_t> offsets;
+    for (int lane = 0; lane < lanes_; ++lane) {
+      const auto offset = as_integer(simplify(substitute(index, lane_, integer(lane)) - origin));
+      if (!offset) return {};
+      offsets.push_back(*offset);
+    }
+    return offsets;
+  }
+
+  /// For lanes that share elements, as in `x(j / 2)`, or whose loads together fill a run, as `x(2 * j)` and
+  /// `x(2 * j + 1)` do. Otherwise the load stays.
+  Expr from_wider_run(const Expr& node) {
+    constexpr std::int64_t longest = 128;
+    if (!is_safe_to_read(node)) return node;
+    const Expr& column = node->operands.back();
+    const Expr origin = simplify(substitute(column, lane_, integer(0)));
+    const std::vector<std::int64_t> own = lane_offsets(column, origin);
+    if (own.empty() || own[1] == 1) return node;
+    std::set<std::int64_t> read(own.begin(), own.end());
+    for (const ElementAccess& other : accesses_) {
+      if (other.buffer != node->buffer ||
+          !std::equal(other.indices.begin(), other.indices.end() - 1, node->operands.begin(), same))
+        continue;
+      const std::vector<std::int64_t> offsets = lane_offsets(other.indices.back(), origin);
+      if (!offsets.empty() && std::abs(offsets[0]) < own[1] && is_safe_to_read(load(other.buffer, other.indices)))
+        read.insert(offsets.begin(), offsets.end());
+    }
+    const int count = count_of(read);
+    if (*read.rbegin() - *read.begin() + 1 != count || count > longest || !std::has_single_bit(unsigned(count)))
+      return node;
+
+    std::vector<Expr> first = node->operands;
+    first.back() = simplify(origin + static_cast<int>(*read.begin()));
+    const Expr place = simplify(column - first.back());
+    if (any_node(place, [&](const Expr& part) { return part->buffer || (part->var && part->var != lane_); }))
+      return node;
+    Buffer& array = wider_runs_[count][load(node->buffer, first)];
+    if (!array) {
+      const auto run = run_from(node->buffer, first, count, 16);
+      if (!run) return node;
+      array = declare_run(node->buffer->name, node->dtype, count);
+      read_run(context_, *run, {array, integer(0)});
+    }
+    return load(array, {place});
   }
 
   bool is_safe_to_read(const Expr& node) const {
@@ -135,9 +204,32 @@ class Vectorizer {
     if (value->op == Op::load && !later.writes.contains(value->buffer)) {
       if (const auto registers = as_registers(value->buffer, value->operands)) return *registers;
     }
-    const Buffer array = context_.declare(name + "_run", value->dtype, lanes_);
-    looped.emplace_back(Store{array, {ref(lane_)}, value}, where);
+    const Buffer array = declare_run(name, value->dtype, lanes_);
+    looped.emplace_back(Store{array, {ref(lane_)}, in_words(value)}, where);
     return {array, integer(0)};
+  }
+
+  /// The same, by arithmetic in pairs after the loop where the value has that form.
+  thread::Registers compute(const Expr& value, const std::string& name, const Location& where, const Effects& later,
+                            Block& looped) {
+    const std::optional<PairOperation> operation = as_pair_operation(value);
+    const Expr unconverted = converted_in_pairs(value);
+    if (!operation && !unconverted) return collect(value, name, where, later, looped);
+    const auto operand = [&](const Expr& part) { return compute(part, name, where, later, looped); };
+    const thread::Registers result{context_.declare(name + "_pairs", value->dtype, lanes_), integer(0)};
+    const thread::StmtNode step =
+        operation ? thread::StmtNode(thread::PairArithmetic{operation->op, result, operand(operation->left),
+                                                            operand(operation->right), lanes_})
+                  : thread::Move{result, operand(unconverted), lanes_};
+    after_loop_.emplace_back([this, step] { context_.emit(step); });
+    return result;
+  }
+
+  /// Registers that hold the value, or else one that a `Move` converts to it.
+  thread::Registers prepare(const Expr& value, const std::string& name, const Location& where, const Effects& later,
+                            Block& looped) {
+    const Expr unconverted = as_pair_operation(value) ? nullptr : converted_in_pairs(value);
+    return compute(unconverted ? unconverted : value, name, where, later, looped);
   }
 
   /// Moves a store or an atomic addition behind the loop, if that makes it wider.
@@ -152,12 +244,11 @@ class Vectorizer {
 
   bool sink_store(const Store& store, const Location& where, const Effects& later, Block& looped) {
     if (later.touched.contains(store.buffer)) return false;
-    const Expr unrounded = rounded_in_pairs(store.value);
-    const Expr value = unrounded ? unrounded : store.value;
     if (const auto target = as_registers(store.buffer, store.indices)) {
+      const Expr value = with_pair_operations(store.value);
       const bool is_move = value->op == Op::load && value->buffer->space == Space::local && !value->operands.empty();
-      if (!unrounded && !is_move) return false;
-      const thread::Move move{*target, collect(value, store.buffer->name, where, later, looped), lanes_};
+      if (!is_move && !converted_in_pairs(value) && in_words(value) == value) return false;
+      const thread::Move move{*target, prepare(value, store.buffer->name, where, later, looped), lanes_};
       after_loop_.emplace_back([this, move] { context_.emit(move); });
       return true;
     }
@@ -169,10 +260,9 @@ class Vectorizer {
     const auto reads_updated = [&](const Expr& index) { return reads_any(index, written_); };
     if (std::ranges::any_of(store.indices, reads_updated)) return false;
     const auto run = as_run(store.buffer, store.indices, most_bytes);
-    if (!run) return false;
-    const Expr unrounded = rounded_in_pairs(store.value);
+    if (!run || run->width * size_of(store.buffer->dtype) < 4) return false;
     const thread::Registers source =
-        collect(unrounded ? unrounded : store.value, store.buffer->name, where, later, looped);
+        prepare(with_pair_operations(store.value), store.buffer->name, where, later, looped);
     after_loop_.emplace_back([this, write, run, source, where] {
       context_.set_location(where);
       write(context_, *run, converted(context_, source, run->buffer->dtype, lanes_), scalar_.is_writer());
@@ -188,7 +278,9 @@ class Vectorizer {
   BufferSet written_;
   Effects earlier_;
   std::set<Var> bound_in_loop_;
+  std::vector<ElementAccess> accesses_;
   ExprMap<Expr> hoisted_;
+  std::map<int, ExprMap<Buffer>> wider_runs_;  ///< By their length and their first element.
   std::vector<std::function<void()>> after_loop_;
 };
 

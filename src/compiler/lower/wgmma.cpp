@@ -127,7 +127,7 @@ class WgmmaLowering {
         .a_type = gemm_.a.buffer->dtype,
         .b_type = gemm_.b.buffer->dtype,
         .b_descriptor = b_.at(column, k),
-        .a_mn_major = gemm_.transpose_a,
+        .a_mn_major = a_ && gemm_.transpose_a,
         .b_mn_major = !gemm_.transpose_b,
         .accumulate = simplify(accumulates),
     };

@@ -47,22 +47,21 @@ void expand_reduce(const Reduce& reduce, const Schedule& schedule, const Locatio
   out.emplace_back(assign_each("", reduce.target, where, merge), where);
 }
 
-/// Doubles the span that each element has summed, through shared memory, until it covers the dimension.
 void expand_scan(const Scan& scan, const Location& where, Block& out) {
   const DType dtype = arithmetic_type(scan.target.buffer->dtype);
   const std::vector<int> shape = shape_of(scan.source);
-  const Region sums = whole(make_buffer("sums", dtype, Space::fragment, shape, where));
-  const Region earlier = whole(make_buffer("earlier_sums", dtype, Space::shared, shape, where));
+  const auto make_sums = [&] { return whole(make_buffer("sums", dtype, Space::fragment, shape, where)); };
+  Region sums = make_sums(), next = make_sums();
   out.emplace_back(plain_copy(scan.source, sums), where);
   for (int span = 1; span < shape[scan.dim]; span *= 2) {
-    const auto add_neighbour = [&](const Position& at) {
-      Position neighbour = at;
-      neighbour[scan.dim] = at[scan.dim] + (scan.reverse ? span : -span);
-      const Expr own = element(sums, at);
-      return select(in_bounds(earlier.buffer, neighbour), own + element(earlier, neighbour), own);
+    const auto add_partner = [&](const Position& at) {
+      const ScanStep step(at[scan.dim], shape[scan.dim], span, scan.reverse);
+      Position partner = at;
+      partner[scan.dim] = step.partner;
+      return select(step.takes, element(sums, at) + element(sums, partner), element(sums, at));
     };
-    out.emplace_back(plain_copy(sums, earlier), where);
-    out.emplace_back(assign_each("cumsum", sums, where, add_neighbour), where);
+    out.emplace_back(assign_each("cumsum", next, where, add_partner), where);
+    std::swap(sums, next);
   }
   out.emplace_back(plain_copy(sums, scan.target), where);
 }

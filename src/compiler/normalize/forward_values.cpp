@@ -6,6 +6,7 @@
 #include "compiler/passes/loops.hpp"
 #include "compiler/passes/passes.hpp"
 #include "compiler/passes/slice.hpp"
+#include "compiler/passes/sweeps.hpp"
 
 namespace tilejit::passes {
 namespace {
@@ -57,7 +58,8 @@ BufferSet steering_tiles(const Block& body) {
     count = std::ranges::distance(inputs);
     const Block steering = slice(body, [&](const Stmt& stmt) {
       const auto* store = stmt.as<Store>();
-      return loads_tile(stmt) || (store && inputs.contains(store->buffer)) ? std::optional(stmt) : std::nullopt;
+      return loads_tile(stmt) || gathers_tile(stmt) || (store && inputs.contains(store->buffer)) ? std::optional(stmt)
+                                                                                                 : std::nullopt;
     });
     for (const Buffer& input : effects_of(steering).reads) inputs.insert(input);
   }
@@ -102,7 +104,7 @@ class Forwarder {
     });
   }
 
-  /// Inside `Parallel` a tile is cheaper to read than its source.
+  /// Inside `Parallel` a tile is cheaper to read than its source, but a gather must run ahead.
   Expr resolved(const Expr& expr, bool tiles_too = true) {
     return rewrite(expr, [&](const Expr& node) {
       if (const auto let = lets_.find(node->var); let != lets_.end()) return let->second;
@@ -164,8 +166,10 @@ class Forwarder {
   Stmt forward_operation(Stmt stmt) {
     const BufferSet written = effects_of(stmt).writes;
     for (const Buffer& buffer : written) formulas_.erase(buffer);
-    if (stmt.as<Parallel>())
-      stmt = map_all_exprs({stmt}, [&](const Expr& expr) { return resolved(expr, false); }).front();
+    if (stmt.as<Parallel>()) {
+      const bool gathers = gathers_tile(stmt);
+      stmt = map_all_exprs({stmt}, [&](const Expr& expr) { return resolved(expr, gathers); }).front();
+    }
     const Buffer tile = sole_target(stmt);
     if (!tile || !is_tracked(tile) || stmt.as<Store>()) return stmt;
 
@@ -232,7 +236,9 @@ class Forwarder {
       const Expr first = before.at(variable).value, next = formulas_[variable].value;
       if (!first || !next) continue;
       const Expr step = increment(next, start);
-      if (step && !uses_any(step, varying) && !uses(step, loop.var)) {
+      if (same(next, ref(start))) {
+        forms[variable] = [=](const Expr& /*index*/) { return first; };
+      } else if (step && !uses_any(step, varying) && !uses(step, loop.var)) {
         forms[variable] = [=, from = loop.start](const Expr& index) {
           return simplify(first + step * cast(first->dtype, index - from));
         };

@@ -11,11 +11,30 @@ using namespace ir;
 
 constexpr int most_gathered_copies = 32;
 constexpr int most_unrolled_gemms = 8;
+constexpr int most_unrolled_statements = 256;
 
 int count_stmts(const Block& block, bool (*test)(const Stmt&)) {
   int count = 0;
   for_each_stmt(block, [&](const Stmt& stmt) { count += static_cast<int>(test(stmt)); });
   return count;
+}
+
+/// A register's number must be a constant.
+bool chooses_registers(const For& loop) {
+  bool chooses = false;
+  const auto check = [&](const Buffer& buffer, const Expr& index) {
+    chooses |= buffer->space == Space::fragment && uses(index, loop.var);
+  };
+  for_each_stmt(loop.body, [&](const Stmt& stmt) {
+    for_each_operand(stmt, [&](const Region& region, Use /*use*/) {
+      for (const Axis& axis : region.axes) check(region.buffer, axis.start);
+    });
+    if (!stmt.as<Parallel>()) return;
+    for (const ElementAccess& access : element_accesses({stmt})) {
+      for (const Expr& index : access.indices) check(access.buffer, index);
+    }
+  });
+  return chooses;
 }
 
 bool is_worth_unrolling(const For& loop, bool in_pipeline) {
@@ -24,6 +43,8 @@ bool is_worth_unrolling(const For& loop, bool in_pipeline) {
   const std::int64_t iterations = *stop - *start;
   if (std::ranges::all_of(loop.body, loads_tile))
     return iterations * std::max(std::ssize(loop.body), std::ptrdiff_t{1}) <= most_gathered_copies;
+  if (loop.stages == 0 && !loop.goes_on && iterations <= most_gathered_copies && chooses_registers(loop))
+    return iterations * count_stmts(loop.body, [](const Stmt& /*any*/) { return true; }) <= most_unrolled_statements;
   // Each iteration of a loop that loads takes a slot of its own instead.
   const int gemms = count_stmts(loop.body, [](const Stmt& stmt) { return stmt.as<Gemm>() != nullptr; });
   return in_pipeline && gemms > 0 && iterations * gemms <= most_unrolled_gemms && !any_stmt(loop.body, loads_tile);

@@ -124,11 +124,13 @@ std::vector<Schedule> run_passes(const Schedule& kernel, const AfterPass& observ
   const Runner run(kernel, observer);
   Roles roles;
   run.all(roles, "split_roles", Stage::split, [&](Roles& none) { none = split_roles(kernel); });
+  run.each(roles, "join_row_copies", Stage::split, join_row_copies);
   run.each(roles, "recognize_copies", Stage::split, recognize_copies);
   run.each(roles, "forward_values", Stage::split, forward_values);
   run.each(roles, "open_inner_loops", Stage::split, open_inner_loops);
   run.each(roles, "fold_clears", Stage::split, fold_clears);
   run.each(roles, "drop_unused_gemms", Stage::split, drop_unused_gemms);
+  run.each(roles, "convert_operands", Stage::split, convert_operands);
   run.each(roles, "hoist_invariants", Stage::split, hoist_invariants);
   run.each(roles, "bind_operands", Stage::split, bind_operands);
   run.each(roles, "select_gemms", Stage::gemms_selected, select_gemms);

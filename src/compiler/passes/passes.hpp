@@ -20,6 +20,11 @@ ir::BufferSet changing_buffers(const Schedule& schedule);
 ///   let n; role a: x(n); role b: y(n)   ->   a: let n; x(n)   b: let n; y(n)
 std::vector<Schedule> split_roles(const Schedule& kernel);
 
+/// Makes one loop of the copies that fill a tile row by row, so that all threads share them.
+///
+///   for r in 0..64: copy(X(row(r)), a[r])   ->   parallel r, j: a(r, j) = X(row(r), j)
+Schedule join_row_copies(Schedule schedule);
+
 /// Turns a loop that only moves boxes, or adds them atomically, into copies. An epilogue's store becomes one too.
 ///
 ///   parallel i, j: if r + i < M: C(r + i, j) = c(i, j)   ->   copy(c, C(r, 0))
@@ -32,7 +37,8 @@ Schedule recognize_copies(Schedule schedule);
 Schedule forward_values(Schedule schedule);
 
 /// Unrolls short loops that only load, so that a tile gathered in pieces can run ahead as a whole, and short loops of
-/// GEMMs inside a pipelined one. An inner loop that does such a loop's loading takes its stages.
+/// GEMMs inside a pipelined one, or whose index chooses registers. An inner loop that does such a loop's loading takes
+/// its stages.
 ///
 ///   for p in 0..2: copy(K(page(p)), k[16 * p])   ->   copy(K(page(0)), k[0]); copy(K(page(1)), k[16])
 Schedule open_inner_loops(Schedule schedule);
@@ -46,6 +52,13 @@ Schedule fold_clears(Schedule schedule);
 ///
 ///   gemm(a, b, x, clear); gemm(a, c, x, clear); use(x)   ->   gemm(a, c, x, clear); use(x)
 Schedule drop_unused_gemms(Schedule schedule);
+
+/// Converts the narrower of a GEMM's operands. One that a loop expands from narrower data goes straight to registers,
+/// in two halves so that one is converted while the other is multiplied. Its scales are loaded an iteration ahead.
+///
+///   w = f(packed); gemm(a, w, c)   ->   w0 = f(packed[..h]); w1 = f(packed[h..]); gemm(a[..h], w0, c); gemm(a[h..],
+///   w1, c)
+Schedule convert_operands(Schedule schedule);
 
 /// Computes once, outside the loops that don't change them, the elements of tensors that the kernel never writes and
 /// the costlier parts of indices.
@@ -78,7 +91,8 @@ Schedule expand_copies(Schedule schedule);
 /// Gives every fragment and every loop a layout. It never fails: what doesn't agree is left to `stage_conflicts`.
 Schedule infer_layouts(Schedule schedule);
 
-/// Passes a fragment through shared memory wherever a thread needs an element that it doesn't hold.
+/// Where a thread needs an element that it doesn't hold, gets it by a shuffle, or else passes the fragment through
+/// shared memory. A loop over a slice that only some threads hold is left to those.
 ///
 ///   parallel i, j: y(i, j) = x(j, i)   ->   copy(x, staged); parallel i, j: y(i, j) = staged(j, i)
 Schedule stage_conflicts(Schedule schedule);
@@ -104,7 +118,8 @@ struct Allowance {
   int store_panels;  ///< For each warp.
 };
 
-/// Turns loops that spell out a copy into cp.async, stmatrix or a TMA store where those apply.
+/// Turns loops that spell out a copy into cp.async, stmatrix or a TMA store where those apply, and gathers into
+/// cp.async.
 Schedule select_copies(Schedule schedule, Allowance allowance);
 
 /// Binds the user's block indices from the one-dimensional grid, in a loop over tiles if the kernel is persistent.
@@ -116,6 +131,7 @@ Schedule map_blocks(Schedule schedule);
 void open_channels(std::vector<Schedule>& roles);
 
 /// Lets the copies of `Pipelined` loops run ahead into rings of slots: by TMA from a producer, or else by cp.async.
+/// A producer issues gathers too, with all of its threads.
 /// A producer is a new group, after the roles.
 ///
 ///   for k: copy(A(k), a); use(a)   ->   producer: for k: s = acquire(ring); bulk_load(A(k), a[s]); commit(ring)

@@ -26,7 +26,7 @@ struct Obstacle {
 /// Teams are copies of a group.
 struct Group {
   std::string role;          ///< Its name, if the user gave the kernel roles.
-  bool is_producer = false;  ///< Its first thread feeds another group's rings, and the rest of its warp idles.
+  bool is_producer = false;  ///< It feeds another group's rings. If it is one warp, only its first thread runs.
   int first_thread = 0;
   int barrier = 0;    ///< The named barrier that joins its threads. Each further team has the next.
   int registers = 0;  ///< For each thread, after setmaxnreg; or 0 if the block keeps those that it starts with.
@@ -88,6 +88,7 @@ struct Schedule {
 
   std::map<ir::Buffer, layout::FragmentLayout> fragment_layouts;
   ir::BufferSet solo_fragments;  ///< Each warpgroup has room for all of these, but only the first computes them.
+  ir::BufferSet left_operands;   ///< Fragments that their GEMMs take as the left operand, whichever side they stand on.
   std::map<ir::Buffer, int> widest_panels;  ///< In bytes, for the shared tiles that a GEMM needs in narrow ones.
   std::map<ir::Buffer, layout::SharedLayout> shared_layouts;
   std::map<ir::Buffer, std::int64_t> shared_offsets;

@@ -57,8 +57,9 @@ class ScheduleCheck {
       require(!in_parallel || is_scalar_code(stmt), "a tile operation stands inside Parallel");
       const std::size_t outer = bound.size();
       check_kind(stmt);
+      if (stmt.as<AsyncCopy>()) bind(stmt);  // for its own operands alone
       check_operands(stmt, visible);
-      bind(stmt);
+      stmt.as<AsyncCopy>() ? forget_from(outer) : bind(stmt);
       for_each_operand(stmt, [&](const Block& nested) {
         check(nested, visible, in_parallel || stmt.as<Parallel>());
         forget_from(outer);

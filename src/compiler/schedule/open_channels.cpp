@@ -61,8 +61,9 @@ class ChannelOpener {
  private:
   ChannelNode open(const ChannelEnds& ends) {
     ChannelNode channel = *ends.traced;
-    channel.loaded_by_tma = std::ranges::any_of(loads_, [&](const auto& load) { return load.second == ends.traced; });
-    channel.filled_by_threads = !channel.loaded_by_tma || channel.kind == ChannelKind::event;
+    for (const auto& [load, into] : loads_)
+      (load->is_gather() ? channel.gathered : channel.loaded_by_tma) |= into == ends.traced;
+    channel.filled_by_threads = (!channel.loaded_by_tma && !channel.gathered) || channel.kind == ChannelKind::event;
     for (Buffer& tile : channel.tiles) {
       for_each_operation(ends.writer->kernel.body, [&](const Stmt& stmt) {
         channel.filled_by_threads |=
@@ -127,7 +128,14 @@ class SlotBinder {
     for (const Stmt& stmt : block) {
       if (channel_of(stmt)) {
         bind_operation(stmt, acquires, out);
-      } else if (const auto load = loads_.find(stmt.as<AsyncCopy>()); load != loads_.end()) {
+      } else if (const auto load = loads_.find(stmt.as<AsyncCopy>());
+                 load != loads_.end() && load->first->is_gather()) {
+        AsyncCopy gather = *load->first;
+        gather.runs_ahead = true;
+        gather.channel = opened_.at(load->second);
+        gather.slot = ref(out[acquires.at(gather.channel)].as<ChannelAcquire>()->slot);
+        out.push_back(in_held_slots({std::move(gather), stmt.where()}));
+      } else if (load != loads_.end()) {
         const Copy& copy = load->first->copy;
         const Channel& channel = opened_.at(load->second);
         Stmt& acquire = out[acquire_of(channel, stmt.where(), acquires, out)];

@@ -44,9 +44,16 @@ struct ChannelDraft {
   ChannelNode channel;
   Var slot;
   std::vector<Copy> copies;
-  std::vector<Copy> loads;  ///< What this block's producer issues of them.
+  std::vector<Copy> loads;  ///< What this block's producer issues of them by TMA.
+  std::vector<AsyncCopy> gathers;
   const AsyncCopy* last_copy = nullptr;
 };
+
+AsyncCopy running_ahead(AsyncCopy async, const Buffer& slots, const Var& slot) {
+  async.copy = into_slot(async.copy, slots, slot);
+  async.runs_ahead = true;
+  return async;
+}
 
 /// A loop whose copies run ahead by cp.async.
 struct AsyncPipeline {
@@ -105,7 +112,8 @@ class Pipeliner {
 
     Schedule producer = schedule_;
     producer.group = {.role = schedule_.group.role, .is_producer = true};
-    producer.kernel.threads = layout::warp_size;
+    const bool gathers = std::ranges::any_of(rings_, &ChannelNode::gathered);
+    producer.kernel.threads = gathers ? gathering_threads(schedule_) : layout::warp_size;
     producer.kernel.teams = 1;
     producer.kernel.body = producer_body(original);
     producer.channels = rings_;
@@ -165,17 +173,22 @@ class Pipeliner {
 
     const Buffer slots = make_slots(fill.tile(), fill.slots, schedule_);
     Var slot;
-    if (fill.by_tma) {
+    if (fill.by_producer) {
       ChannelDraft& draft = draft_for(uses.front(), uses.back(), fill.slots, drafts);
       slot = draft.slot;
-      draft.channel.name += (draft.copies.empty() ? "" : "_") + fill.copies.front()->copy.source.buffer->name;
+      draft.channel.name += (draft.channel.tiles.empty() ? "" : "_") + fill.copies.front()->copy.source.buffer->name;
       draft.channel.tiles.push_back(slots);
-      for (const int use : uses) draft.channel.generic_access |= has_generic_access(pieces[use], fill.tile());
-      for (const AsyncCopy* async : fill.copies) draft.copies.push_back(into_slot(async->copy, slots, slot));
       for (int part = 0; part < count_of(fill.copies); ++part) {
-        draft.loads.push_back(
-            into_slot(fill.shares.empty() ? fill.copies[part]->copy : fill.shares[part], slots, slot));
+        const AsyncCopy& async = *fill.copies[part];
+        if (fill.gathers()) {
+          draft.gathers.push_back(running_ahead(async, slots, slot));
+          continue;
+        }
+        draft.copies.push_back(into_slot(async.copy, slots, slot));
+        draft.loads.push_back(into_slot(fill.shares.empty() ? async.copy : fill.shares[part], slots, slot));
       }
+      for (const int use : uses)
+        draft.channel.generic_access |= !fill.gathers() && has_generic_access(pieces[use], fill.tile());
       if (!fill.shares.empty()) draft.channel.multicast.push_back(slots);
       draft.last_copy = fill.copies.back();
     } else {
@@ -183,10 +196,7 @@ class Pipeliner {
           pipelines_.try_emplace(fill.loop, AsyncPipeline{fill.slots, make_index("slot", fill.slots)}).first->second;
       slot = pipeline.slot;
       pipeline.tiles.push_back(slots);
-      for (const AsyncCopy* async : fill.copies) {
-        pipeline.copies.emplace(
-            async, AsyncCopy{.copy = into_slot(async->copy, slots, slot), .width = async->width, .runs_ahead = true});
-      }
+      for (const AsyncCopy* async : fill.copies) pipeline.copies.emplace(async, running_ahead(*async, slots, slot));
     }
     bool is_copied_over = false;
     for (const int use : uses) {
@@ -203,12 +213,14 @@ class Pipeliner {
     for (ChannelDraft& draft : drafts) {
       if (draft.first_use == first_use && draft.last_use == last_use) return draft;
     }
-    drafts.push_back({first_use, last_use, {.slots = slots, .loaded_by_tma = true}, make_index("slot", slots)});
+    drafts.push_back({first_use, last_use, {.slots = slots}, make_index("slot", slots)});
     return drafts.back();
   }
 
   void finish(ChannelDraft& draft, std::vector<Block>& pieces, const Location& where) {
     draft.channel.where = where;
+    draft.channel.loaded_by_tma = !draft.loads.empty();
+    draft.channel.gathered = !draft.gathers.empty();
     add_mbarriers(draft.channel, schedule_);
     const Channel channel = rings_.emplace_back(std::make_shared<const ChannelNode>(draft.channel));
 
@@ -224,6 +236,11 @@ class Pipeliner {
       const bool is_multicast = std::ranges::count(channel->multicast, copy.target.buffer) > 0;
       acquire.bytes += loaded_bytes(copy) * (is_multicast ? schedule_.kernel.cluster : 1);
       fill.emplace_back(BulkLoad{copy, channel, ref(draft.slot)}, copy.where);
+    }
+    for (AsyncCopy& gather : draft.gathers) {
+      gather.channel = channel;
+      gather.slot = ref(draft.slot);
+      fill.emplace_back(gather, gather.copy.where);
     }
     fill.emplace(fill.begin(), std::move(acquire), draft.last_copy->copy.where);
     fill.emplace_back(ChannelCommit{channel}, draft.last_copy->copy.where);

@@ -94,7 +94,7 @@ class Planner {
       }
       if (slots_in(loop) >= (schedule_.target.has(Feature::tma) ? 1 : 2)) plan_block(loop->body, loop);
     });
-    if (maps_ > 0) plan_block(schedule_.kernel.body, nullptr);
+    if (std::ranges::any_of(fills_, &Fill::by_producer)) plan_block(schedule_.kernel.body, nullptr);
     if (schedule_.target.has(Feature::tma)) account_for_the_rest();
     return std::move(fills_);
   }
@@ -126,7 +126,7 @@ class Planner {
   /// Says why the copies that were never considered don't use TMA.
   void account_for_the_rest() {
     for_each_operation(schedule_.kernel.body, [&](const Stmt& stmt) {
-      if (!is_open(stmt)) return;
+      if (!is_open(stmt) || stmt.as<AsyncCopy>()->is_gather()) return;
       const Copy& copy = stmt.as<AsyncCopy>()->copy;
       const Obstacle stays{"only copies that run ahead do",
                            "put it in a Pipelined loop, and leave room in shared memory"};
@@ -143,7 +143,7 @@ class Planner {
       }
       if (const auto* serial = stmt->as<For>(); serial && serial->stages == 0 && !loop)
         plan_block(serial->body, nullptr);
-      if (is_open(*stmt)) plan_fill({stmt, block.end()}, loop);
+      if (is_open(*stmt) && (loop || !stmt->as<AsyncCopy>()->is_gather())) plan_fill({stmt, block.end()}, loop);
       if (loop && stmt->as<Parallel>()) note_plain_loads(*stmt, *loop);
     }
   }
@@ -182,16 +182,17 @@ class Planner {
     if (const Obstacle obstacle = fill ? reason_to_stay(*fill, statements, loop) : partial)
       return decline(first, loop, "doesn't run ahead", obstacle);
 
-    fill->by_tma = schedule_.target.has(Feature::tma);
-    if (const Obstacle obstacle = fill->by_tma ? producer_obstacle(*fill) : Obstacle{}) {
+    fill->by_producer = schedule_.target.has(Feature::tma);
+    if (const Obstacle obstacle = fill->by_producer ? producer_obstacle(*fill) : Obstacle{}) {
       for (const AsyncCopy* async : fill->copies) declined_.insert(async);
-      decline(first, loop, "uses cp.async, not TMA", obstacle);
-      fill->by_tma = false;
+      decline(first, loop, fill->gathers() ? "isn't left to a producer" : "uses cp.async, not TMA", obstacle);
+      fill->by_producer = false;
     }
     fill->slots = slots_in(loop);
-    if (fill->slots == 1 && !fill->by_tma) return;  // cp.async needs a second slot to get ahead
-    if (fill->by_tma) maps_ += maps_for(*fill);
-    if (fill->by_tma && schedule_.kernel.cluster > 1 && is_common_to_cluster(*fill, schedule_)) {
+    if (fill->slots == 1 && !fill->by_producer) return;  // cp.async needs a second slot to get ahead
+    const bool by_tma = fill->by_producer && !fill->gathers();
+    if (by_tma) maps_ += maps_for(*fill);
+    if (by_tma && schedule_.kernel.cluster > 1 && is_common_to_cluster(*fill, schedule_)) {
       const Obstacle obstacle = multicast_obstacle(schedule_);
       if (!obstacle) fill->shares = multicast_shares(*fill, schedule_);
       const Obstacle indivisible{"it doesn't split into aligned boxes for the cluster's blocks",
@@ -238,14 +239,23 @@ class Planner {
     return static_cast<int>(std::unique(kinds.begin(), kinds.end(), is_alike) - kinds.begin());
   }
 
-  Obstacle producer_obstacle(const Fill& fill) const {
+  Obstacle obstacle_to_tma(const Fill& fill) const {
     for (const AsyncCopy* async : fill.copies) {
       const Copy& copy = async->copy;
       if (Obstacle obstacle = tma_obstacle(copy, copy.source, schedule_)) return obstacle;
       if (Obstacle obstacle = tma_obstacle(copy.target, schedule_)) return obstacle;
     }
-    if (Obstacle obstacle = lack_of_room_for_producers(schedule_)) return obstacle;
-    if (maps_ + maps_for(fill) > schedule_.block.maps_for_producer()) return too_many_maps();
+    if (Obstacle obstacle = lack_of_room_for_producers(schedule_, layout::warp_size)) return obstacle;
+    return maps_ + maps_for(fill) > schedule_.block.maps_for_producer() ? too_many_maps() : Obstacle{};
+  }
+
+  Obstacle obstacle_to_gathering() const {
+    if (schedule_.block.roles > 1) return {"the kernel has roles", "gather in a role of its own, into a Channel"};
+    return lack_of_room_for_producers(schedule_, gathering_threads(schedule_));
+  }
+
+  Obstacle producer_obstacle(const Fill& fill) const {
+    if (Obstacle obstacle = fill.gathers() ? obstacle_to_gathering() : obstacle_to_tma(fill)) return obstacle;
     for (const Buffer& input : effects_of(fill.slice_of(schedule_.kernel.body)).reads) {
       if (kernel_.writes.contains(input) || schedule_.block.exchanged.contains(input) ||
           input->space != Space::global) {

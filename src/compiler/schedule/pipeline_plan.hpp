@@ -11,10 +11,11 @@ struct Fill {
   std::vector<const ir::AsyncCopy*> copies;
   const ir::For* loop = nullptr;  ///< Null outside pipelined loops.
   int slots = 1;
-  bool by_tma = false;
+  bool by_producer = false;      ///< By TMA, unless it gathers.
   std::vector<ir::Copy> shares;  ///< If the cluster loads the tile together, this block's part of each copy.
 
   const ir::Buffer& tile() const { return copies.front()->copy.target.buffer; }
+  bool gathers() const { return std::ranges::any_of(copies, &ir::AsyncCopy::is_gather); }
   bool has(const ir::Stmt& stmt) const;
   /// What it takes to get to the copies from the start of the block and to issue them.
   ir::Block slice_of(const ir::Block& block) const;
@@ -25,9 +26,14 @@ struct Fill {
 ///  2. nothing reads what the loop leaves in the tile;
 ///  3. the loop writes nothing that the copies, their indices or their branches read, and no hand-over in it
 ///     could bring another block's writes to that.
-/// It does so by TMA if the regions suit TMA, and 3 holds for the whole kernel with nothing but globals read. With one
-/// stage it runs ahead only by TMA, from the release of its single slot.
-/// Once there is a producer, it also takes the fills outside pipelined loops that it can, with one slot each.
+/// A producer issues it if it gathers or the regions suit TMA, and 3 holds for the whole kernel with nothing but
+/// globals read. With one stage it runs ahead only that way, from the release of its single slot. Once there is a
+/// producer, it also takes the fills outside pipelined loops that it can, with one slot each.
 std::vector<Fill> plan_pipelines(Schedule& schedule, Allowance allowance);
+
+/// Of a producer that gathers.
+inline int gathering_threads(const Schedule& schedule) {
+  return schedule.block.threads > layout::warpgroup_size ? layout::warpgroup_size : layout::warpgroup_size / 2;
+}
 
 }  // namespace tilejit::passes

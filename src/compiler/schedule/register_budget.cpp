@@ -34,24 +34,30 @@ bool loaders_have_own_warpgroups(const std::vector<Schedule>& groups, int thread
 }  // namespace
 
 bool only_loads(const Schedule& group) {
-  const auto is_light = []<class Node>(const Node& /*node*/) {
-    return ChannelOperation<Node> || OneOf<Node, Let, Store, For, If, BulkLoad, Barrier>;
+  const auto loads = [](const Stmt& stmt) {
+    return stmt.as<BulkLoad>() || (stmt.as<AsyncCopy>() && stmt.as<AsyncCopy>()->channel);
   };
-  return any_stmt(group.kernel.body, [](const Stmt& stmt) { return stmt.as<BulkLoad>() != nullptr; }) &&
-         !any_stmt(group.kernel.body, [&](const Stmt& stmt) { return !std::visit(is_light, stmt.node()); });
+  const auto is_light = []<class Node>(const Node& /*node*/) {
+    return ChannelOperation<Node> || OneOf<Node, Let, Store, For, If, Barrier>;
+  };
+  return any_stmt(group.kernel.body, loads) && !any_stmt(group.kernel.body, [&](const Stmt& stmt) {
+           return !loads(stmt) && !std::visit(is_light, stmt.node());
+         });
 }
 
 void allocate_registers(std::vector<Schedule>& groups) {
   int threads = 0;
   int loading = 0;
+  bool gathers = false;
   for (Schedule& group : groups) {
     group.group.first_thread = threads;
     threads += group.kernel.threads * group.kernel.teams;
+    gathers |= std::ranges::any_of(group.channels, &ChannelNode::gathered);
     if (only_loads(group)) loading += group.kernel.threads;
   }
   const int consumers = threads - loading;
   if (!groups.front().target.has(Feature::setmaxnreg) || loading == 0 || consumers <= layout::warpgroup_size) return;
-  const RegisterBudget budget = register_budget(consumers, ceil_div(loading, layout::warpgroup_size));
+  const RegisterBudget budget = register_budget(consumers, ceil_div(loading, layout::warpgroup_size), gathers);
   if (std::ranges::none_of(groups, [&](const Schedule& group) { return wants_registers(group, budget); })) return;
 
   if (loaders_have_own_warpgroups(groups, threads)) {

@@ -18,12 +18,13 @@ struct RegisterBudget {
   int producer;
 };
 
-constexpr RegisterBudget register_budget(int consumer_threads, int loading_warpgroups = 1) {
+constexpr RegisterBudget register_budget(int consumer_threads, int loading_warpgroups = 1, bool gathers = false) {
   constexpr int register_file = 65536;
   constexpr int step = 8;
-  constexpr int fewest = 24;
   constexpr int most = 240;
   const int consumers = ceil_div(consumer_threads, layout::warpgroup_size);
+  // With three consumers, 40 would leave them too few for 128 sums each.
+  const int fewest = !gathers ? 24 : consumers < 3 ? 40 : 32;
   const int warpgroups = consumers + loading_warpgroups;
   const int entry = register_file / (layout::warpgroup_size * warpgroups) / step * step;
   const int pool = entry * warpgroups;
@@ -31,7 +32,7 @@ constexpr RegisterBudget register_budget(int consumer_threads, int loading_warpg
   return {entry, consumer, (pool - consumer * consumers) / loading_warpgroups / step * step};
 }
 
-/// Whether the group issues TMA loads, and otherwise only runs scalar code and meets other groups.
+/// Whether the group issues TMA loads or gathers, and otherwise only runs scalar code and meets other groups.
 bool only_loads(const Schedule& group);
 
 }  // namespace tilejit::passes

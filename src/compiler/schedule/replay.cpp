@@ -16,11 +16,12 @@ constexpr int replayed_iterations = 4;
 }  // namespace
 
 Replay::Replay(const DependenceGraph& graph, const Schedule& schedule) : graph_(graph) {
-  Effects all;
-  for (const GraphNode& node : graph) add_effects(node.stmt, all);
+  Block body;
+  for (const GraphNode& node : graph) body.push_back(node.stmt);
+  const Effects all = effects_of(body);
   for (int node = 0; node < count_of(graph); ++node) {
     cycles_.push_back(rough_cycles(graph[node].stmt, schedule));
-    end_with_iteration_[node] = graph[node].is_gemm && !may_outlast_iteration(*as_wgmma(graph[node].stmt), all);
+    end_with_iteration_[node] = graph[node].is_gemm && !may_outlast_iteration(*as_wgmma(graph[node].stmt), body);
   }
   for (const Buffer& buffer : all.touched) {
     if (buffer->space != Space::fragment) continue;

@@ -130,8 +130,12 @@ class RoleLoadPlanner {
     const BufferSet written = effects_of(role.kernel.body).writes;
     for (const AsyncCopy* async : candidates.copies) {
       const Copy& copy = async->copy;
-      if (Obstacle obstacle = tma_obstacle(copy, copy.source, role)) return obstacle;
-      if (Obstacle obstacle = tma_obstacle(copy.target, role)) return obstacle;
+      if (!async->is_gather()) {
+        if (Obstacle obstacle = tma_obstacle(copy, copy.source, role)) return obstacle;
+        if (Obstacle obstacle = tma_obstacle(copy.target, role)) return obstacle;
+      } else if (candidates.channel->kind == ChannelKind::event) {
+        return {"an event publishes it", "hand the tile over in a Channel"};
+      }
       if (written.contains(copy.source.buffer) || role.block.exchanged.contains(copy.source.buffer))
         return {"the kernel writes " + copy.source.buffer->name, "copy from a tensor that the kernel only reads"};
       if (has_valid(copy.source))
@@ -162,7 +166,7 @@ class RoleLoadPlanner {
       const auto serves = [&](const Copy* other) {
         return load_alike(async->copy, *other) && async->copy.target.buffer == other->target.buffer;
       };
-      if (std::ranges::none_of(maps, serves)) maps.push_back(&async->copy);
+      if (!async->is_gather() && std::ranges::none_of(maps, serves)) maps.push_back(&async->copy);
     }
     if (count_of(maps) > max_tensor_maps / 2) return too_many_maps();
     maps_ = std::move(maps);
@@ -180,7 +184,9 @@ class RoleLoadPlanner {
       }
       role.remarks.push_back(
           {Remark::Kind::pipeline, stmt.where(),
-           fmt::format("the copy from {} uses cp.async, not TMA: {}", describe(async->copy), obstacle.reason),
+           fmt::format("the copy from {} {}: {}", describe(async->copy),
+                       async->is_gather() ? "must land before the role goes on" : "uses cp.async, not TMA",
+                       obstacle.reason),
            obstacle.remedy});
     });
   }

@@ -1,5 +1,6 @@
 #include "compiler/ir/walk.hpp"
 #include "compiler/passes/passes.hpp"
+#include "compiler/passes/sweeps.hpp"
 
 namespace tilejit::passes {
 namespace {
@@ -11,7 +12,7 @@ bool only_fills_channels(const Role& role) {
   const auto does_more = [](const Stmt& stmt) {
     const auto* copy = stmt.as<Copy>();
     if (copy) return copy->source.buffer->space != Space::global || copy->target.buffer->space != Space::shared;
-    return stmt.as<Parallel>() || is_tile_operation(stmt);
+    return stmt.as<Parallel>() ? !gathers_tile(stmt) : is_tile_operation(stmt);
   };
   return !any_stmt(role.body, does_more) &&
          any_stmt(role.body, [](const Stmt& stmt) { return stmt.as<ChannelAcquire>() != nullptr; });

@@ -68,12 +68,6 @@ GemmShape shape_of(const ir::Gemm& gemm) {
   return {a[gemm.transpose_a ? 1 : 0], ir::shape_of(gemm.b)[gemm.transpose_b ? 0 : 1], a[gemm.transpose_a ? 0 : 1]};
 }
 
-ir::Gemm transposed(ir::Gemm gemm) {
-  std::swap(gemm.a, gemm.b);
-  gemm.transpose_a = !std::exchange(gemm.transpose_b, !gemm.transpose_a);
-  return gemm;
-}
-
 bool gains_by_transposing(const ir::Gemm& gemm, const Schedule& schedule) {
   return rank_of_form(transposed(gemm), schedule) < rank_of_form(gemm, schedule);
 }

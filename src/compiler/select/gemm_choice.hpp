@@ -14,10 +14,8 @@ struct GemmShape {
 /// Of the product of its operands.
 GemmShape shape_of(const ir::Gemm& gemm);
 
-/// With the operands swapped and turned, so that their product is the transpose of c.
-ir::Gemm transposed(ir::Gemm gemm);
-
-/// Whether that gets a faster instruction. Tensor cores need 16 or 64 rows at a time, but only 8 columns.
+/// Whether the transposed product gets a faster instruction. Tensor cores need 16 or 64 rows at a time, but only 8
+/// columns.
 bool gains_by_transposing(const ir::Gemm& gemm, const Schedule& schedule);
 
 /// Why no tensor-core instruction fits, or nothing.

@@ -7,6 +7,7 @@
 #include "compiler/layout/coalesced.hpp"
 #include "compiler/layout/reduction.hpp"
 #include "compiler/passes/passes.hpp"
+#include "compiler/select/digit_map.hpp"
 
 namespace tilejit::passes {
 namespace {
@@ -26,6 +27,7 @@ struct Loop {
   std::vector<ElementAccess> accesses;
   std::vector<Link> links;  ///< Writes first: a write must reach every replica, while a read needs only one.
   std::optional<FragmentLayout> layout;
+  std::vector<std::pair<Buffer, DigitMap>> weak_links;  ///< Followed only once no plain one is left.
 };
 
 /// The narrowest and the widest element that loops of one shape move through memory.
@@ -93,6 +95,8 @@ class Inference {
       if (access.buffer->space == Space::fragment) {
         const auto dims = plain_dims(access, node);
         const bool one_to_one = dims && is_one_to_one(access, node);
+        if (const auto map = dims ? std::nullopt : DigitMap::of(access, node))
+          loop.weak_links.emplace_back(access.buffer, *map);
         if (!dims || (access.write && !one_to_one)) continue;
         loop.links.insert(access.write ? loop.links.begin() : loop.links.end(), {access.buffer, *dims, one_to_one});
       } else if (access.buffer->space != Space::local && !node.vars.empty() && !access.indices.empty() &&
@@ -102,6 +106,7 @@ class Inference {
         sizes.widest = std::max(sizes.widest, size_of(access.buffer->dtype));
       }
     }
+    if (!loop.weak_links.empty()) weakly_linked_.push_back(loops_.size());
     loops_.push_back(std::move(loop));
   }
 
@@ -144,8 +149,33 @@ class Inference {
     if (source != fragments_.end()) give(reduce.target, layout::reduced(source->second, reduce.dim));
   }
 
-  /// Sweeps the program again and again, but stops only where a fragment has just got its layout.
+  /// Returns whether that gave a loop or a fragment its layout.
+  bool follow_weak_links(Loop& loop) {
+    for (const auto& [fragment, map] : loop.weak_links) {
+      const auto known = fragments_.find(fragment);
+      if (!loop.layout && known != fragments_.end()) {
+        if (const auto steps = map.loop_layout(known->second)) return spread(loop, *steps), true;
+      } else if (loop.layout && known == fragments_.end() && !derived_.contains(fragment)) {
+        if (const auto held = map.fragment_layout(*loop.layout)) return give(fragment, *held), true;
+      }
+    }
+    return false;
+  }
+
   void propagate() {
+    do {
+      follow_plain_links();
+      std::erase_if(weakly_linked_, [&](std::size_t number) {
+        const Loop& loop = loops_[number];
+        return loop.layout &&
+               std::ranges::all_of(loop.weak_links, [&](const auto& link) { return fragments_.contains(link.first); });
+      });
+    } while (
+        std::ranges::any_of(weakly_linked_, [&](std::size_t number) { return follow_weak_links(loops_[number]); }));
+  }
+
+  /// Sweeps the program again and again, but stops only where a fragment has just got its layout.
+  void follow_plain_links() {
     for (std::size_t user = 0; !woken_.empty(); ++user) {
       const auto next = woken_.lower_bound(user);
       user = woken_.extract(next == woken_.end() ? woken_.begin() : next).value();
@@ -197,6 +227,7 @@ class Inference {
   std::map<std::vector<int>, ElementSizes> sizes_;
   std::map<Buffer, std::vector<std::size_t>> users_;  ///< Loops by their number, and then reductions.
   std::set<std::size_t> woken_;
+  std::vector<std::size_t> weakly_linked_;  ///< The loops whose weak links may still tell something.
   std::size_t next_ = 0;
 };
 

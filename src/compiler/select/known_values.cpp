@@ -68,7 +68,10 @@ bool is_capped_at(const Expr& expr, double cap) {
 bool never_positive(const Expr& expr) {
   const std::vector<Expr>& operands = expr->operands;
   switch (expr->op) {
-    case Op::subtract: return never_above(operands[0], operands[1]);
+    case Op::subtract:
+      // A NaN does no harm here, where no maximum around it could pass it over.
+      if (operands[1]->op == Op::max_nan) return never_above(operands[0], ir::apply(Op::max, operands[1]->operands));
+      return never_above(operands[0], operands[1]);
     case Op::negate: return never_negative(operands[0]);
     case Op::multiply:
       return (never_positive(operands[0]) && never_negative(operands[1])) ||

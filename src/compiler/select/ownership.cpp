@@ -2,18 +2,13 @@
 
 #include "base/math.hpp"
 #include "compiler/ir/scalar_ops.hpp"
+#include "compiler/layout/warp_grid.hpp"
 
 namespace tilejit::passes {
 namespace {
 
 using namespace ir;
 using layout::FragmentLayout;
-
-bool is_enumerable(const Expr& index, const Parallel& loop) {
-  return !any_node(index, [&](const Expr& node) {
-    return node->op == Op::load || node->op == Op::call || (node->var && std::ranges::count(loop.vars, node->var) == 0);
-  });
-}
 
 Bits value_at(const Expr& expr, const Parallel& loop, const std::vector<int>& iteration) {
   const auto operand = [&](std::size_t index) { return value_at(expr->operands[index], loop, iteration); };
@@ -66,9 +61,53 @@ bool holds_by_enumeration(const ElementAccess& access, const Parallel& loop, con
 bool is_in_registers(const ElementAccess& access, const Parallel& loop, const FragmentLayout& fragment) {
   const FragmentLayout& steps = loop.layout.value();
   if (access.write && layout::replica_count(steps) != layout::replica_count(fragment)) return false;
-  if (!std::ranges::all_of(access.indices, [&](const Expr& index) { return is_enumerable(index, loop); })) return false;
+  if (!is_enumerable(access, loop)) return false;
   const auto dims = plain_dims(access, loop);
   return (dims && layout::project(steps, *dims) == fragment) || holds_by_enumeration(access, loop, fragment);
+}
+
+bool is_enumerable(const ElementAccess& access, const Parallel& loop) {
+  const auto is_unknown = [&](const Expr& node) {
+    return node->op == Op::load || node->op == Op::call || (node->var && std::ranges::count(loop.vars, node->var) == 0);
+  };
+  return std::ranges::none_of(access.indices, [&](const Expr& index) { return any_node(index, is_unknown); });
+}
+
+std::vector<int> element_at(const ElementAccess& access, const Parallel& loop, const std::vector<int>& iteration) {
+  std::vector<int> element;
+  for (const Expr& index : access.indices) element.push_back(static_cast<int>(value_at(index, loop, iteration)));
+  return element;
+}
+
+std::optional<std::vector<ShuffleStep>> plan_shuffles(const ElementAccess& access, const Parallel& loop,
+                                                      const FragmentLayout& fragment) {
+  constexpr int most_steps = 256;  // each is spelled out
+  const FragmentLayout& steps = loop.layout.value();
+  if (access.write || !is_enumerable(access, loop) || layout::slot_count(steps.registers) > most_steps)
+    return std::nullopt;
+  const int rank = count_of(fragment.shape);
+  const auto held = coordinate_table(fragment.threads, rank);
+  std::vector<ShuffleStep> plan;
+  for (int step = 0; step < layout::slot_count(steps.registers); ++step) {
+    ShuffleStep& own = plan.emplace_back(-1, std::vector<int>(held.size(), -1));
+    for (int thread = 0; thread < count_of(held); ++thread) {
+      const auto iteration = layout::element_in(steps, thread, step);
+      if (!iteration) continue;
+      const std::vector<int> element = element_at(access, loop, *iteration);
+      if (std::ranges::min(element) < 0 || !std::ranges::equal(element, fragment.shape, std::less{}))
+        return std::nullopt;
+      // Among replicas, the nearest one serves.
+      const int holder =
+          layout::number_of(fragment.threads, element) + thread - layout::number_of(fragment.threads, held[thread]);
+      const int source = layout::number_of(fragment.registers, element);
+      if (holder / layout::warp_size != thread / layout::warp_size ||
+          (own.source_register >= 0 && own.source_register != source))
+        return std::nullopt;
+      own.source_register = source;
+      own.lanes[thread] = holder % layout::warp_size;
+    }
+  }
+  return plan;
 }
 
 }  // namespace tilejit::passes

@@ -1,6 +1,7 @@
 #include "compiler/select/revisits.hpp"
 
 #include "compiler/ir/walk.hpp"
+#include "compiler/sync/index_span.hpp"
 
 namespace tilejit::passes {
 namespace {
@@ -46,12 +47,29 @@ class RevisitFinder {
     for (const Buffer& tensor : effects.touched) {
       if (tensor->space != Space::global) continue;
       const bool adds = only_adds_to(stmt, tensor);
-      if (written_.contains(tensor) || (!adds && added_.contains(tensor))) revisited.insert(tensor);
+      if (meets_earlier_write(stmt, tensor) || (!adds && added_.contains(tensor))) revisited.insert(tensor);
       if (!effects.writes.contains(tensor)) continue;
-      (adds ? added_ : written_).insert(tensor);
+      adds ? added_.insert(tensor) : written_[tensor].push_back(spans_in(stmt, tensor));
       if (outermost_ && (adds ? loop_does_more_than_add(tensor) : read_in_loop_.contains(tensor)))
         revisited.insert(tensor);
     }
+  }
+
+  /// Of the statement's one access to the tensor. None in a loop, whose iterations could meet.
+  std::vector<IndexSpan> spans_in(const Stmt& stmt, const Buffer& tensor) const {
+    std::vector<ElementAccess> accesses = element_accesses({stmt});
+    std::erase_if(accesses, [&](const ElementAccess& access) { return access.buffer != tensor; });
+    if (outermost_ || accesses.size() != 1) return {};
+    return spans_of(accesses.front(), vars_bound_in({stmt}));
+  }
+
+  bool meets_earlier_write(const Stmt& stmt, const Buffer& tensor) {
+    if (revisited.contains(tensor) || written_[tensor].empty()) return false;
+    constexpr int most_compared = 64;
+    const std::vector<IndexSpan> own = spans_in(stmt, tensor);
+    return written_[tensor].size() > most_compared ||
+           !std::ranges::all_of(written_[tensor],
+                                [&](const std::vector<IndexSpan>& earlier) { return are_apart(earlier, own); });
   }
 
   bool loop_does_more_than_add(const Buffer& tensor) const {
@@ -62,7 +80,7 @@ class RevisitFinder {
     return found;
   }
 
-  BufferSet written_;
+  std::map<Buffer, std::vector<std::vector<IndexSpan>>> written_;
   BufferSet added_;
   const Stmt* outermost_ = nullptr;
   BufferSet read_in_loop_;

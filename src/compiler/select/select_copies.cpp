@@ -9,6 +9,7 @@
 #include "compiler/ir/walk.hpp"
 #include "compiler/passes/loops.hpp"
 #include "compiler/passes/passes.hpp"
+#include "compiler/passes/sweeps.hpp"
 #include "compiler/select/revisits.hpp"
 #include "compiler/select/tma.hpp"
 #include "target/instructions.hpp"
@@ -68,7 +69,7 @@ class CopySelector {
     for (const Stmt& stmt : block) {
       const auto* loop = stmt.as<Parallel>();
       if (loop) {
-        out.push_back(loop->origin ? select_copy(stmt, *loop->origin, in_loop) : stmt);
+        out.push_back(loop->origin ? select_copy(stmt, *loop->origin, in_loop) : select_gather(stmt));
       } else {
         out.push_back(map_blocks(stmt, [&](const Block& nested) { return select(nested, in_loop || stmt.as<For>()); }));
       }
@@ -93,6 +94,20 @@ class CopySelector {
     }
     for (const DeclinedForms& forms : declined) schedule_.remarks.push_back(remark_on(stmt, copy, forms));
     return chosen ? with_form(*chosen, stmt, copy, in_loop) : stmt;
+  }
+
+  Stmt select_gather(const Stmt& stmt) const {
+    const Parallel& loop = *stmt.as<Parallel>();
+    if (std::ranges::any_of(effects_of(stmt).touched,
+                            [](const Buffer& buffer) { return buffer->space == Space::fragment; }))
+      return stmt;
+    for (const int bytes : {16, 8, 4}) {
+      std::optional<AsyncCopy> gather = as_gather(loop, bytes);
+      if (!gather || schedule_.views.at(gather->copy.source.buffer).alignment < bytes) continue;
+      const layout::SharedLayout& tile = schedule_.shared_layouts.at(gather->copy.target.buffer);
+      if (tile.panel_bytes % bytes == 0) return {*std::move(gather), stmt.where()};
+    }
+    return stmt;
   }
 
   static Remark remark_on(const Stmt& stmt, const Copy& copy, const DeclinedForms& forms) {

@@ -114,6 +114,7 @@ class GemmSelector {
 
   bool should_transpose() const {
     if (const auto warps = anchored_warps()) return warps->transposed && !tensor_core_obstacle(transposed(gemm_));
+    if (schedule_.left_operands.contains(gemm_.b.buffer)) return true;
     return !uses_.chained && gemm_.policy == WarpPolicy::automatic && gains_by_transposing(gemm_, schedule_);
   }
 
@@ -168,7 +169,8 @@ class GemmSelector {
   layout::WarpGrid anchor_accumulator() {
     if (const auto warps = anchored_warps()) return *warps;
     if (!can_accumulate_in_place() || schedule_.fragment_layouts.contains(gemm_.c.buffer)) use_own_accumulator();
-    layout::WarpGrid warps = choose_warp_grid(gemm_, schedule_, uses_.chained);
+    layout::WarpGrid warps =
+        choose_warp_grid(gemm_, schedule_, uses_.chained || gemm_.a.buffer->space == Space::fragment);
     const bool is_scores = !is_transposed_ && uses_.scores.contains(gemm_.c.buffer);
     if (const auto solo = is_scores ? solo_warp_grid(gemm_, warps, uses_.all_sums, schedule_) : std::nullopt) {
       warps = *solo;
@@ -251,9 +253,10 @@ class GemmSelector {
 
     const GemmShape shape = shape_of(gemm_);
     const int element_bytes = size_of(gemm_.a.buffer->dtype);
+    const layout::FragmentLayout left = layout::left_operand_layout(shape.m, shape.k, element_bytes, warps);
     const bool a_in_registers =
-        is_whole_matrix_fragment(gemm_.a) && !gemm_.transpose_a &&
-        anchor(gemm_.a.buffer, layout::left_operand_layout(shape.m, shape.k, element_bytes, warps));
+        is_whole_matrix_fragment(gemm_.a) && (!gemm_.transpose_a || schedule_.left_operands.contains(gemm_.a.buffer)) &&
+        anchor(gemm_.a.buffer, gemm_.transpose_a ? layout::project(left, std::array{1, 0}) : left);
     if (!a_in_registers && place_in_shared(gemm_.a, !gemm_.transpose_a, form)) gemm_.transpose_a = false;
     if (place_in_shared(gemm_.b, gemm_.transpose_b, form)) gemm_.transpose_b = true;
 

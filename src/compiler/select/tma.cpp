@@ -53,6 +53,7 @@ Obstacle tma_obstacle(const ir::Copy& copy, const ir::Region& global, const Sche
   const ViewClass& view = schedule.views.at(global.buffer);
   const int group = 16 / size_of(global.buffer->dtype);
   if (!copy.allow_tma) return {"the copy opts out", "leave the copy's tma option on"};
+  if (!global.buffer->fixed_strides.empty()) return {fmt::format("the address of {} isn't known at launch", name)};
   if (global.axes.empty() || global.axes.size() > 5) {
     return {fmt::format("{} has {} dimensions, not 1 to 5", name, global.axes.size()),
             fmt::format("give {} from 1 to 5 dimensions", name)};
@@ -91,8 +92,8 @@ Obstacle tma_obstacle(const ir::Region& tile, const Schedule& schedule) {
   return {};
 }
 
-Obstacle lack_of_room_for_producers(const Schedule& schedule) {
-  const int threads = schedule.block.threads + schedule.block.roles * layout::warp_size;
+Obstacle lack_of_room_for_producers(const Schedule& schedule, int producer_threads) {
+  const int threads = schedule.block.threads + schedule.block.roles * producer_threads;
   if (threads > layout::max_block_threads) return {"the block has no room for a producer", "use fewer threads"};
   // Without setmaxnreg a producer takes as many registers as any other warp.
   const int left = registers_for(threads);

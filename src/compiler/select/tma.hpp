@@ -10,8 +10,8 @@ Obstacle tma_obstacle(const ir::Copy& copy, const ir::Region& global, const Sche
 /// Why TMA can't move this region of a shared tile, or nothing.
 Obstacle tma_obstacle(const ir::Region& tile, const Schedule& schedule);
 
-/// Why the block can't have a producer warp for each role, or nothing.
-Obstacle lack_of_room_for_producers(const Schedule& schedule);
+/// Why the block can't have a producer of this size for each role, or nothing.
+Obstacle lack_of_room_for_producers(const Schedule& schedule, int producer_threads);
 
 /// For a kernel that has used up its tensor maps.
 Obstacle too_many_maps();

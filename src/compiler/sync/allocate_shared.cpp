@@ -147,13 +147,18 @@ void allocate_own(Schedule& schedule) {
 void allocate_shared(std::vector<Schedule>& groups) {
   std::map<Buffer, std::int64_t> offsets;
   std::int64_t taken = 0;
+  std::vector<std::pair<Buffer, const layout::SharedLayout*>> exchanged;
   for (const Schedule& group : groups) {
     for (const Buffer& tile : group.block.exchanged) {
       const auto layout = group.shared_layouts.find(tile);
-      if (layout == group.shared_layouts.end() || offsets.contains(tile)) continue;
-      offsets[tile] = round_up<std::int64_t>(taken, layout->second.alignment());
-      taken = offsets[tile] + layout->second.bytes();
+      if (layout != group.shared_layouts.end() && offsets.emplace(tile, 0).second)
+        exchanged.emplace_back(tile, &layout->second);
     }
+  }
+  std::ranges::stable_sort(exchanged, std::greater{}, [](const auto& tile) { return tile.second->alignment(); });
+  for (const auto& [tile, layout] : exchanged) {
+    offsets[tile] = round_up<std::int64_t>(taken, layout->alignment());
+    taken = offsets[tile] + layout->bytes();
   }
   for (Schedule& group : groups) {
     if (group.group.is_producer) continue;  // its rings are placed with their readers' tiles

@@ -15,7 +15,8 @@ std::vector<Touch> touches_of_elements(const Stmt& stmt) {
   for (const ElementAccess& access : element_accesses({stmt})) {
     if (!is_memory(access.buffer)) continue;
     Touch touch{.buffer = access.buffer, .write = access.write};
-    if (access.atomic && !access.atomic->previous) touch.commutes_as = access.atomic->op;
+    if (access.atomic && !access.atomic->previous && access.atomic->op != Op::exchange)
+      touch.commutes_as = access.atomic->op;
     if (loop && !access.atomic) touch.spans = spans_of(access, inner);
     if (!loop) {
       touch.by_first_thread = runs_in_one_thread(stmt);
@@ -37,9 +38,10 @@ std::vector<Touch> touches_of(const Stmt& stmt) {
   // A channel orders its own TMA loads, whose tensors nothing writes.
   if (channel_of(stmt) || stmt.as<BulkLoad>()) return {};
   if (const auto* async = stmt.as<AsyncCopy>()) {
-    const Touch source{.buffer = async->copy.source.buffer, .in_flight = !async->runs_ahead};
-    if (async->runs_ahead) return {source};
-    return {source, {.buffer = async->copy.target.buffer, .write = true, .in_flight = true}};
+    std::vector<Touch> touches = touches_of_elements(stmt);  // a gather's indices
+    touches.push_back({.buffer = async->copy.source.buffer, .in_flight = !async->runs_ahead});
+    if (!async->runs_ahead) touches.push_back({.buffer = async->copy.target.buffer, .write = true, .in_flight = true});
+    return touches;
   }
   const bool reads_async = stmt.as<BulkStore>() || as_wgmma(stmt);
   const Effects effects = effects_of(stmt);

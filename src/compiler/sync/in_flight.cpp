@@ -1,4 +1,5 @@
 #include "compiler/sync/in_flight.hpp"
+#include "compiler/ir/walk.hpp"
 
 namespace tilejit::passes {
 
@@ -19,8 +20,13 @@ Buffer awaited_buffer(const Stmt& stmt, const Effects& effects, const TensorGemm
   return effects.writes.contains(b) ? b : nullptr;
 }
 
-bool may_outlast_iteration(const TensorGemm& running, const Effects& loop) {
-  return !loop.writes.contains(running.gemm.a.buffer) && !loop.writes.contains(running.gemm.b.buffer);
+bool may_outlast_iteration(const TensorGemm& running, const Block& loop) {
+  const BufferSet written = effects_of(loop).writes;
+  const auto uses_sums = [&](const Stmt& stmt) {
+    return !any_stmt({stmt}, as_wgmma) && !stmt.as<If>() && effects_of(stmt).touched.contains(running.gemm.c.buffer);
+  };
+  return !written.contains(running.gemm.a.buffer) && !written.contains(running.gemm.b.buffer) &&
+         std::ranges::none_of(loop, uses_sums);
 }
 
 bool may_outlast_block(const ChannelRelease& release) { return release.channel->slots > (release.late ? 2 : 1); }

@@ -17,6 +17,15 @@ bool IndexSpan::uses(const Var& var) const {
   return std::ranges::any_of(origin.terms, [&](const Term& term) { return ir::uses(term.atom, var); });
 }
 
+bool IndexSpan::step_back(const Var& counter) {
+  constexpr std::int64_t far = std::int64_t{1} << 40;
+  const auto follows = [&](const Term& term) { return ir::uses(term.atom, counter); };
+  const auto term = std::ranges::find_if(origin.terms, follows);
+  if (term->atom->var != counter || term->factor < 0 || std::ranges::count_if(origin.terms, follows) > 1) return false;
+  if (offsets.min != -far) offsets = {-far, offsets.max - term->factor};
+  return true;
+}
+
 bool IndexSpan::operator==(const IndexSpan& other) const {
   return offsets.min == other.offsets.min && offsets.max == other.offsets.max && have_same_origin(*this, other);
 }

@@ -13,6 +13,8 @@ struct IndexSpan {
   ir::Interval offsets;
 
   bool uses(const ir::Var& var) const;
+  /// Makes it cover all earlier iterations of the loop over `counter` instead. Returns whether it could.
+  bool step_back(const ir::Var& counter);
   bool operator==(const IndexSpan& other) const;
 };
 

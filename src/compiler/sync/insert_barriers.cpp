@@ -39,12 +39,14 @@ struct Pending {
     if (touch.write && touch.buffer->space == Space::shared) add_new(unfenced, {touch.buffer});
   }
 
-  /// Spans mean nothing once their variables have other values, as they do in a loop's next trip.
+  /// Spans mean nothing once their variables have other values, unless those have only counted up.
   void pass_bindings(const Stmt& stmt) {
     for (const Var& var : vars_bound_by(stmt)) {
       for (Touch& touch : touches) {
-        if (std::ranges::any_of(touch.spans, [&](const IndexSpan& span) { return span.uses(var); }))
-          touch.spans.clear();
+        const auto stays_true = [&](IndexSpan& span) {
+          return !span.uses(var) || (stmt.as<For>() && span.step_back(var));
+        };
+        if (!std::all_of(touch.spans.begin(), touch.spans.end(), stays_true)) touch.spans.clear();
       }
     }
   }
@@ -127,26 +129,38 @@ class BarrierInserter {
   void synchronise(const std::vector<Touch>& touches, const Location& where, Pending& pending, Block& out) const {
     Buffer contested;
     bool copy_wait = false;
-    bool proxy_fence = false;
+    BufferSet unfenced;
     for (const Touch& touch : touches) {
       for (const Touch& earlier : pending.touches) {
         if (!conflict(earlier, touch, schedule_)) continue;
         contested = touch.buffer;
         copy_wait |= earlier.in_flight;
       }
-      if (touch.async_proxy && std::ranges::count(pending.unfenced, touch.buffer) > 0) {
-        contested = touch.buffer;
-        proxy_fence = true;
-      }
+      if (touch.async_proxy && std::ranges::count(pending.unfenced, touch.buffer) > 0) unfenced.insert(touch.buffer);
     }
+    if (!contested && (unfenced.empty() || fence_at_last_barrier(unfenced, pending, out))) return;
     if (copy_wait) {
       out.emplace_back(AsyncCopyWait{}, where);
       pending.pass_copy_wait();
     }
-    if (contested) {
-      out.emplace_back(Barrier{proxy_fence, contested}, where);
-      pending.pass_barrier(proxy_fence);
-    }
+    out.emplace_back(Barrier{!unfenced.empty(), unfenced.empty() ? contested : *(unfenced.end() - 1)}, where);
+    pending.pass_barrier(!unfenced.empty());
+  }
+
+  /// Tiles that were written before the block's last barrier need only a fence there. Returns whether these were.
+  static bool fence_at_last_barrier(const BufferSet& tiles, Pending& pending, Block& out) {
+    const auto is_needed = [&](const Buffer& tile) { return tiles.contains(tile); };
+    const auto last = std::find_if(out.rbegin(), out.rend(), [&](const Stmt& stmt) {
+      const auto lands_writes = [](const Stmt& inner) { return inner.as<AsyncCopyWait>() || inner.as<ChannelWait>(); };
+      return stmt.as<Barrier>() || any_stmt({stmt}, lands_writes) ||
+             std::ranges::any_of(effects_of(stmt).writes, is_needed);
+    });
+    if (last == out.rend() || !last->as<Barrier>()) return false;
+    Barrier fenced = *last->as<Barrier>();
+    fenced.proxy_fence = true;
+    *last = {std::move(fenced), last->where()};
+    std::erase_if(pending.unfenced, is_needed);
+    return true;
   }
 
   /// Each thread publishes its own work, so the role needn't meet first.

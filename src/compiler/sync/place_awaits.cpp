@@ -216,9 +216,8 @@ class AwaitPlacer {
   }
 
   static bool may_all_outlast(const Flight& flight, const For& loop) {
-    const Effects effects = effects_of(loop.body);
     return std::ranges::all_of(flight, [&](const Outstanding& one) {
-      return one.outside || !one.gemm() || may_outlast_iteration(*one.gemm(), effects);
+      return one.outside || !one.gemm() || may_outlast_iteration(*one.gemm(), loop.body);
     });
   }
 

@@ -63,10 +63,20 @@ struct Assign {
   Expr value;
 };
 
-/// Copies `count` elements, whole words of them. The dtypes are equal, or f32 is rounded to f16 or bf16 in pairs.
+/// Copies `count` elements, whole words of them. The dtypes are equal, or are converted in pairs: f32 to f16, bf16 or
+/// fp8, and e4m3 to those three wider ones. The last may read half a word.
 struct Move {
   Registers target;
   Registers source;
+  int count = 0;
+};
+
+/// Adds, subtracts or multiplies `count` elements of f16 or bf16, two at a time.
+struct PairArithmetic {
+  ir::Op op;
+  Registers target;
+  Registers left;
+  Registers right;
   int count = 0;
 };
 
@@ -83,7 +93,8 @@ struct Write {
   Expr guard;
 };
 
-/// 4, 8 or 16 bytes, aligned to their size. Gives zeros where the guard is false.
+/// 4, 8 or 16 bytes, aligned to their size. Gives zeros where the guard is false. It may also read 2 bytes, and
+/// clears the rest of their register.
 struct ReadVector {
   Registers target;
   Address source;
@@ -113,6 +124,7 @@ struct Atomic {
   Expr guard;
   Var previous;
   ir::Ordering order;  ///< Only on a global integer.
+  Expr expected;       ///< Makes an exchange a compare-and-swap.
 };
 
 /// red of 4, 8 or 16 bytes of a global, aligned to their size: a relaxed atomic addition to each element.
@@ -134,11 +146,13 @@ struct Print {
   std::vector<Expr> values;
 };
 
-/// A 32- or 64-bit value from lane `lane ^ mask`. The whole warp takes part.
+/// A 32- or 64-bit value from another lane: the one that an i32 names, or else its own with `mask` flipped. The whole
+/// warp takes part.
 struct Shuffle {
   Var result;
   Expr value;
   int mask = 0;
+  Expr lane;
 };
 
 /// bar.sync.
@@ -199,6 +213,7 @@ struct AsyncCopy {
   Address source;
   int bytes = 0;
   Expr source_bytes;
+  Address barrier;  ///< If set, the thread next arrives there `after_copies`. It isn't printed.
 };
 
 /// ldmatrix of 1, 2 or 4 matrices into as many words.
@@ -255,6 +270,8 @@ struct MbarrierArrive {
   int expect_bytes = 0;
   Expr block;  ///< If set, arrives at that block of the cluster, expecting no bytes. A block's rank is its index modulo
                ///< the cluster's size.
+  bool after_copies =
+      false;  ///< cp.async.mbarrier.arrive.noinc: the arrival counts once the thread's cp.async have landed.
 };
 
 /// st.async of a 32- or 64-bit value into block `block` of the cluster, which counts its bytes on `barrier` there.

@@ -23,6 +23,7 @@ struct For {
   Unroll unroll = Unroll::automatic;
   Block body;
   bool is_never_empty = false;  ///< The CUDA then tests the bounds only after each iteration.
+  Expr goes_on;                 ///< If set, the loop ends after an iteration that leaves this false.
 };
 
 struct If {
@@ -33,10 +34,11 @@ struct If {
   bool only_saves_time = false;
 };
 
-using StmtNode = std::variant<Comment, Check, Let, Declare, Assign, Move, For, If, Read, Write, ReadVector, WriteVector,
-                              TestAlignment, Atomic, AddVector, AwaitFlag, Print, Shuffle, Barrier, Pace, EventBarrier,
-                              Signal, WaitGroup, AsyncCopy, LoadMatrix, StoreMatrix, Mma, Wgmma, Pin, MbarrierInit,
-                              MbarrierArrive, MbarrierWait, RemoteWrite, TmaLoad, TmaStore, PrefetchMap, SetRegisters>;
+using StmtNode =
+    std::variant<Comment, Check, Let, Declare, Assign, Move, PairArithmetic, For, If, Read, Write, ReadVector,
+                 WriteVector, TestAlignment, Atomic, AddVector, AwaitFlag, Print, Shuffle, Barrier, Pace, EventBarrier,
+                 Signal, WaitGroup, AsyncCopy, LoadMatrix, StoreMatrix, Mma, Wgmma, Pin, MbarrierInit, MbarrierArrive,
+                 MbarrierWait, RemoteWrite, TmaLoad, TmaStore, PrefetchMap, SetRegisters>;
 
 struct Stmt {
   StmtNode node;

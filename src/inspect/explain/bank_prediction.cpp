@@ -97,7 +97,7 @@ class Site {
     std::int64_t repeats = 1;
     for (const thread::For* loop : loops_) {
       const auto trips = trip_count(*loop);
-      if (!trips || (*trips > 0 && repeats > most_repeats / *trips)) {
+      if (!trips || loop->goes_on || (*trips > 0 && repeats > most_repeats / *trips)) {
         weaken(Basis::exhaustive);
       } else if (!is_chosen(loop->var.get())) {
         repeats *= *trips;
@@ -142,7 +142,7 @@ class Predictor {
     for (const thread::Stmt& stmt : block) {
       if (const auto* let = std::get_if<thread::Let>(&stmt.node)) {
         around_.definitions[let->var] = let;
-      } else if (const auto* shuffle = std::get_if<thread::Shuffle>(&stmt.node)) {
+      } else if (const auto* shuffle = std::get_if<thread::Shuffle>(&stmt.node); shuffle && !shuffle->lane) {
         around_.definitions[shuffle->result] = shuffle;
       } else if (const auto* loop = std::get_if<thread::For>(&stmt.node)) {
         around_.definitions[loop->var] = loop;

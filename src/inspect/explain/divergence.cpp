@@ -37,6 +37,7 @@ void Divergence::visit(const thread::Block& block, const thread::Stmt* fork) {
       [&](const thread::Move& move) {
         mark(move.target.array, misses_lanes(move.target.array) || varying_.contains(move.source.array.get()));
       },
+      [&](const thread::PairArithmetic& pairs) { mark(pairs.target.array); },
       [&](const thread::Read& read) { mark(read.result, varies(read.source.offset) || varies(read.guard)); },
       [&](const thread::ReadVector& read) {
         mark(read.target.array, misses_lanes(read.target.array) || varies(read.source.offset) || varies(read.guard));
@@ -49,7 +50,7 @@ void Divergence::visit(const thread::Block& block, const thread::Stmt* fork) {
       [&](const thread::Wgmma& wgmma) { mark(wgmma.c.array); },
       [&](const thread::For& loop) {
         mark(loop.var, varies(loop.start));
-        visit(loop.body, varies(loop.start) || varies(loop.stop) ? current : fork);
+        visit(loop.body, varies(loop.start) || varies(loop.stop) || varies(loop.goes_on) ? current : fork);
       },
       [&](const thread::If& branch) {
         visit(branch.then_body, varies(branch.condition) ? current : fork);

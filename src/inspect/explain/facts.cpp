@@ -13,6 +13,7 @@ std::string launch_text(const KernelPlan& plan) {
   std::string text = fmt::format("blocks of {} threads", plan.threads);
   if (plan.cluster > 1) text += fmt::format(", in clusters of {}", plan.cluster);
   if (plan.persistent) text += "; persistent";
+  if (plan.cooperative) text += "; cooperative, for its grid barrier";
   if (plan.early_start) text += "; starts before the last kernel ends";
   return text;
 }
@@ -32,7 +33,10 @@ void add_roles(const thread::Kernel& kernel, const Roles& groups, std::vector<Fa
                                 group.registers > 0 ? fmt::format(", with {} registers", group.registers) : "")});
     };
     if (group.is_producer)
-      return add(group.first_thread, kernel.plan.threads - group.first_thread, "the producer, which issues TMA loads");
+      return add(group.first_thread, kernel.plan.threads - group.first_thread,
+                 std::ranges::any_of(own.channels, &ir::ChannelNode::gathered)
+                     ? "the producer, which gathers and loads"
+                     : "the producer, which issues TMA loads");
     for (int team = 0; team < own.kernel.teams; ++team) {
       std::string job = groups.size() > 1 ? "consumers" : "all the work";
       if (own.kernel.teams > 1) job = fmt::format("team {}", team);
@@ -42,24 +46,30 @@ void add_roles(const thread::Kernel& kernel, const Roles& groups, std::vector<Fa
   }
 }
 
+std::string loaders_of(const ir::ChannelNode& channel) {
+  if (channel.gathered) return channel.loaded_by_tma ? "TMA and cp.async" : "cp.async";
+  return channel.loaded_by_tma ? "TMA" : "";
+}
+
 /// A channel that the user declared, from its writer's side.
 Fact channel_fact(const ir::Channel& channel, const passes::Schedule& writer, const Roles& groups) {
   std::vector<std::string> readers;
   for (const passes::Schedule& other : groups) {
     if (&other != &writer && std::ranges::count(other.channels, channel) > 0) readers.push_back(other.group.role);
   }
-  return {"channel", fmt::format("{}: {} of {}, from {}{} to {}, on {}", channel->name, counted(channel->slots, "slot"),
-                                 channel->tiles.empty() ? "nothing" : names_of(channel->tiles), writer.group.role,
-                                 !channel->loaded_by_tma      ? ""
-                                 : channel->filled_by_threads ? " by TMA and its threads"
-                                                              : " by TMA",
-                                 fmt::join(readers, " and "), channel->barriers ? "mbarriers" : "named barriers")};
+  return {"channel",
+          fmt::format("{}: {} of {}, from {}{} to {}, on {}", channel->name, counted(channel->slots, "slot"),
+                      channel->tiles.empty() ? "nothing" : names_of(channel->tiles), writer.group.role,
+                      loaders_of(*channel).empty()
+                          ? ""
+                          : " by " + loaders_of(*channel) + (channel->filled_by_threads ? " and its threads" : ""),
+                      fmt::join(readers, " and "), channel->barriers ? "mbarriers" : "named barriers")};
 }
 
 Fact ring_fact(const ir::ChannelNode& ring) {
   return {"pipeline",
-          fmt::format("{} of {}, by TMA into the ring {}{}{}", counted(ring.slots, "stage"), names_of(ring.tiles),
-                      ring.name, ring.multicast.empty() ? "" : "; the cluster shares the loads of ",
+          fmt::format("{} of {}, by {} into the ring {}{}{}", counted(ring.slots, "stage"), names_of(ring.tiles),
+                      loaders_of(ring), ring.name, ring.multicast.empty() ? "" : "; the cluster shares the loads of ",
                       names_of(ring.multicast))};
 }
 
@@ -73,7 +83,7 @@ void add_pipelines(const Roles& roles, std::vector<Fact>& facts) {
     }
     std::map<int, ir::BufferSet> by_stages;
     ir::for_each_stmt(role.kernel.body, [&](const ir::Stmt& stmt) {
-      if (const auto* async = stmt.as<ir::AsyncCopy>(); async && async->runs_ahead)
+      if (const auto* async = stmt.as<ir::AsyncCopy>(); async && async->runs_ahead && !async->channel)
         by_stages[role.shared_layouts.at(async->copy.target.buffer).slots].insert(async->copy.target.buffer);
     });
     for (const auto& [stages, tiles] : by_stages)

@@ -97,7 +97,7 @@ class InstructionReader {
       const int run = !steps.empty() && steps[0].stride == 1 ? steps[0].extent : 1;
       ir::for_each_stmt(loop->body, [&](const ir::Stmt& inner) { add_sweep(inner, run, product(loop->extents)); });
     }
-    if (const auto* async = stmt.as<ir::AsyncCopy>()) add_sweep(stmt, 0, product(ir::shape_of(async->copy.source)));
+    if (const auto* async = stmt.as<ir::AsyncCopy>()) add_sweep(stmt, 0, product(ir::shape_of(async->copy.target)));
   }
 
   void gather(const thread::Stmt& stmt, const MemoryAccess& access) {
@@ -208,6 +208,10 @@ class InstructionReader {
   void describe(const thread::TmaStore& store) {
     uses(fmt::format("TMA {} from {}: {}", store.adds ? "reduce" : "store", store.source.buffer->name,
                      box_text(kernel_.plan.tensor_maps.at(store.map))));
+  }
+
+  void describe(const thread::PairArithmetic& pairs) {
+    uses(fmt::format("{}x2 arithmetic", pairs.target.array->dtype));
   }
 
   void describe(const thread::TestAlignment& test) { tests_.push_back(&test); }

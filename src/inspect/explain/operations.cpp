@@ -85,10 +85,15 @@ class OperationReader {
   }
 
   void describe(const AsyncCopy& async) {
+    if (const Channel& channel = async.channel) {
+      return say(Kind::operation, "{} {}: by {}'s {} threads, into {} of {}", async.is_gather() ? "gather" : "copy",
+                 passes::describe(async.copy), channel->written_by_role ? "this role" : "the producer",
+                 role_.kernel.threads, ring_text(*channel), counted(channel->slots, "slot"));
+    }
     const int slots = role_.shared_layouts.at(async.copy.target.buffer).slots;
-    say(Kind::operation, "copy {}: asynchronously{}", passes::describe(async.copy),
+    say(Kind::operation, "{} {}: asynchronously{}", async.is_gather() ? "gather" : "copy", passes::describe(async.copy),
         async.runs_ahead ? fmt::format(", {} ahead", counted(slots - 1, "trip")) : "");
-    note_lack(Feature::tma, "TMA");
+    if (!async.is_gather()) note_lack(Feature::tma, "TMA");
   }
 
   void describe(const MatrixStore& store) {
@@ -101,6 +106,10 @@ class OperationReader {
     say(Kind::operation, "{} {}: {}{}", store.copy.adds ? "add" : "copy", passes::describe(store.copy),
         store.scratch ? fmt::format("{}, through {}", panels, store.scratch->name) : "one thread sends the tile",
         store.lingers ? ", and they drain while the block moves on" : "");
+  }
+
+  void describe(const For& loop) {
+    if (loop.goes_on) say(Kind::operation, "loop: it tests after each iteration whether it has been left");
   }
 
   void describe(const If& branch) {
@@ -140,7 +149,8 @@ class OperationReader {
     const ChannelNode& channel = *commit.channel;
     if (!channel.written_by_role) return;
     if (!channel.filled_by_threads)
-      return say(Kind::barrier, "commits {}: its TMA loads signal the readers", channel.name);
+      return say(Kind::barrier, "commits {}: its {} signal the readers", channel.name,
+                 channel.gathered ? "loads" : "TMA loads");
     say(Kind::barrier, "{} {}, by {}", channel.kind == ChannelKind::event ? "sets" : "commits", channel.name,
         arrival_text(channel));
   }
@@ -183,8 +193,7 @@ class OperationReader {
   }
 
   static void describe(const TileOperation auto&) {}
-  static void describe(
-      const OneOf<Let, Store, Atomic, Print, For, Copy, Role, AsyncCopyCommit, Claim, ChannelSkip> auto&) {}
+  static void describe(const OneOf<Let, Store, Atomic, Print, Copy, Role, AsyncCopyCommit, Claim, ChannelSkip> auto&) {}
 
   const passes::Schedule& role_;
   Findings& findings_;

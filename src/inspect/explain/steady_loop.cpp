@@ -71,14 +71,25 @@ class StepLister {
       if (work_is_late_ != mark(stmt)) flush();
       work_is_late_ = mark(stmt);
       if (std::ranges::count(written_, buffer->name) == 0) written_.push_back(buffer->name);
-      lines_.insert(static_cast<int>(stmt.where().line()));
+      lines_.emplace(file_unless_own(stmt.where()), static_cast<int>(stmt.where().line()));
     }
+  }
+
+  std::string file_unless_own(const Location& where) const {
+    if (std::string_view(where.file_name()) == estimate_.where.file_name()) return {};
+    return std::filesystem::path(where.file_name()).filename().string() + ':';
   }
 
   void flush() {
     if (lines_.empty()) return;
+    std::vector<std::string> places;
+    const std::string* last_file = nullptr;
+    for (const auto& [file, line] : lines_) {
+      places.push_back(fmt::format("{}{}", last_file && *last_file == file ? "" : file, line));
+      last_file = &file;
+    }
     steps_.push_back(fmt::format("write {} (line{} {}){}", fmt::join(written_, ", "), lines_.size() > 1 ? "s" : "",
-                                 fmt::join(lines_, ", "), work_is_late_));
+                                 fmt::join(places, ", "), work_is_late_));
     written_ = {};
     lines_.clear();
   }
@@ -86,7 +97,7 @@ class StepLister {
   const passes::LoopEstimate& estimate_;
   std::vector<std::string> steps_;
   std::vector<std::string> written_;
-  std::set<int> lines_;
+  std::set<std::pair<std::string, int>> lines_;
   std::string work_is_late_;
 };
 

@@ -1,15 +1,20 @@
 #include "inspect/sim/arguments.hpp"
 
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include <bit>
+
 namespace tilejit::sim {
 namespace {
 
 Argument bind_argument(const ParameterSpec& spec, const BoundArgument& bound, const Location& where) {
-  Argument argument{.name = spec.name, .dtype = spec.dtype, .where = where, .written = spec.written};
+  Argument argument{.name = spec.name, .dtype = storage_type(spec.dtype), .where = where, .written = spec.written};
   if (spec.is_scalar) return argument;
   argument.data = static_cast<std::byte*>(bound.data);
   argument.shape.assign(bound.shape.begin(), bound.shape.begin() + std::ssize(spec.shape));
   argument.strides.assign(bound.strides.begin(), bound.strides.begin() + std::ssize(spec.shape));
-  argument.footprint = Footprint(argument.shape, argument.strides, size_of(spec.dtype));
+  argument.footprint = Footprint(argument.shape, argument.strides, size_of(storage_type(spec.dtype)));
   return argument;
 }
 
@@ -40,6 +45,29 @@ std::vector<Argument> bind_arguments(const Signature& signature, const BoundCall
     }
   }
   return arguments;
+}
+
+Argument all_memory(const ir::Buffer& buffer) {
+  const std::vector<int> shape = ir::tile_shape(buffer);
+  return {.name = buffer->name,
+          .dtype = buffer->dtype,
+          .where = buffer->where,
+          .data = std::bit_cast<std::byte*>(ir::first_address),
+          .shape = {shape.begin(), shape.end()},
+          .strides = buffer->fixed_strides,
+          .written = true,  // through some other name, perhaps
+          .is_all_memory = true};
+}
+
+void require_mapped(std::string_view tensor, std::byte* address, int bytes, bool writes) {
+  std::array<std::byte, 16> held{};
+  const iovec own{held.data(), static_cast<std::size_t>(bytes)}, pointed{address, own.iov_len};
+  const pid_t self = getpid();
+  if (process_vm_readv(self, &own, 1, &pointed, 1, 0) == bytes &&
+      (!writes || process_vm_writev(self, &own, 1, &pointed, 1, 0) == bytes))
+    return;
+  fail("{} reaches the address {}, where there is no {}memory; check its pointer and its extents", tensor,
+       fmt::ptr(address), writes ? "writable " : "");
 }
 
 }  // namespace tilejit::sim

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "compiler/ir/expr.hpp"
 #include "inspect/sim/bytes.hpp"
 #include "inspect/sim/footprint.hpp"
 #include "runtime/artifact/signature.hpp"
@@ -20,6 +21,7 @@ struct Argument {
   Footprint footprint;
   bool written = false;         ///< By the program, through this argument or an identical one.
   std::vector<Origin> origins;  ///< Of a workspace's bytes.
+  bool is_all_memory = false;   ///< It is no argument: the kernel follows pointers.
 
   Bytes base() { return {data, origins.empty() ? nullptr : origins.data()}; }
   bool is_same_view(const Argument& other) const;
@@ -28,5 +30,11 @@ struct Argument {
 /// The parameters, then the workspaces; `declared` says where each stands in the user's source.
 std::vector<Argument> bind_arguments(const Signature& signature, const BoundCall& call,
                                      const std::vector<Location>& declared, Origins& origins);
+
+/// For a global with fixed strides.
+Argument all_memory(const ir::Buffer& buffer);
+
+/// Throws unless this process can read the bytes, and with `writes` change them.
+void require_mapped(std::string_view tensor, std::byte* address, int bytes, bool writes);
 
 }  // namespace tilejit::sim

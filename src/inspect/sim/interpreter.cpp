@@ -33,17 +33,29 @@ Runner compile(const ir::Store& store, Context& context) {
 Runner compile(const ir::Atomic& atomic, Context& context) {
   const Element target = context.element(atomic.buffer, atomic.indices, Use::atomic);
   const Term value = context.terms().compile(atomic.value);
-  return [&atomic, &context, target, value, slot = context.terms().bind(atomic.previous)](Frame& frame) {
+  const auto expected = atomic.expected ? std::optional(context.terms().compile(atomic.expected)) : std::nullopt;
+  return [&atomic, &context, target, value, expected, slot = context.terms().bind(atomic.previous)](Frame& frame) {
     const Array& array = *target.array;
     const Value operand = value(frame);
     const std::int64_t offset = target.locate(frame);
     frame.slots[slot] = {};
     if (offset == Array::outside) return;
+    if (atomic.waits && context.grid()) {
+      Visibility::Block own = context.visibility().switch_to({});
+      try {
+        context.grid()->await(array.at(offset).data, array.dtype(), operand);
+      } catch (const Error& error) {
+        fail_at(target.where, "{}", error.what());
+      }
+      context.visibility().switch_to(std::move(own));
+    }
     if (atomic.order.acquires) context.visibility().acquire(array.at(offset).data);
     if (atomic.order.releases) context.visibility().release(array.at(offset).data);
     const Value previous = frame.slots[slot] = array.read(offset);
     if (!atomic.waits) {
-      const Value updated = combine_atomically(atomic.op, array.dtype(), atomic.buffer->space, previous, operand);
+      const Value updated = expected
+                                ? swapped_if(previous, (*expected)(frame), operand)
+                                : combine_atomically(atomic.op, array.dtype(), atomic.buffer->space, previous, operand);
       return array.write(offset, updated, target.where, true);
     }
     try {
@@ -73,10 +85,13 @@ Runner compile(const ir::For& loop, Context& context) {
   const Decision stop = context.decision(loop.stop, "a loop's bound");
   const TermCompiler::Scope scope(context.terms());
   const int slot = context.terms().bind(loop.var);
-  return [start, stop, slot, body = compile(loop.body, context)](Frame& frame) {
+  const Decision goes_on =
+      context.decision(loop.goes_on ? ir::load(loop.goes_on, {}) : ir::boolean(true), "a loop's exit");
+  return [start, stop, goes_on, slot, body = compile(loop.body, context)](Frame& frame) {
     for (std::int64_t i = start(frame), end = stop(frame); i < end; ++i) {
       frame.slots[slot] = {static_cast<Bits>(i)};
       body(frame);
+      if (goes_on(frame) == 0) return;
     }
   };
 }
@@ -221,15 +236,23 @@ void run_kernel(const ir::Kernel& kernel, Context& context) {
   context.terms().move_to(kernel.where);
   const std::vector<std::int64_t> grid = evaluate_grid(kernel, context);
   if (grid.empty()) return;
+  const std::int64_t blocks = std::reduce(grid.begin(), grid.end(), std::int64_t{1}, std::multiplies());
+  context.begin_kernel(kernel);
+  if (kernel.cooperative) {
+    context.grid().emplace().run("the kernel at " + to_string(kernel.where), blocks, blocks_on_sm(kernel.threads),
+                                 [&](int block) {
+                                   context.visibility().switch_to({block});
+                                   BlockRunner(kernel, context).run(block, grid);
+                                 });
+    return context.grid().reset();
+  }
   const bool blocks_meet = ir::any_stmt(
       kernel.body, [](const ir::Stmt& stmt) { return stmt.as<ir::Reduce>() && stmt.as<ir::Reduce>()->cluster; });
   const int together = blocks_meet ? kernel.cluster : 1;
-  context.begin_kernel(kernel);
   std::vector<BlockRunner> runners;
   for (int rank = 0; rank < together; ++rank) runners.emplace_back(kernel, context);
-  const std::int64_t blocks = std::reduce(grid.begin(), grid.end(), std::int64_t{1}, std::multiplies());
   for (std::int64_t first = 0; first < blocks; first += together) {
-    context.visibility().begin_block(static_cast<int>(first));  // blocks that run in step count as one
+    context.visibility().switch_to({static_cast<int>(first)});  // blocks that run in step count as one
     context.lockstep().run(together, [&](int rank) { runners[rank].run(first + rank, grid); });
   }
 }

@@ -56,6 +56,14 @@ void simulate(const thread::Module& module, const Signature& signature, const Bo
       launch.maps.emplace_back(recipe, arguments.at(recipe.argument));
     Assembler assembler(launch, call);
     assemble(kernel, assembler);
+    if (kernel.plan.cooperative) {
+      CooperativeGrid grid;
+      launch.grid = &grid;
+      const int room = std::min(blocks_on_sm(kernel.plan.threads),
+                                module.target.shared_bytes / std::max(kernel.plan.shared_bytes, 1));
+      grid.run(kernel.plan.symbol, launch.blocks, room, [&](int block) { Cluster(launch, block, random()).run(); });
+      continue;
+    }
     const bool forwards = seed % 2 == 0 || launch.waits_for_blocks;
     for (int turn = 0; turn < launch.blocks; turn += kernel.plan.cluster) {
       Cluster(launch, forwards ? turn : launch.blocks - kernel.plan.cluster - turn, random()).run();

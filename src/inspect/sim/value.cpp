@@ -37,6 +37,7 @@ Value combine(ir::Op op, DType dtype, Value a, Value b) {
 }
 
 Value combine_atomically(ir::Op op, DType dtype, ir::Space space, Value old, Value operand) {
+  if (op == ir::Op::exchange) return operand;
   if (op != ir::Op::add || dtype != DType::f32 || space != ir::Space::global) return combine(op, dtype, old, operand);
   const auto flushed = [](Value value) {
     constexpr Bits exponent = 0x7f800000, sign = 0x80000000;

@@ -47,4 +47,10 @@ Value combine(ir::Op op, DType dtype, Value a, Value b);
 /// The same by an atomic. One that adds f32 in global memory takes subnormals for 0.
 Value combine_atomically(ir::Op op, DType dtype, ir::Space space, Value old, Value operand);
 
+/// What a compare-and-swap leaves in an element.
+inline Value swapped_if(Value old, Value expected, Value desired) {
+  const Value result = old.bits == expected.bits ? desired : old;
+  return {result.bits, merge(result.origin, merge(old.origin, expected.origin))};
+}
+
 }  // namespace tilejit::sim

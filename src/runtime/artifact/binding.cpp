@@ -49,15 +49,28 @@ Bits scalar_of(const Signature& signature, const ParameterSpec& spec, const Argu
   return *bits;
 }
 
+/// Checkpoints and most frameworks have only bytes for these dtypes.
+bool stands_for(const TensorView& view, DType dtype) {
+  return view.dtype() == DType::u8 && (is_packed(dtype) || dtype == DType::e8m0);
+}
+
 [[noreturn]] void reject_type(const Signature& signature, const ParameterSpec& spec, const TensorView* view) {
   if (view == nullptr) reject(signature, spec, "is a number, but must be a tensor.");
-  if (view->dtype() != spec.dtype) reject(signature, spec, "is {}, but must be {}.", view->dtype(), spec.dtype);
+  if (view->dtype() != spec.dtype && !stands_for(*view, spec.dtype))
+    reject(signature, spec, "is {}, but must be {}.", view->dtype(), spec.dtype);
   reject(signature, spec, "has shape {}, but must have rank {}.", to_string(view->shape()), spec.shape.size());
+}
+
+/// In the parameter's elements.
+inline std::int64_t extent_of(const ParameterSpec& spec, const TensorView& view, int dim) {
+  const bool counts_bytes = view.dtype() != spec.dtype && dim + 1 == view.shape().size();
+  return counts_bytes ? view.shape()[dim] * elements_in_byte(spec.dtype) : view.shape()[dim];
 }
 
 const TensorView& view_of(const Signature& signature, const ParameterSpec& spec, const Argument& argument) {
   const auto* view = std::get_if<TensorView>(&argument);
-  if (view == nullptr || view->dtype() != spec.dtype || view->shape().size() != count_of(spec.shape)) {
+  if (view == nullptr || (view->dtype() != spec.dtype && !stands_for(*view, spec.dtype)) ||
+      view->shape().size() != count_of(spec.shape)) {
     reject_type(signature, spec, view);
   }
   return *view;
@@ -72,13 +85,13 @@ void learn_values(const Signature& signature, std::size_t index, const Argument&
     if (!is_float(spec.dtype)) own = static_cast<std::int64_t>(scalar_of(signature, spec, argument));
     return;
   }
-  const std::int64_t* given = view_of(signature, spec, argument).shape().begin();
-  for (const Formula& extent : spec.shape) {
-    if (const int dynamic = dynamic_of(signature, extent); dynamic >= 0) {
-      std::int64_t& value = values[static_cast<std::size_t>(dynamic)];
-      if (value == unbound) value = *given;
-    }
-    ++given;
+  const TensorView& view = view_of(signature, spec, argument);
+  for (int dim = 0; dim < view.shape().size(); ++dim) {
+    const int dynamic = dynamic_of(signature, spec.shape[dim]);
+    if (dynamic < 0 || values[dynamic] != unbound) continue;
+    values[dynamic] = extent_of(spec, view, dim);
+    if (values[dynamic] > std::numeric_limits<std::int32_t>::max())
+      reject(signature, spec, "has rows of {} elements; split them in two.", values[dynamic]);
   }
 }
 
@@ -106,15 +119,16 @@ Dims checked_shape_of(const Signature& signature, const ParameterSpec& spec, std
     dynamics +=
         fmt::format("{} {} = {}", i == 0 ? ", since the arguments give" : ",", signature.dynamics[i], values[i]);
   }
-  reject(signature, spec, "has shape {}, but must have {}{}.", to_string(view.shape()),
-         to_string(shape_of(spec, values)), dynamics);
+  reject(signature, spec, "has shape {}, but must have {}{}{}.", to_string(view.shape()),
+         to_string(shape_of(spec, values)), view.dtype() != spec.dtype ? fmt::format(" of {}", spec.dtype) : "",
+         dynamics);
 }
 
 void check_shape(const Signature& signature, const ParameterSpec& spec, const TensorView& view,
                  std::span<const std::int64_t> values) {
-  const std::int64_t* given = view.shape().begin();
+  int dim = 0;
   for (const Formula& extent : spec.shape) {
-    if (*given++ != evaluate(extent, values)) reject_shape(signature, spec, view, values);
+    if (extent_of(spec, view, dim++) != evaluate(extent, values)) reject_shape(signature, spec, view, values);
   }
 }
 
@@ -137,7 +151,8 @@ bool is_plainly_fit(const ParameterSpec& spec, const TensorView& view, const Bou
     if (dim == shape.size() - 1) {
       last_stride = strides[dim];
     } else {
-      low_bits |= static_cast<std::uintptr_t>(strides[dim]) * static_cast<std::uintptr_t>(size_of(spec.dtype));
+      low_bits |= static_cast<std::uintptr_t>(bound.strides[dim]) *
+                  static_cast<std::uintptr_t>(size_of(storage_type(spec.dtype)));
     }
   }
   if (view.fault() != nullptr) reject(signature, spec, "{}.", view.fault());

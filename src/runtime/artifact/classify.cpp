@@ -34,12 +34,16 @@ std::uint8_t alignment_of(const void* data, std::uint64_t stride_bytes) {
   return {.alignment = alignment_of(bound.data, 0), .mappable = false};
 }
 
+[[gnu::cold]] ViewClass bind_packed_view(void* data, const PackedBytes& bytes, BoundArgument& bound) {
+  return bind_view(data, DType::u8, bytes.shape, bytes.strides, bound);
+}
+
 ViewClass default_class(const ParameterSpec& spec) {
   if (spec.is_scalar) return {};
   Dims shape;
   for (const Formula& extent : spec.shape) {
     const bool dynamic = std::ranges::count(extent.steps, Formula::Code::value, &Formula::Step::code) > 0;
-    shape.push_back(dynamic ? best_alignment : evaluate(extent, {}));
+    shape.push_back(dynamic ? best_alignment * elements_in_byte(spec.dtype) : evaluate(extent, {}));
   }
   BoundArgument bound;
   ViewClass result = bind_view(nullptr, spec.dtype, shape, dense_strides(shape), bound);
@@ -50,6 +54,7 @@ ViewClass default_class(const ParameterSpec& spec) {
 }  // namespace
 
 ViewClass bind_view(void* data, DType dtype, const Dims& shape, const Dims& strides, BoundArgument& bound) {
+  if (is_packed(dtype)) return bind_packed_view(data, {dtype, shape, strides}, bound);
   bound.data = data;
   bound.scalar = 0;
   const int last = shape.size() - 1;

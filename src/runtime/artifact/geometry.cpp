@@ -51,6 +51,16 @@ Dims dense_strides(const Dims& shape) {
   return strides;
 }
 
+PackedBytes::PackedBytes(DType dtype, const Dims& elements, const Dims& element_strides)
+    : shape(elements), strides(element_strides), are_whole(elements.size() > 0) {
+  const int count = elements_in_byte(dtype), last = shape.size() - 1;
+  for (int dim = 0; dim <= last; ++dim) {
+    std::int64_t& divided = dim == last ? shape[dim] : strides[dim];
+    are_whole &= dim == last ? divided % count == 0 && strides[dim] == 1 : divided % count == 0 || shape[dim] < 2;
+    divided /= count;
+  }
+}
+
 Reach reach_of(const Dims& shape, const Dims& strides) {
   Reach reach;
   for (int dim = 0; dim < shape.size(); ++dim) {
@@ -72,6 +82,14 @@ int block_count(const KernelPlan& plan, std::span<const std::int64_t> values) {
   }
   if (count > max_i32) fail("{}: the grid has more than {} blocks; give each block more work.", plan.symbol, max_i32);
   return static_cast<int>(count);
+}
+
+void require_resident(std::string_view kernel, std::int64_t blocks, int resident) {
+  if (blocks <= resident) return;
+  fail(
+      "{} has a grid_barrier, so all of its {} blocks must be resident at once, but there is room for {}. Launch "
+      "sm_count() blocks, and loop over the work.",
+      kernel, blocks, resident);
 }
 
 }  // namespace tilejit

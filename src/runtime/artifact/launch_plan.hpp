@@ -48,6 +48,7 @@ struct KernelPlan {
   std::vector<TensorMapRecipe> tensor_maps;
   int cluster = 1;  ///< Blocks in a row that run together, as the code declares. It divides every launch's blocks.
   bool early_start = false;  ///< Launch with programmatic stream serialisation.
+  bool cooperative = false;  ///< The blocks wait for each other, so all must be resident at once.
 };
 
 }  // namespace tilejit

@@ -11,7 +11,7 @@ bool is_negative(Bits value, DType dtype) { return is_signed_integer(dtype) && s
 bool overflows(double real, DType to) {
   const auto rounded = [&](double value) { return to_double(from_double(value, to), to); };
   const double size = std::abs(real);
-  if (std::isinf(size)) return to == DType::e4m3;
+  if (std::isinf(size)) return detail::row_of(to).kind != detail::DTypeKind::ieee_float;
   if (std::isinf(rounded(size))) return true;
   return size > 1 && 2 * rounded(size / 2) > rounded(size);
 }

@@ -28,7 +28,7 @@ class Offsets {
   std::int64_t add(const ParameterSpec& spec, const BoundArgument& view) {
     std::int64_t below = 0;
     for (std::size_t dim = 0; dim < spec.shape.size(); ++dim) {
-      const std::int64_t stride = view.strides[dim] * size_of(spec.dtype), last = view.shape[dim] - 1;
+      const std::int64_t stride = view.strides[dim] * size_of(storage_type(spec.dtype)), last = view.shape[dim] - 1;
       if (stride < 0) below -= stride * last;
       add({std::abs(stride), last});
     }
@@ -98,7 +98,7 @@ bool overlap(const ParameterSpec& spec, const BoundArgument& view, const Paramet
   const auto distance = reinterpret_cast<std::intptr_t>(other.data) - reinterpret_cast<std::intptr_t>(view.data);
   const std::int64_t other_first = distance - offsets.add(other_spec, other);
   const std::int64_t gap = other_first + (offsets.reach_from(0) - own_reach) - first;
-  return offsets.hit(gap - size_of(spec.dtype) + 1, gap + size_of(other_spec.dtype) - 1);
+  return offsets.hit(gap - size_of(storage_type(spec.dtype)) + 1, gap + size_of(storage_type(other_spec.dtype)) - 1);
 }
 
 bool overlaps_itself(const ParameterSpec& spec, const BoundArgument& view) {

@@ -50,6 +50,7 @@ struct AddressRange {
   bool meets(const AddressRange& other) const { return first < other.end && other.first < end; }
 };
 
+/// Of a packed tensor, it describes the bytes.
 struct BoundArgument {
   void* data;
   Bits scalar;

@@ -37,7 +37,7 @@ class Validator {
             "a kernel's number of parameters");
     for (const Formula& extent : plan.grid) check(extent);
     for (const auto& [argument, element_bytes, box, swizzle_bytes] : plan.tensor_maps) {
-      require(rank_of(argument) == count_of(box) && element_bytes == size_of(arguments_[argument].dtype),
+      require(rank_of(argument) == count_of(box) && element_bytes == size_of(storage_type(arguments_[argument].dtype)),
               "a tensor map");
     }
     for (const KernelParameter& parameter : plan.parameters) require(exists(parameter, plan), "a kernel parameter");

@@ -33,7 +33,7 @@ ViewClass parse_class(std::string_view item, const Signature& signature, std::si
   const auto reject = [&, item](std::string_view rule) {
     fail("{}: the variant has '{}' for argument {}, but {}.", signature.name, item, spec.name, rule);
   };
-  const unsigned alignment = number_in(take_until(item, '+')), least = size_of(spec.dtype);
+  const unsigned alignment = number_in(take_until(item, '+')), least = size_of(storage_type(spec.dtype));
   if (alignment != 0 && (alignment < least || alignment > 16 || !std::has_single_bit(alignment))) {
     reject(fmt::format("it must begin with a power of two from {} to 16, or 0 for a last stride other than 1", least));
   }

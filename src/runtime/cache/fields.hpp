@@ -76,8 +76,10 @@ struct Fields<KernelParameter> {
 template <>
 struct Fields<KernelPlan> {
   static auto of(auto& value) {
-    auto& [symbol, grid, persistent, threads, shared_bytes, parameters, tensor_maps, cluster, early_start] = value;
-    return std::tie(symbol, grid, persistent, threads, shared_bytes, parameters, tensor_maps, cluster, early_start);
+    auto& [symbol, grid, persistent, threads, shared_bytes, parameters, tensor_maps, cluster, early_start,
+           cooperative] = value;
+    return std::tie(symbol, grid, persistent, threads, shared_bytes, parameters, tensor_maps, cluster, early_start,
+                    cooperative);
   }
 };
 

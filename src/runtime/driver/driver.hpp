@@ -50,7 +50,7 @@ struct alignas(128) TensorMap {
 };
 
 struct LaunchAttribute {
-  enum class Id : int { cluster_extents = 4, early_start = 6 };
+  enum class Id : int { cooperative = 2, cluster_extents = 4, early_start = 6 };
   Id id;
   alignas(8) std::array<unsigned, 16> value;
 };

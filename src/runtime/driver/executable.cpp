@@ -52,12 +52,12 @@ int blocks_on_whole_gpu(const Gpu& gpu, const KernelPlan& plan, CUfunc_st* funct
 
 Status start(const Driver& driver, const KernelPlan& plan, CUfunc_st* function, int blocks, CUstream_st* stream,
              void** parameters) {
-  if (!plan.early_start) {
+  if (!plan.early_start && !plan.cooperative) {
     return driver.launch(function, static_cast<unsigned>(blocks), 1, 1, static_cast<unsigned>(plan.threads), 1, 1,
                          static_cast<unsigned>(plan.shared_bytes), stream, parameters, nullptr);
   }
-  LaunchAttribute early{LaunchAttribute::Id::early_start, {1}};
-  const LaunchConfig config = config_of(plan, blocks, stream, early);
+  LaunchAttribute way{plan.cooperative ? LaunchAttribute::Id::cooperative : LaunchAttribute::Id::early_start, {1}};
+  const LaunchConfig config = config_of(plan, blocks, stream, way);
   return driver.launch_with(&config, function, parameters, nullptr);
 }
 
@@ -122,7 +122,7 @@ Executable::Kernel Executable::load(const Artifact& artifact, const KernelPlan& 
   }
   // Asking for it makes a lazy driver load the code now.
   driver.check(driver.kernel_function(&kernel.function, kernel.handle), action);
-  if (plan.persistent || plan.cluster > 1)
+  if (plan.persistent || plan.cooperative || plan.cluster > 1)
     kernel.resident_blocks = blocks_on_whole_gpu(*gpu_, plan, kernel.function, action);
   return kernel;
 }
@@ -154,7 +154,10 @@ void Executable::launch(const BoundCall& call, const CheckedStream& stream) cons
         kernels_.front().plan.symbol, stream.sm_count);
   }
   // A later kernel's bad grid must be found before the first kernel runs.
-  for (auto later = kernels_.begin() + 1; later != kernels_.end(); ++later) block_count(later->plan, call.values);
+  for (auto later = kernels_.begin() + 1; later != kernels_.end(); ++later) {
+    const int blocks = block_count(later->plan, call.values);
+    if (later->plan.cooperative) require_resident(later->plan.symbol, blocks, resident_blocks(*later, stream));
+  }
   unsigned long long id = 0;
   const bool in_own_context =
       stream.in_current_context && gpu_->driver().context_id(nullptr, &id) == Status::success && id == context_id_;

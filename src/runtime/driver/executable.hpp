@@ -37,7 +37,7 @@ class Executable {
     TensorMapEncoder maps;
     std::vector<Place> parameters;
     std::optional<int> fixed_blocks;  ///< Of a grid that no argument changes.
-    int resident_blocks = 0;          ///< On the whole GPU, if it is persistent or has clusters.
+    int resident_blocks = 0;          ///< On the whole GPU, if it is persistent, cooperative or has clusters.
     CUkern_st* handle = nullptr;
     CUfunc_st* function = nullptr;  ///< `handle` in the context that loaded it.
   };

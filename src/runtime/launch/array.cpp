@@ -8,17 +8,38 @@
 namespace tilejit {
 namespace {
 
+Bits load_element(const std::byte* data, DType dtype, std::int64_t index) {
+  const std::byte* const place = data + index * bits_of(dtype) / 8;
+  return is_packed(dtype) ? from_low_bits(load_bits(place, DType::u8) >> index * bits_of(dtype) % 8, dtype)
+                          : load_bits(place, dtype);
+}
+
+/// Packed elements must come in order.
+void store_element(std::byte* data, DType dtype, std::int64_t index, Bits value) {
+  std::byte* const place = data + index * bits_of(dtype) / 8;
+  if (!is_packed(dtype)) return store_bits(place, dtype, value);
+  const auto shift = index * bits_of(dtype) % 8;
+  store_bits(place, DType::u8, (load_bits(place, DType::u8) & ((1U << shift) - 1)) | value << shift);
+}
+
 void convert_all(const void* source, DType from, void* destination, DType to, std::int64_t count) {
   for (std::int64_t i = 0; i < count; ++i) {
-    const Bits value = load_bits(static_cast<const std::byte*>(source) + i * size_of(from), from);
-    store_bits(static_cast<std::byte*>(destination) + i * size_of(to), to, convert(value, from, to));
+    const Bits value = load_element(static_cast<const std::byte*>(source), from, i);
+    store_element(static_cast<std::byte*>(destination), to, i, convert(value, from, to));
   }
+}
+
+void check_packing(const TensorView& view, std::int64_t offset) {
+  if (view.size() > 0 && (view.bytes().fault() != nullptr || offset % elements_in_byte(view.dtype()) != 0))
+    fail("a tensor of {} with shape {} {}.", view.dtype(), to_string(view.shape()), packing_fault);
 }
 
 }  // namespace
 
 Array::Array(std::shared_ptr<void> memory, DType dtype, const Dims& shape, Device device)
-    : TensorView(Unchecked{}, memory.get(), dtype, shape, dense_strides(shape), device), memory_(std::move(memory)) {}
+    : TensorView(Unchecked{}, memory.get(), dtype, shape, dense_strides(shape), device), memory_(std::move(memory)) {
+  check_packing(*this, 0);
+}
 
 TensorView Array::view(const Dims& shape, const Dims& strides, std::int64_t offset) const {
   TensorView view(Unchecked{}, data(), dtype(), shape, strides, device());
@@ -28,7 +49,8 @@ TensorView Array::view(const Dims& shape, const Dims& strides, std::int64_t offs
     fail("a view of shape {} with strides {} at offset {} reaches outside its array of {} elements.", to_string(shape),
          to_string(strides), offset, size());
   }
-  view.data_.address = static_cast<std::byte*>(data()) + offset * size_of(dtype());
+  check_packing(view, offset);
+  view.data_.address = static_cast<std::byte*>(data()) + bytes_for(dtype(), offset);
   return view;
 }
 

@@ -64,7 +64,7 @@ struct Needs {
 /// Keeps a view whose last stride isn't 1, one that needs 64 bits and one that is another as they are: few are.
 ViewClass loosened(const ParameterSpec& spec, ViewClass view) {
   if (spec.is_scalar) return view;
-  const int least = std::max(size_of(spec.dtype), spec.alignment);
+  const int least = std::max(size_of(storage_type(spec.dtype)), spec.alignment);
   view.alignment = static_cast<std::uint8_t>(std::min<int>(view.alignment, least));
   view.mappable = false;
   return view;

@@ -10,6 +10,10 @@ namespace {
 
 cuda::MemoryCheck check_view(const TensorView& view, bool asks_driver) {
   if (view.size() == 0) return {};
+  if (is_packed(view.dtype())) {
+    if (!PackedBytes(view.dtype(), view.shape(), view.strides()).are_whole) return {packing_fault};
+    return check_view(view.bytes(), asks_driver);
+  }
   const Reach reach = reach_of(view.shape(), view.strides());
   const auto base = reinterpret_cast<std::uintptr_t>(view.data());
   const int element_bytes = size_of(view.dtype());
@@ -45,6 +49,17 @@ TensorView::TensorView(Pointer data, DType dtype, const Dims& shape, Device devi
 TensorView TensorView::allocated(Pointer data, DType dtype, const Dims& shape, const Dims& strides, Device device) {
   TensorView view(Unchecked{}, data, dtype, shape, strides, device);
   view.fault_ = check_view(view, false).fault;
+  return view;
+}
+
+TensorView TensorView::bytes() const {
+  if (!is_packed(dtype_)) return *this;
+  const PackedBytes packed(dtype_, shape_, strides_);
+  TensorView view = *this;
+  view.dtype_ = DType::u8;
+  view.shape_ = packed.shape;
+  view.strides_ = packed.strides;
+  if (!packed.are_whole) view.fault_ = packing_fault;
   return view;
 }
 

@@ -40,9 +40,9 @@ void for_each_element(const TensorView& view, std::int64_t offset, Dims& index, 
 
 Expected::Expected(std::string name, const TensorView& view, std::optional<double> tolerance)
     : name_(std::move(name)),
-      view_(view),
+      view_(view.bytes()),
       tolerance_(tolerance.value_or(default_tolerance(view.dtype()))),
-      base_(-reach_of(view.shape(), view.strides()).lowest * size_of(view.dtype())),
+      base_(-reach_of(view_.shape(), view_.strides()).lowest * size_of(view_.dtype())),
       bytes_(read()) {}
 
 std::vector<std::byte> Expected::read() const {

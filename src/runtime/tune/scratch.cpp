@@ -11,11 +11,12 @@ std::vector<Scratch::Region> Scratch::regions_of(std::span<const Argument> argum
   for (std::size_t i = 0; i < arguments.size(); ++i) {
     const auto* view = std::get_if<TensorView>(&arguments[i]);
     if (view == nullptr || view->size() == 0) continue;
+    const TensorView stored = view->bytes();
     const auto address = [&](std::int64_t offset) {
-      return reinterpret_cast<std::uintptr_t>(view->data()) +
-             static_cast<std::uintptr_t>(offset * size_of(view->dtype()));
+      return reinterpret_cast<std::uintptr_t>(stored.data()) +
+             static_cast<std::uintptr_t>(offset * size_of(stored.dtype()));
     };
-    const Reach reach = reach_of(view->shape(), view->strides());
+    const Reach reach = reach_of(stored.shape(), stored.strides());
     spans.push_back({address(reach.lowest), address(reach.highest + 1), uses[i], {i}});
   }
   std::ranges::sort(spans, {}, &Region::begin);

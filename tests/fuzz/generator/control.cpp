@@ -69,7 +69,14 @@ void Generator::kernel_body(const Position& block, const Shape& grid) {
   counters_.push_back({cluster > 1 ? block[0] / cluster : block[0], grid[0] / cluster, true});
   for (int dim = 1; dim < count_of(grid); ++dim) counters_.push_back({block[dim], grid[dim], true});
   nesting_ = 0;
-  has_roles_ ? roles() : statements();
+  if (has_roles_) return roles();
+  statements();
+  if (!choose_.one_in(12)) return;
+  scoped([&] {
+    in_step_ = false;
+    T::If(condition(), [] { T::Return(); });
+    statements();
+  });
 }
 
 void Generator::scoped(const Action& body) {
@@ -103,15 +110,22 @@ void Generator::loop(const Action& body) {
     table.emplace(declare({{count}, T::i32, choose_.pick({Space::shared, Space::fragment})}));
     in_parallel({count}, [&](const Position& at) { table->at(at) = at[0]; });
   }
-  for (const Expr trip :
-       stages == 0 && choose_.one_in(2) ? T::Serial(start, stop) : T::Pipelined(start, stop, {stages})) {
+  enum Exit : std::uint8_t { none, before, after };
+  const auto exit = static_cast<Exit>(choose_.weighted({16, 1, 1}));
+  const auto iteration = [&](const Expr& trip) {
     scoped([&] {
       counters_.push_back({counter ? Expr(*counter) : table ? Expr(table->at({trip - start})) : trip - start, count});
       if (counter) *counter += 1;
-      in_step_ = in_step_ && !varies;
+      in_step_ = in_step_ && !varies && exit == none;
+      if (exit == before) T::If(condition(), [] { T::Break(); });
       body();
+      if (exit == after) T::If(condition(), [] { T::Break(); });
     });
-  }
+  };
+  if (counter && choose_.one_in(6)) return T::While([&] { return *counter < stop - start; }, [&] { iteration(start); });
+  for (const Expr trip :
+       stages == 0 && choose_.one_in(2) ? T::Serial(start, stop) : T::Pipelined(start, stop, {stages}))
+    iteration(trip);
 }
 
 void Generator::under_control(const Action& body) {

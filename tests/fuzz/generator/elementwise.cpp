@@ -79,6 +79,11 @@ Generator::Reader Generator::operand(const Shape& shape, int written_memory) {
       {1, [&] { return along(extent, [=](const Expr& i) { return (i + 4) % extent; }); }},
       {1, [&] { return along(ceil_div(extent, 2), [](const Expr& i) { return i / 2; }); }},
       {1, [&] { return along(2 * extent, [](const Expr& i) { return 2 * i + 1; }); }},
+      {extent % 2 == 0 ? 2 : 0,
+       [&] {
+         const int distance = std::gcd(extent, choose_.pick({2, 4, 8, 32, 128})) / 2;
+         return along(extent, [=](const Expr& i) { return i ^ distance; });
+       }},
       {1, gathered},
       {1, neighbour},
       {rank < max_tile_rank ? 1 : 0, inner_sum},

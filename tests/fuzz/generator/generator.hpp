@@ -160,6 +160,14 @@ class Generator {
   Window reduced(const Wish& wish);
   Window scanned(const Wish& wish);
 
+  // views.cpp
+  void gather_rows(const Window& target, DType dtype);
+  Window viewed(const Wish& wish);
+  Window unpacked(const Wish& wish);
+
+  // collectives.cpp
+  void rank_or_fold();
+
   // dataflow.cpp
   void interleave_products();
 

@@ -18,7 +18,7 @@ Expr as_integer(const Expr& expr) { return is_integer(expr.dtype()) ? expr : T::
 }  // namespace
 
 DType Generator::any_dtype() {
-  if (choose_.one_in(3)) return static_cast<DType>(choose_.below(dtype_count));
+  if (choose_.one_in(3)) return static_cast<DType>(choose_.between(0, static_cast<int>(T::boolean)));
   return choose_.pick({T::f32, T::f32, T::f16, T::f16, T::bf16, T::i32});
 }
 
@@ -107,7 +107,7 @@ Value Generator::combination(const std::vector<Value>& leaves, int depth) {
 
 Value Generator::unary(const Value& operand) {
   const auto [x, bound] = tamed(operand, moderate);
-  switch (choose_.below(9)) {
+  switch (choose_.below(11)) {
     case 0: return bounded(-x, bound);
     case 1: return {T::abs(x), bound};
     case 2: return {!x, 1};
@@ -117,6 +117,8 @@ Value Generator::unary(const Value& operand) {
     // Through an integer, since the sign of a float's zero depends on the order of a sum.
     case 6: return {T::reinterpret(T::i16, T::cast(T::f16, T::cast(T::i32, x))), 1 << 15};
     case 7: return math(operand);
+    case 8: return {T::popcount(as_integer(x)) - T::count_leading_zeros(as_integer(x)), 64};
+    case 9: return {T::cast(T::i32, T::random_bits(7, 1, T::abs(as_integer(x))) % 5), 4};
     default: return converted(operand, any_dtype(), unbounded);
   }
 }
@@ -128,9 +130,11 @@ Value Generator::math(const Value& operand) {
   const Expr x = T::cast(choose_.one_in(8) ? T::f64 : T::f32, tamed(operand, small).expr);
   const auto of_any = [&] {
     return choose_.pick<Function>(
-        {T::exp, T::exp2, T::fast_exp, T::tanh, T::fast_tanh, T::sigmoid, T::erf, T::sin, T::cos})(x);
+        {T::exp, T::exp2, T::fast_exp, T::tanh, T::fast_tanh, T::sigmoid, T::erf, T::sin, T::cos, T::expm1})(x);
   };
-  const auto of_positive = [&] { return choose_.pick<Function>({T::sqrt, T::rsqrt, T::log, T::log2})(T::abs(x) + 1); };
+  const auto of_positive = [&] {
+    return choose_.pick<Function>({T::sqrt, T::rsqrt, T::log, T::log2, T::log1p})(T::abs(x) + 1);
+  };
   return {T::round(choose_.one_of<Expr>({{2, of_any}, {1, of_positive}}) * scale), std::ceil(std::exp(small) * scale)};
 }
 

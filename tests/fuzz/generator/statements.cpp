@@ -34,6 +34,7 @@ void Generator::statements() {
                     {tiles_.empty() ? 0 : 10, revisit},
                     {3, [&] { store_computed(); }},
                     {1, store_input},
+                    {3, [&] { rank_or_fold(); }},
                     {finished_.empty() ? 0 : 20, store_earlier_result},
                     {5, [&] { update_in_place(); }},
                     {2, [&] { compute_with_extremes(); }},
@@ -84,8 +85,13 @@ void Generator::update_atomically() {
 /// Each element is updated once at a time, so the old values are the same in any order.
 void Generator::exchange_atomically() {
   using OnElement = Expr (*)(const T::Element&, const T::Operand&, T::AtomicOptions);
-  const auto atomic = choose_.pick<OnElement>({T::atomic_add, T::atomic_max, T::atomic_min});
   const DType dtype = choose_.pick({T::i32, T::f32, T::f16, T::bf16, T::f64, T::u32, T::i64, T::u64});
+  const OnElement swap_if_one = [](const T::Element& target, const T::Operand& value, T::AtomicOptions options) {
+    return T::atomic_compare_exchange(target, 1, value, options);
+  };
+  const auto atomic = size_of(dtype) >= 4 && choose_.one_in(3)
+                          ? choose_.pick<OnElement>({T::atomic_exchange, swap_if_one})
+                          : choose_.pick<OnElement>({T::atomic_add, T::atomic_max, T::atomic_min});
   const Shape shape = any_shape();
   require(small + small * runs() <= exact_limit(dtype));
   const auto in_shared = [&] {
@@ -141,14 +147,16 @@ void Generator::hand_on() {
     copy(source, own);
     T::atomic_add(flags(block), 1, {choose_.pick({T::MemoryOrder::release, T::MemoryOrder::acquire_release})});
   };
-  const auto take = [&] {
-    std::vector<Axis> axes{{block - 1}};
+  const auto read = [&](const Expr& other) {
+    std::vector<Axis> axes{{other}};
     for (const int extent : source.shape()) axes.push_back({0, extent});
-    T::wait_at_least(flags(block - 1), 1);
     store(
         copied(own.with_axes(axes), {source.shape(), source.dtype(), choose_.pick({Space::shared, Space::fragment})}));
   };
-  choose_.one_of({{1, [&] { give(), take(); }}, {1, [&] { under_control(take), give(); }}});
+  const auto take = [&] { T::wait_at_least(flags(block - 1), 1), read(block - 1); };
+  const auto meet = [&] { copy(source, own), T::grid_barrier(), read(block + 1); };
+  choose_.one_of(
+      {{1, [&] { give(), take(); }}, {1, [&] { under_control(take), give(); }}, {runs() <= 4 ? 1 : 0, meet}});
 }
 
 /// A variable that each trip changes, for indices, bounds and conditions to depend on.

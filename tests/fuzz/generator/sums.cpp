@@ -27,6 +27,8 @@ Generator::Product Generator::plan_product(const Shape& shape, bool floats) {
     b = floats ? choose_.pick({T::e4m3, T::e5m2}) : choose_.pick({T::i8, T::u8});
   } else if (quirk(15)) {
     b = floats ? choose_.pick({T::bf16, T::f32, T::f64}) : T::i8;
+  } else if (floats && size_of(a) == 2 && choose_.one_in(12)) {
+    b = choose_.pick({T::e4m3, T::e5m2, T::i8});
   }
   const bool is_odd = shape[0] % 8 != 0 || shape[1] % 8 != 0 || shape[0] % 16 + shape[1] % 16 == 16 ||
                       (!floats && size_of(a) > 1) || quirk(20);
@@ -34,10 +36,11 @@ Generator::Product Generator::plan_product(const Shape& shape, bool floats) {
   const bool transpose_a = choose_.one_in(4);
   const bool transpose_b = size_of(a) == 2 ? choose_.one_in(2) : !quirk(3);
   const double limit = is_fp8(a) ? 2 : floats ? small : 64;
+  const bool is_quantized = !is_fp8(a) && a == b && choose_.one_in(8);  // `produce` then likes to unpack
   return {{transpose_a ? Shape{depth, shape[0]} : Shape{shape[0], depth}, a,
            choose_.one_in(3) ? Space::fragment : Space::shared, a == T::f32 && depth <= 32 ? large : limit},
           {transpose_b ? Shape{shape[1], depth} : Shape{depth, shape[1]}, b, quirk(8) ? Space::fragment : Space::shared,
-           limit},
+           is_quantized ? 16 : limit},
           transpose_a,
           transpose_b,
           depth};
@@ -56,7 +59,7 @@ void Generator::multiply_into(Accumulator& sum, const Product& product, const Ex
   T::gemm(a.region(), b.region(), sum.tile.region(), {product.transpose_a, product.transpose_b, clear, policy, tf32});
 
   const bool is_fast = a.dtype() != T::f32 || tf32;
-  const bool suits = size_of(a.dtype()) == size_of(b.dtype()) && size_of(sum.tile.dtype()) <= 4 && product.depth >= 8;
+  const bool suits = size_of(a.dtype()) >= size_of(b.dtype()) && size_of(sum.tile.dtype()) <= 4 && product.depth >= 8;
   spend(tilejit::product(sum.tile.shape()) * product.depth / (is_fast && suits ? 64 : 2));
   grow(sum, a.bound * b.bound * product.depth);
   if (is_fp8(a.dtype())) sum.limit = std::min(sum.limit, fp8_sum_limit);

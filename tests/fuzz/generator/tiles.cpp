@@ -66,7 +66,7 @@ Window Generator::declare(const Wish& wish, std::vector<T::Tile>* handles) {
   choose_.one_of({{8 * tidiness_, [] {}},
                   {is_shared ? 1 : 0, swizzle},
                   {1, [&] { is_shared ? swizzle() : annotate_layout(tile); }}});
-  return {tile, first_tile_memory + tiles_made_++, wish.space, whole_axes(wish.shape), wish.limit};
+  return {tile, first_tile_memory + tiles_made_++, wish.space, whole_axes(wish.shape), wish.limit, wish.shape};
 }
 
 void Generator::annotate_layout(const T::Tile& fragment) {
@@ -185,7 +185,9 @@ void Generator::load(const Window& target) {
       });
     }
   };
-  choose_.one_of({{10, all_at_once}, {shape[0] % 2 == 0 ? 1 : 0, page_by_page}});
+  choose_.one_of({{10, all_at_once},
+                  {shape[0] % 2 == 0 ? 1 : 0, page_by_page},
+                  {shape.size() == 2 && target.bound >= 1 ? 1 : 0, [&] { gather_rows(target, dtype); }}});
 }
 
 Window Generator::loaded(const Wish& wish) {
@@ -221,6 +223,9 @@ Window Generator::produce(const Wish& wish) {
       {existing.empty() ? 0 : 3, [&] { return part_of(choose_.pick(existing), wish.shape); }},
       deeper(2, [&] { return copied(produce(any_wish(wish.shape)), wish); }),
       deeper(4, [&] { return computed(wish); }),
+      deeper(2, [&] { return viewed(wish); }),
+      {is_matrix && wish.shape[1] % 4 == 0 && wish.limit >= 16 ? (wish.limit == 16 ? 60 : 1) : 0,
+       [&] { return unpacked(wish); }},
       deeper(2, [&] { return computed_with_others(wish); }),
       deeper(suits_tensor_cores ? 6 : static_cast<int>(is_matrix), [&] { return accumulated(wish, true); }),
       deeper(suits_tensor_cores ? 1 : 4, [&] { return accumulated(wish, false); }),

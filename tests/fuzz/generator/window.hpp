@@ -46,13 +46,16 @@ struct Window {
   Space space;
   std::vector<Axis> axes;
   double bound;
+  Shape buffer_shape = {};  ///< Of a tile.
 
   DType dtype() const { return buffer.dtype(); }
   Shape shape() const;
   T::Region region() const;
   T::Element at(const Position& position) const;
-  Window with_axes(std::vector<Axis> others) const { return {buffer, memory, space, std::move(others), bound}; }
-  Window with_bound(double other) const { return {buffer, memory, space, axes, other}; }
+  Window with_axes(std::vector<Axis> others) const {
+    return {buffer, memory, space, std::move(others), bound, buffer_shape};
+  }
+  Window with_bound(double other) const { return {buffer, memory, space, axes, other, buffer_shape}; }
   /// `inner` has an axis for each dimension of this window's shape.
   Window part(const std::vector<Axis>& inner) const;
 };

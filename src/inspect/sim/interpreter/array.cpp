@@ -8,6 +8,7 @@ Array::Array(Argument& argument, const Origins& origins)
     : name_(argument.name),
       dtype_(argument.dtype),
       is_global_(true),
+      is_all_memory_(argument.is_all_memory),
       contended_(argument.written),
       shape_(argument.shape),
       strides_(argument.strides),
@@ -35,6 +36,7 @@ Array::Array(const ir::Buffer& tile, Origins& origins)
 void Array::write(std::int64_t offset, Value value, const Location& where, bool atomically) const {
   if (offset == outside) return;
   if (is_global_ && !value.defined()) fail_at(where, "{}", origins_.explain(value.origin, "a store to " + name_));
+  if (is_all_memory_) require_mapped(name_, at(offset).data, size_of(dtype_), true);
   at(offset).store(dtype_, value);
   if (visibility_ != nullptr && !atomically) visibility_->note_write(at(offset).data);
 }

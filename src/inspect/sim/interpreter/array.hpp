@@ -38,6 +38,7 @@ class Array {
   Value read(std::int64_t offset) const {
     if (offset == outside) return {};
     const Bytes element = at(offset);
+    if (is_all_memory_) require_mapped(name_, element.data, size_of(dtype_), false);
     return visibility_ != nullptr && visibility_->is_hidden(element.data) ? Value{0, Origin::other_block}
                                                                           : element.load(dtype_);
   }
@@ -62,6 +63,7 @@ class Array {
   std::string name_;
   DType dtype_;
   bool is_global_;
+  bool is_all_memory_ = false;
   bool contended_;
   std::vector<std::int64_t> shape_;
   std::vector<std::int64_t> strides_;

@@ -23,6 +23,10 @@ Context::Context(const ir::Program& program, const BoundCall& call)
   for (const ir::Buffer& global : globals) declared.push_back(global ? global->where : Location());
   arguments_ = bind_arguments(ir::signature_of(program), call, declared, origins_);
 
+  for (const ir::Buffer& memory : program.addressed) {
+    globals.push_back(memory);
+    arguments_.push_back(all_memory(memory));
+  }
   for (std::size_t i = 0; i < globals.size(); ++i) {
     if (globals[i]) {
       globals_.try_emplace(globals[i].get(), arguments_[i], origins_);

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "compiler/ir/program.hpp"
+#include "inspect/sim/cooperative_grid.hpp"
 #include "inspect/sim/interpreter/array.hpp"
 #include "inspect/sim/interpreter/independence.hpp"
 #include "inspect/sim/interpreter/lockstep.hpp"
@@ -67,6 +68,7 @@ class Context {
   Independence& independence() { return independence_; }
   Lockstep& lockstep() { return lockstep_; }
 
+  std::optional<CooperativeGrid>& grid() { return grid_; }
   Visibility& visibility() { return visibility_; }
 
   /// Forgets who wrote what, and watches the memory that this kernel both reads and writes.
@@ -95,6 +97,7 @@ class Context {
   std::deque<BlockState> blocks_;
   Independence independence_;
   Lockstep lockstep_;
+  std::optional<CooperativeGrid> grid_;  ///< While all of a kernel's blocks run side by side.
   Visibility visibility_;
   TermCompiler terms_;
 };

@@ -1,4 +1,6 @@
 #pragma once
+#include <utility>
+
 #include "inspect/sim/hand_overs.hpp"
 
 namespace tilejit::sim {
@@ -6,28 +8,29 @@ namespace tilejit::sim {
 /// What the running block may see of the writes of the kernel's other blocks.
 class Visibility {
  public:
-  void begin_block(int block) {
-    block_ = block;
-    next_release_ = 1;
-    known_.clear();
-  }
+  struct Block {
+    int number = 0;
+    int next_release = 1;
+    Releases known;
+  };
 
-  void note_write(const std::byte* element) { hand_overs_.note_write(element, block_, next_release_); }
+  /// Gives the one that ran until now.
+  Block switch_to(Block block) { return std::exchange(block_, std::move(block)); }
+
+  void note_write(const std::byte* element) { hand_overs_.note_write(element, block_.number, block_.next_release); }
   bool is_hidden(const std::byte* element) const {
-    return hand_overs_.hidden_writer(element, block_, known_).has_value();
+    return hand_overs_.hidden_writer(element, block_.number, block_.known).has_value();
   }
 
-  void acquire(const std::byte* flag) { merge(known_, hand_overs_.at_flag(flag)); }
+  void acquire(const std::byte* flag) { merge(block_.known, hand_overs_.at_flag(flag)); }
   void release(const std::byte* flag) {
-    next_release_ = count_release(known_, block_) + 1;
-    merge(hand_overs_.at_flag(flag), known_);
+    block_.next_release = count_release(block_.known, block_.number) + 1;
+    merge(hand_overs_.at_flag(flag), block_.known);
   }
 
  private:
   HandOvers hand_overs_;
-  int block_ = 0;
-  int next_release_ = 1;
-  Releases known_;
+  Block block_;
 };
 
 }  // namespace tilejit::sim

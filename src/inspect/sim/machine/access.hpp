@@ -16,15 +16,16 @@ enum class Engine : std::uint8_t {
   wgmma,
   bulk_read,
   bulk,
-  tma_load,  ///< This and the next end with a phase of an mbarrier.
+  tma_load,  ///< This and the next two end with a phase of an mbarrier.
   remote_write,
-  thread,  ///< Over at once.
+  tracked_copy,  ///< A cp.async whose thread then arrives after its copies.
+  thread,        ///< Over at once.
 };
 
 /// Whether the engine sees ordinary writes only after a proxy fence.
 constexpr bool uses_async_proxy(Engine engine) { return engine >= Engine::wgmma && engine <= Engine::tma_load; }
 
-constexpr bool ends_with_phase(Engine engine) { return engine == Engine::tma_load || engine == Engine::remote_write; }
+constexpr bool ends_with_phase(Engine engine) { return engine >= Engine::tma_load && engine <= Engine::tracked_copy; }
 
 enum class Mode : std::uint8_t { read, write, atomic };
 

@@ -61,6 +61,9 @@ RegisterOperand Assembler::words(const thread::Registers& registers, int bytes) 
 
 MemoryOperand Assembler::memory(const thread::Address& address, Mode mode, Engine engine) {
   if (address.buffer->space != ir::Space::global) return shared(address, mode, engine);
+  if (!address.buffer->fixed_strides.empty())
+    pointers_[address.buffer.get()] =
+        &launch_.addressed.try_emplace(address.buffer.get(), all_memory(address.buffer)).first->second;
   const auto found = pointers_.find(address.buffer.get());
   require(found != pointers_.end(), "its tensor is no parameter of the kernel");
   return {&site(mode, engine, *found->second), found->second, control(address.total(), "an address")};

@@ -45,6 +45,7 @@ bool HappensBefore::is_over(const Access& access, const Observer& observer) cons
   switch (access.site->engine) {
     case Engine::thread: return observer.knows(access.thread, access.time);
     case Engine::tma_load:
+    case Engine::tracked_copy:
     case Engine::remote_write: return observer.knows(loads_[access.time].agent, loads_[access.time].count);
     case Engine::wgmma:
       // The whole warp waits at once, so any lane can tell.
@@ -61,8 +62,12 @@ bool HappensBefore::knows_wait(int thread, const Access& access, const Observer&
   return access.time < retired_in.size() && observer.knows(thread, retired_in[access.time]);
 }
 
-bool HappensBefore::is_fenced(const Access& write, const Observer& observer) const {
+bool HappensBefore::is_fenced(const Access& write, const Observer& observer, int reader) const {
   const Engine engine = write.site->engine;
+  if (engine == Engine::tracked_copy) {
+    const SharedClock& known = timelines_[reader].known_at_fence;
+    return known && is_over(write, {known.get()});
+  }
   if (engine == Engine::remote_write) return false;  // its writer can't know when to fence
   const std::uint32_t landed =
       engine == Engine::thread ? write.time : queue(write.thread, engine).retired_in[write.time];

@@ -49,8 +49,9 @@ class HappensBefore {
 
   bool is_over(const Access& access, const Observer& observer) const;
 
-  /// Whether the observer knows of a proxy fence that the writer ran after a write that is over.
-  bool is_fenced(const Access& write, const Observer& observer) const;
+  /// Whether the observer knows of a proxy fence that the writer ran after a write that is over. A tracked copy's
+  /// writer doesn't see it land, so there the reader must fence.
+  bool is_fenced(const Access& write, const Observer& observer, int reader) const;
 
   /// Whether the thread knew of an ordinary write when it last fenced global memory for TMA.
   bool precedes_global_fence(const Access& write, int thread) const;
@@ -71,7 +72,10 @@ class HappensBefore {
 
   /// Starts an epoch and gives its number: whoever knows that comes after this point.
   std::uint32_t mark(int thread) { return ++timelines_[thread].epoch; }
-  void proxy_fence(int thread) { timelines_[thread].fences.push_back(mark(thread)); }
+  void proxy_fence(int thread) {
+    timelines_[thread].fences.push_back(mark(thread));
+    timelines_[thread].known_at_fence = timelines_[thread].clock;
+  }
   void global_proxy_fence(int thread) { timelines_[thread].global_fence = {mark(thread), timelines_[thread].clock}; }
   void mbarrier_fence(int thread) { timelines_[thread].fenced = timelines_[thread].epoch++; }
 
@@ -99,6 +103,7 @@ class HappensBefore {
     std::uint32_t fenced = 0;  ///< The epoch that the last mbarrier fence ended.
     SharedClock clock;
     std::vector<std::uint32_t> fences;                   ///< The epochs that a proxy fence started.
+    SharedClock known_at_fence;                          ///< At the last of them.
     std::pair<std::uint32_t, SharedClock> global_fence;  ///< The epoch that the last one started, and the clock then.
     std::array<Queue, 4> queues;
   };

@@ -5,6 +5,7 @@
 
 #include "compiler/thread/module.hpp"
 #include "inspect/sim/arguments.hpp"
+#include "inspect/sim/cooperative_grid.hpp"
 #include "inspect/sim/hand_overs.hpp"
 #include "inspect/sim/machine/scheduler.hpp"
 #include "inspect/sim/machine/tensor_map.hpp"
@@ -24,6 +25,7 @@ struct Launch {
   std::vector<TensorMap> maps;
 
   std::vector<Step> steps;
+  std::unordered_map<const ir::BufferNode*, Argument> addressed;
   std::deque<Site> sites;
   std::deque<RegisterArray> arrays;
   int register_bytes = 0;
@@ -33,6 +35,7 @@ struct Launch {
   int shared_base_slot = 0;
   std::unique_ptr<HandOvers> hand_overs;  ///< Null unless the kernel acquires or releases.
   bool waits_for_blocks = false;
+  CooperativeGrid* grid = nullptr;  ///< Set if all the blocks run side by side.
 };
 
 }  // namespace tilejit::sim

@@ -60,7 +60,9 @@ Bytes Machine::shared(std::int64_t offset, int bytes, int alignment, const Acces
 
 Bytes Machine::global(Argument& argument, std::int64_t offset, int bytes, int alignment, const Access& access,
                       const Observer& observer) {
-  if (!argument.footprint.contains(offset, bytes)) {
+  if (argument.is_all_memory) {
+    require_mapped(argument.name, argument.data + offset, bytes, access.site->mode != Mode::read);
+  } else if (!argument.footprint.contains(offset, bytes)) {
     fail("out-of-bounds {} of {}: {} bytes at element offset {} are not all in the tensor", access.site->instruction,
          argument.name, bytes, offset / size_of(argument.dtype));
   }

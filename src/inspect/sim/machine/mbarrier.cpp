@@ -24,7 +24,8 @@ void Mbarrier::fence(int thread) {
   if (thread == initialiser_ && !fence_epoch_) fence_epoch_ = order_->mark(thread);
 }
 
-void Mbarrier::arrive(int thread, int expect_bytes) {
+void Mbarrier::arrive(int thread, int expect_bytes, bool after_copies) {
+  if (after_copies) untracked_.erase(thread);
   check_knows_phase(thread, "an arrival on");
   if (lacks_only_bytes()) fail("{}", describe_bytes());
   if (pending_ == 0) {
@@ -42,7 +43,8 @@ Access Mbarrier::add_load(int thread, const Site& site, int bytes, bool across) 
   if (!fence_epoch_ || !order_->observer(thread).knows(initialiser_, *fence_epoch_)) {
     fail("missing fence between the initialisation of the mbarrier {} and this {}", name_, site.instruction);
   }
-  check_knows_phase(thread, site.engine == Engine::tma_load ? "a TMA load for" : "a remote write for");
+  check_knows_phase(thread, fmt::format("a {} for", site.instruction));
+  if (site.engine == Engine::tracked_copy) untracked_.insert(thread);
   if (across) order_->release(thread, arrived_);
   loaded_bytes_ += bytes;
   last_load_ = &site;
@@ -52,6 +54,8 @@ Access Mbarrier::add_load(int thread, const Site& site, int bytes, bool across) 
 
 bool Mbarrier::try_wait(int thread, int parity) {
   if (can_end()) {
+    if (!untracked_.empty())
+      fail("a phase of the mbarrier {} can end before a cp.async that it stands for has landed", name_);
     arrived_.clock[agent_] = ++phase_;
     ended_ = arrived_.snapshot();
     pending_ = arrivals_;

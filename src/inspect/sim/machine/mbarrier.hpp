@@ -1,6 +1,7 @@
 #pragma once
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -20,7 +21,7 @@ class Mbarrier {
 
   bool is_initialised_for(int thread) const { return order_->observer(thread).knows(initialiser_, initialised_in_); }
 
-  void arrive(int thread, int expect_bytes);
+  void arrive(int thread, int expect_bytes, bool after_copies = false);
 
   /// Counts a TMA load or a remote write toward this phase, and gives the access that ends with it. Whoever sees bytes
   /// that were sent `across` the cluster comes after their sender.
@@ -56,6 +57,7 @@ class Mbarrier {
   std::int64_t expected_bytes_ = 0;
   std::int64_t loaded_bytes_ = 0;
   const Site* last_load_ = nullptr;
+  std::set<int> untracked_;  ///< Threads that have yet to arrive after their copies.
   Published arrived_;
   SharedClock ended_;
   std::vector<int> waiters_;

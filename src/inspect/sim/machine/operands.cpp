@@ -9,9 +9,8 @@ void RegisterOperand::fail_range(std::int64_t start) const {
        array->bytes / size);
 }
 
-Bytes MemoryOperand::operator()(Thread& thread, int bytes, int alignment) const {
+Bytes MemoryOperand::operator()(Thread& thread, int bytes, int alignment, const Access& access) const {
   Machine& machine = *thread.machine;
-  const Access access = machine.order.stamp(thread.index, *site);
   const Observer observer = machine.order.observer(thread.index);
   if (argument == nullptr) return machine.shared(offset(thread), bytes, alignment, access, observer);
   const auto byte_offset = static_cast<std::int64_t>(static_cast<Bits>(offset(thread)) * size_of(argument->dtype));

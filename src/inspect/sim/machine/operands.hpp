@@ -39,7 +39,10 @@ struct MemoryOperand {
   ControlOperand offset;
 
   /// Makes the access and gives its bytes.
-  Bytes operator()(Thread& thread, int bytes, int alignment) const;
+  Bytes operator()(Thread& thread, int bytes, int alignment) const {
+    return (*this)(thread, bytes, alignment, thread.machine->order.stamp(thread.index, *site));
+  }
+  Bytes operator()(Thread& thread, int bytes, int alignment, const Access& access) const;
 
   /// Where an element of a tensor lies, without touching it.
   const std::byte* locate(Thread& thread) const { return argument->data + offset(thread) * size_of(argument->dtype); }

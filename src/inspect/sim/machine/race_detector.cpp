@@ -126,8 +126,8 @@ void RaceDetector::check(const Accesses& earlier, const Access& access, const Ob
     if (!order_.is_over(other, observer)) fail_unordered(other, access, is_shared, numbering_);
     const bool crosses_proxies = uses_async_proxy(access.site->engine) && !uses_async_proxy(other.site->engine) &&
                                  other.site->mode != Mode::read;
-    if (crosses_proxies &&
-        !(is_shared ? order_.is_fenced(other, observer) : order_.precedes_global_fence(other, access.thread)))
+    if (crosses_proxies && !(is_shared ? order_.is_fenced(other, observer, access.thread)
+                                       : order_.precedes_global_fence(other, access.thread)))
       fail_unfenced(other, access, is_shared, numbering_);
   }
 }

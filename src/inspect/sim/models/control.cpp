@@ -57,9 +57,11 @@ void assemble(const thread::Move& move, Assembler& assembler) {
   assembler.begin("move");
   const DType from = move.source.array->dtype;
   const DType to = move.target.array->dtype;
-  assembler.require(from == to || (from == DType::f32 && (to == DType::f16 || to == DType::bf16)),
-                    "only f32 converts, to f16 or bf16");
-  assembler.emit([source = assembler.words(move.source, move.count * size_of(from)),
+  const auto is_wide = [](DType dtype) { return dtype == DType::f16 || dtype == DType::bf16 || dtype == DType::f32; };
+  const bool rounds = from == DType::f32 && (is_wide(to) || to == DType::e4m3 || to == DType::e5m2);
+  assembler.require(from == to || rounds || (from == DType::e4m3 && is_wide(to)), "it has no such conversion");
+  const int source_bytes = from == to ? move.count * size_of(from) : round_up(move.count * size_of(from), word_bytes);
+  assembler.emit([source = assembler.words(move.source, source_bytes),
                   target = assembler.words(move.target, move.count * size_of(to)), from, to,
                   count = move.count](Thread& thread) {
     const Bytes in = source(thread);
@@ -68,6 +70,21 @@ void assemble(const thread::Move& move, Assembler& assembler) {
     for (std::int64_t i = 0; i < count; ++i) {
       (out + i * size_of(to)).store(to, convert((in + i * size_of(from)).load(from), from, to));
     }
+  });
+}
+
+void assemble(const thread::PairArithmetic& pairs, Assembler& assembler) {
+  assembler.begin("arithmetic in pairs");
+  const DType dtype = pairs.target.array->dtype;
+  assembler.require((dtype == DType::f16 || dtype == DType::bf16) && pairs.left.array->dtype == dtype &&
+                        pairs.right.array->dtype == dtype,
+                    "its operands are all f16 or all bf16");
+  const int size = size_of(dtype), bytes = pairs.count * size;
+  assembler.emit([left = assembler.words(pairs.left, bytes), right = assembler.words(pairs.right, bytes),
+                  target = assembler.words(pairs.target, bytes), op = pairs.op, dtype, size, bytes](Thread& thread) {
+    const Bytes a = left(thread), b = right(thread), out = target(thread);
+    for (int at = 0; at < bytes; at += size)
+      (out + at).store(dtype, combine(op, dtype, (a + at).load(dtype), (b + at).load(dtype)));
   });
 }
 
@@ -87,7 +104,9 @@ void assemble(const thread::For& loop, Assembler& assembler) {
   const int limit = assembler.terms().bind(nullptr);
   const std::size_t head = assembler.emit({});
   assemble(loop.body, assembler);
-  const std::size_t tail = assembler.emit([counter, limit, head](Thread& thread) {
+  const ControlOperand goes_on = assembler.control(loop.goes_on ? loop.goes_on : ir::boolean(true), "a loop's exit");
+  const std::size_t tail = assembler.emit([counter, limit, head, goes_on](Thread& thread) {
+    if (goes_on(thread) == 0) return;
     ++thread.slots[counter].bits;
     if (thread.slots[counter].integer() < thread.slots[limit].integer()) thread.next = head + 1;
   });

@@ -1,4 +1,4 @@
-// One thread's loads, stores, atomics and cp.async.
+// One thread's loads, stores and atomics.
 #include "inspect/sim/models/models.hpp"
 
 namespace tilejit::sim {
@@ -44,11 +44,12 @@ void assemble(const thread::Write& write, Assembler& assembler) {
 
 void assemble(const thread::ReadVector& read, Assembler& assembler) {
   assembler.begin("load");
-  require_vector(read.bytes, assembler);
+  const int filled = read.bytes == 2 ? word_bytes : read.bytes;
+  require_vector(filled, assembler);
   assembler.emit([guard = assembler.control(read.guard, "a guard"), source = assembler.memory(read.source, Mode::read),
-                  target = assembler.words(read.target, read.bytes), bytes = read.bytes](Thread& thread) {
-    if (guard(thread) == 0) return target(thread).clear(bytes);
-    target(thread).copy_from(source(thread, bytes, bytes), bytes);
+                  target = assembler.words(read.target, filled), bytes = read.bytes, filled](Thread& thread) {
+    target(thread).clear(filled);
+    if (guard(thread) != 0) target(thread).copy_from(source(thread, bytes, bytes), bytes);
   });
 }
 
@@ -85,8 +86,9 @@ void assemble(const thread::Atomic& atomic, Assembler& assembler) {
   const ControlOperand guard = assembler.control(atomic.guard, "a guard");
   const MemoryOperand target = assembler.memory(atomic.target, Mode::atomic);
   const Term value = assembler.terms().compile(atomic.value);
-  assembler.emit([op = atomic.op, order = atomic.order, space = atomic.target.buffer->space, guard, target, value,
-                  dtype, slot = assembler.terms().bind(atomic.previous)](Thread& thread) {
+  const auto expected = atomic.expected ? std::optional(assembler.terms().compile(atomic.expected)) : std::nullopt;
+  assembler.emit([expected, op = atomic.op, order = atomic.order, space = atomic.target.buffer->space, guard, target,
+                  value, dtype, slot = assembler.terms().bind(atomic.previous)](Thread& thread) {
     thread.slots[slot] = {};
     if (guard(thread) == 0) return;
     std::optional<Flags>& flags = thread.machine->cluster.flags;
@@ -94,7 +96,8 @@ void assemble(const thread::Atomic& atomic, Assembler& assembler) {
     const Bytes element = target(thread, size_of(dtype), size_of(dtype));
     if (order.releases) flags.value().release(thread.index, element.data);
     thread.slots[slot] = element.load(dtype);
-    const Value result = combine_atomically(op, dtype, space, thread.slots[slot], value(thread));
+    const Value result = expected ? swapped_if(thread.slots[slot], (*expected)(thread), value(thread))
+                                  : combine_atomically(op, dtype, space, thread.slots[slot], value(thread));
     target.check_stored(thread, result.origin);
     element.store(dtype, result);
   });
@@ -134,24 +137,10 @@ void assemble(const thread::AwaitFlag& wait, Assembler& assembler) {
   assembler.launch().waits_for_blocks = true;
   assembler.emit([flag = assembler.memory(wait.flag, Mode::atomic), value = assembler.terms().compile(wait.value),
                   dtype](Thread& thread) {
+    if (CooperativeGrid* grid = thread.machine->launch.grid) grid->await(flag.locate(thread), dtype, value(thread));
     thread.machine->cluster.flags.value().acquire(thread.index, flag.locate(thread));
     const Value seen = flag(thread, size_of(dtype), size_of(dtype)).load(dtype);
     require_flag_reached(flag.argument->name, dtype, seen, value(thread), thread.machine->launch.origins);
-  });
-}
-
-void assemble(const thread::AsyncCopy& copy, Assembler& assembler) {
-  assembler.begin("cp.async");
-  require_vector(copy.bytes, assembler);
-  assembler.require(copy.source.buffer->space == ir::Space::global, "its source isn't in global memory");
-  assembler.emit([source = assembler.memory(copy.source, Mode::read, Engine::async_copy),
-                  target = assembler.shared(copy.target, Mode::write, Engine::async_copy),
-                  source_bytes = assembler.control(copy.source_bytes, "a guard"), bytes = copy.bytes](Thread& thread) {
-    const auto count = static_cast<int>(source_bytes(thread));
-    if (count < 0 || count > bytes) fail("a cp.async of {} bytes can't read {}", bytes, count);
-    const Bytes out = target(thread, bytes, bytes);
-    out.clear(bytes);
-    if (count > 0) out.copy_from(source(thread, count, bytes), count);
   });
 }
 

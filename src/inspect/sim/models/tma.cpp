@@ -1,4 +1,4 @@
-// TMA copies and remote writes, and the mbarriers that they report to.
+// cp.async, TMA copies and remote writes, and the mbarriers that they report to.
 #include "inspect/sim/models/models.hpp"
 
 namespace tilejit::sim {
@@ -132,8 +132,30 @@ void assemble(const thread::MbarrierArrive& arrive, Assembler& assembler) {
     });
     return;
   }
-  assembler.emit([address = assembler.shared(arrive.barrier, Mode::read), bytes = arrive.expect_bytes](Thread& thread) {
-    use_mbarrier(address, thread).arrive(thread.index, bytes);
+  assembler.emit([address = assembler.shared(arrive.barrier, Mode::read), &arrive](Thread& thread) {
+    use_mbarrier(address, thread).arrive(thread.index, arrive.expect_bytes, arrive.after_copies);
+  });
+}
+
+void assemble(const thread::AsyncCopy& copy, Assembler& assembler) {
+  assembler.begin("cp.async");
+  assembler.require(copy.bytes == 4 || copy.bytes == 8 || copy.bytes == 16, "it moves 4, 8 or 16 bytes");
+  assembler.require(copy.source.buffer->space == ir::Space::global, "its source isn't in global memory");
+  const auto barrier = copy.barrier.buffer ? std::optional(assembler.shared(copy.barrier, Mode::read)) : std::nullopt;
+  const Engine engine = barrier ? Engine::tracked_copy : Engine::async_copy;
+  assembler.emit([barrier, source = assembler.memory(copy.source, Mode::read, engine),
+                  target = assembler.shared(copy.target, Mode::write, engine),
+                  source_bytes = assembler.control(copy.source_bytes, "a guard"), bytes = copy.bytes](Thread& thread) {
+    const auto count = static_cast<int>(source_bytes(thread));
+    if (count < 0 || count > bytes) fail("a cp.async of {} bytes can't read {}", bytes, count);
+    const auto touch = [&](const MemoryOperand& operand, int size) {
+      if (!barrier) return operand(thread, size, bytes);
+      return operand(thread, size, bytes,
+                     find_mbarrier(*barrier, thread, *thread.machine).add_load(thread.index, *operand.site, 0, false));
+    };
+    const Bytes out = touch(target, bytes);
+    out.clear(bytes);
+    if (count > 0) out.copy_from(touch(source, count), count);
   });
 }
 

@@ -52,11 +52,14 @@ void assemble(const thread::Shuffle& shuffle, Assembler& assembler) {
   assembler.require(shuffle.mask >= 0 && shuffle.mask < warp_size, "the mask leaves the warp");
   assembler.require(size_of(shuffle.value->dtype) >= word_bytes, "it moves 32 or 64 bits");
   const Term value = assembler.terms().compile(shuffle.value);
+  const auto lane = shuffle.lane ? std::optional(assembler.control(shuffle.lane, "a shuffle's lane")) : std::nullopt;
   assembler.emit(Quorum::warp,
-                 [value, mask = shuffle.mask, slot = assembler.terms().bind(shuffle.result)](Thread& first) {
+                 [value, lane, mask = shuffle.mask, slot = assembler.terms().bind(shuffle.result)](Thread& first) {
                    Scheduler& scheduler = first.machine->scheduler;
-                   scheduler.for_each(first, warp_size, [&](Thread& thread, int /*lane*/) {
-                     scheduler.threads()[thread.index ^ mask].slots[slot] = value(thread);
+                   std::array<Value, warp_size> sent;
+                   scheduler.for_each(first, warp_size, [&](Thread& thread, int own) { sent[own] = value(thread); });
+                   scheduler.for_each(first, warp_size, [&](Thread& thread, int own) {
+                     thread.slots[slot] = sent[lane ? (*lane)(thread) & (warp_size - 1) : own ^ mask];
                    });
                  });
 }

@@ -1,0 +1,112 @@
+// The plain spellings of gathers, dequantization, slices and butterflies get the code that an expert would write.
+#include "passes/lowered.hpp"
+
+namespace tilejit::test {
+namespace {
+
+struct Operands {
+  T::Tensor A{"A", {4096, 1024}, T::f16}, Rows{"Rows", {4096}, T::i32};
+  T::Tensor Codes{"Codes", {64, 1024}, T::u4}, Scales{"Scales", {64, 8}, T::f16};
+  T::Tile a = T::alloc_shared({64, 64}, T::f16, "a"), b = T::alloc_shared({64, 64}, T::f16, "b");
+};
+using Step = std::function<void(const Operands&, const T::Expr& first, const T::Expr& k)>;
+
+Lowered product_loop(std::string_view target, const Step& load) {
+  const auto function = [&] {
+    const T::Tensor C("C", {4096, 64}, T::f16);
+    for (auto block : T::Kernel(64)) {
+      const Operands operands;
+      const auto c = T::alloc_fragment({64, 64}, T::f32, "c");
+      T::clear(c);
+      for (auto k : T::Pipelined(16, {.num_stages = 3})) {
+        load(operands, block * 64, k * 64);
+        T::gemm(operands.a, operands.b, c, {.transpose_b = true});
+      }
+      T::copy(c, C(block * 64, 0));
+    }
+  };
+  return {function, target};
+}
+
+bool touches_shared(const auto& accesses, auto address) {
+  return std::ranges::any_of(accesses,
+                             [&](const auto& access) { return (access.*address).buffer->space == ir::Space::shared; });
+}
+
+bool stores_to_shared(const Lowered& lowered) {
+  return touches_shared(lowered.all<thread::Write>(), &thread::Write::target) ||
+         touches_shared(lowered.all<thread::WriteVector>(), &thread::WriteVector::target);
+}
+
+}  // namespace
+
+TEST_CASE("each spelling of a gather is one 16-byte cp.async, from a producer where there is one") {
+  const std::vector<Step> gathers{[](const Operands& o, const T::Expr& first, const T::Expr& k) {
+                                    T::copy(o.A(T::gather(o.Rows(T::slice(first, 64))), T::slice(k, 64)), o.a);
+                                  },
+                                  [](const Operands& o, const T::Expr& first, const T::Expr& k) {
+                                    for (auto [i, j] : T::Parallel(64, 64)) o.a(i, j) = o.A(o.Rows(first + i), k + j);
+                                  },
+                                  [](const Operands& o, const T::Expr& first, const T::Expr& k) {
+                                    for (auto i : T::Serial(64))
+                                      T::copy(o.A(o.Rows(first + i), T::slice(k, 64)), o.a(i, T::all));
+                                  },
+                                  [](const Operands& o, const T::Expr& first, const T::Expr& k) {
+                                    for (int i = 0; i < 64; ++i)
+                                      T::copy(o.A(o.Rows(first + i), T::slice(k, 64)), o.a(i, T::all));
+                                  }};
+  for (const Step& gather : gathers) {
+    const Step load = [&](const Operands& o, const T::Expr& first, const T::Expr& k) {
+      gather(o, first, k);
+      T::copy(o.A(0, k), o.b);
+    };
+    const Lowered hopper = product_loop("sm_90a", load);
+    const auto copies = hopper.all<thread::AsyncCopy>();
+    REQUIRE(copies.size() == 1);
+    CHECK((copies[0].bytes == 16 && copies[0].barrier.buffer));
+    CHECK_THAT(hopper.steady_outline(), contains("wgmma wait1"));
+    CHECK_FALSE(stores_to_shared(product_loop("sm_80", load)));
+  }
+}
+
+TEST_CASE("weights that are dequantized into a shared tile stay in registers, in pairs") {
+  const Lowered lowered = product_loop("sm_90a", [](const Operands& o, const T::Expr& first, const T::Expr& k) {
+    const auto codes = T::alloc_shared({64, 64}, T::u4, "codes");
+    T::copy(o.A(first, k), o.a);
+    T::copy(o.Codes(0, k), codes);
+    for (auto [j, i] : T::Parallel(64, 64)) o.b(j, i) = (codes(j, i) - 8) * o.Scales(j, k / 128);
+  });
+  CHECK(lowered.all<thread::TmaLoad>().size() == 2);
+  CHECK_FALSE(stores_to_shared(lowered));
+  CHECK_FALSE(lowered.all<thread::PairArithmetic>().empty());
+  CHECK(std::ranges::all_of(lowered.all<thread::Wgmma>(),
+                            [](const thread::Wgmma& wgmma) { return wgmma.a.array != nullptr; }));
+  CHECK_THAT(lowered.steady_outline(), contains("wait1"));
+}
+
+TEST_CASE("butterflies within a warp and slices of a fragment don't touch shared memory") {
+  const Lowered lowered(
+      [] {
+        const T::Tensor X("X", {4, 256}, T::f32), Y("Y", {4, 128}, T::f32);
+        for ([[maybe_unused]] auto block : T::Kernel(1, {.threads = 32})) {
+          const auto x = T::alloc_fragment({4, 256}, T::f32), y = T::alloc_fragment({4, 256}, T::f32);
+          T::copy(X, x);
+          for (auto [i, j] : T::Parallel(4, 256)) y(i, j) = x(i, j ^ 1) + x(i, j ^ 16);
+          T::copy(y(T::all, T::slice(128, 128)), Y);
+        }
+      },
+      "sm_90a");
+  CHECK(lowered.kernel().plan.shared_bytes == 0);
+  CHECK_FALSE(lowered.all<thread::Shuffle>().empty());
+}
+
+TEST_CASE("a Break that the loop doesn't decide keeps the loads ahead") {
+  const Lowered lowered = product_loop("sm_90a", [](const Operands& o, const T::Expr& first, const T::Expr& k) {
+    T::If(o.Rows(k) < 0, [] { T::Break(); });
+    T::copy(o.A(first, k), o.a);
+    T::copy(o.A(0, k), o.b);
+  });
+  CHECK(lowered.all<thread::TmaLoad>().size() == 2);
+}
+
+}  // namespace tilejit::test
