@@ -3,46 +3,53 @@
 //   X [tokens, K] i8, W [N, ceildiv(K, 512) * 32] u32  ->  Y [tokens, N] i32 = X @ weights^T
 //
 // A row's weights come in groups of 512. Weight 128 * p + j of a group is in bits 2p and 2p + 1 of its byte j, in two's
-// complement. So a shift and a mask turn a word into four neighbouring i8, each 64 times its weight. In the natural
-// order of an i2 tensor, widening the weights would take longer than reading them.
+// complement. So a shift and a mask turn a word into four neighbouring i8, each 64 times its weight.
 //
-// Tensor cores keep up with memory even when seven of their eight columns are padding, so a tile has eight tokens.
+// The layer takes a few microseconds, so latency decides: a block asks for all of its weights at once, straight into
+// registers. K is a multiple of 4.
 #pragma once
 #include <stdexcept>
 #include <tilejit/lang.hpp>
+#include <vector>
 
 namespace bitnet_gemv {
 
 namespace T = tilejit::lang;
 
-constexpr int tile_tokens = 8, group = 512, group_bytes = group / 4, group_words = group_bytes / 4;
+constexpr int group = 512, group_words = group / 16;
 
-inline void kernel(int N, int K, int tile_n, int stages, int threads) {
+inline void kernel(int N, int K, int rows, int threads, bool staged) {
   if (K >= 1 << 17) throw std::invalid_argument("bitnet_gemv: K must be less than 131,072, or the sums may overflow");
   const auto tokens = T::dynamic("tokens");
   const int groups = T::ceildiv(K, group);
   const T::Tensor X("X", {tokens, K}, T::i8), W("W", {N, groups * group_words}, T::u32), Y("Y", {tokens, N}, T::i32);
+  const auto Fours = T::reinterpret(T::u32, X);
 
   const T::KernelOptions options{.threads = threads, .order = T::BlockOrder::linear, .early_start = true};
-  for (auto [column, row] : T::Kernel(T::ceildiv(N, tile_n), T::ceildiv(tokens, tile_tokens), options)) {
-    const auto x = T::alloc_shared({tile_tokens, group}, T::i8, "x");
-    const auto w = T::alloc_shared({tile_n, group_words}, T::u32, "w");
-    const auto words = T::alloc_fragment({tile_n, group_words}, T::u32, "words");
-    const auto sums = T::alloc_fragment({tile_n, tile_tokens}, T::i32, "sums");
-    T::clear(sums);
-    for (auto g : T::Pipelined(groups, {.num_stages = stages})) {
-      T::copy(X(row * tile_tokens, g * group), x);
-      T::copy(W(column * tile_n, g * group_words), w);
-      T::copy(w, words);
+  for (auto [token, block] : T::Kernel(tokens, T::ceildiv(N, rows), options)) {
+    const auto parts = T::alloc_fragment({rows, group_words}, T::i32, "parts");
+    const auto sums = T::alloc_fragment({rows}, T::i32, "sums");
+    std::vector<T::Tile> words;
+    for (int g = 0; g < groups; ++g)
+      T::copy(W(block * rows, g * group_words),
+              words.emplace_back(staged ? T::alloc_shared({rows, group_words}, T::u32)
+                                        : T::alloc_fragment({rows, group_words}, T::u32)));
+
+    const auto xs = T::alloc_shared({groups * group}, T::i8);
+    if (staged) T::copy(X(token, 0), xs);
+    T::clear(parts);
+    for (int g = 0; g < groups; ++g) {
       for (int p = 0; p < 4; ++p) {
-        const auto plane = T::alloc_fragment({tile_n, group_words}, T::u32, "plane");
-        for (auto [i, j] : T::Parallel(tile_n, group_words)) plane(i, j) = (words(i, j) << (6 - 2 * p)) & 0xC0C0C0C0U;
-        const auto part = x(T::all, T::slice(p * group_bytes, group_bytes));
-        T::gemm(T::reinterpret(T::i8, plane), part, sums, {.transpose_b = true});
+        const auto x = T::alloc_fragment({group_words}, T::u32, "x");
+        T::copy(
+            staged ? T::reinterpret(T::u32, xs)((4 * g + p) * group_words) : Fours(token, (4 * g + p) * group_words),
+            x);
+        for (auto [i, j] : T::Parallel(rows, group_words))
+          parts(i, j) += T::dot4((words[g](i, j) << (6 - 2 * p)) & 0xC0C0C0C0U, x(j));
       }
     }
-    for (auto [i, t] : T::Parallel(tile_n, tile_tokens))
-      Y(row * tile_tokens + t, column * tile_n + i) = sums(i, t) >> 6;
+    T::reduce_sum(parts, sums);
+    for (auto i : T::Parallel(rows)) Y(token, block * rows + i) = sums(i) >> 6;
   }
 }
 

@@ -119,7 +119,8 @@ TEST_CASE("advice on a load works") {
   check_gemm_advice("copy rows, or store the tensor transposed", along(false), along(true));
   const auto in_parts = [](int rows) {
     return AdvisedGemm{.load_a = [=](G g, K k) {
-      for (int row = 0; row < 64; row += rows) T::copy(g.A(g.block, 63 - row, k), g.a(T::slice(row, rows), T::all));
+      for (int row = 0; row < 64; row += rows)
+        T::copy(g.A(g.block, row * row % 61, k), g.a(T::slice(row, rows), T::all));
     }};
   };
   check_gemm_advice("copy whole groups of 8 rows", in_parts(4), in_parts(8));

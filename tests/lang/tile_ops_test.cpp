@@ -99,7 +99,8 @@ TEST_CASE("gemm refuses operands that don't go together") {
   CHECK(error({32, 8}, {32, 16}) == "gemm: the product of q and k is 16x32 but s is 32x16; they must match.");
   CHECK(error({8}, {16, 1}) == "gemm: k is 8, but it must have two dimensions.");
   CHECK(error({32, 8}, {16, 32}, T::i32) ==
-        "gemm: q is f32, k is f32 and s is i32; they must be all floats or all integers. Convert with copy.");
+        "gemm: q is f32, k is f32 and s is i32; they must be all floats or all integers, but for one operand of up to "
+        "8 bits. Convert with copy.");
   CHECK(kernel_error_of([] {
           const T::Tile a = tile("a", {8, 8});
           T::gemm(a, tile("b", {8, 8}), a);

@@ -27,7 +27,7 @@ TEST_CASE("packed rows and stores must make whole bytes") {
                const T::Tensor W("W", {4, 8}, T::u4);
                for (auto i : T::Parallel(4)) W(i, 1) = 3;
              }),
-             contains("whole"));
+             contains("Store such runs"));
   CHECK_THAT(error_of([] { T::Scalar("s", T::e2m1); }), contains("Use f32"));
 }
 
@@ -36,6 +36,14 @@ TEST_CASE("im2col can only be read") {
                T::clear(T::im2col(T::Tensor("X", {1, 4, 4, 8}, T::f16), {3, 3}));
              }),
              contains("can only be read"));
+}
+
+TEST_CASE("a scatter can't overwrite its own indices") {
+  CHECK_THAT(kernel_error_of([] {
+               const auto order = T::alloc_shared({8}, T::i32);
+               T::copy(T::Tensor("X", {8}, T::i32), order(T::gather(order)));
+             }),
+             contains("Copy them to another tile first"));
 }
 
 TEST_CASE("exits and the grid's barrier say where they may stand") {

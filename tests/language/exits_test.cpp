@@ -69,6 +69,29 @@ TEST_CASE("Break leaves a pipelined loop of GEMMs at any iteration") {
   });
 }
 
+TEST_CASE("a pipelined loop follows a linked list of pages to its end") {
+  Rig rig;
+  rig.check([&] {
+    const auto pages = rig.input({6, 64, 64}, T::f16, [](int row, int) { return 1 << row / 64; });
+    const auto next = rig.input({6}, T::i32, Values{4, -1, 5, 1, 3, -1});
+    const auto out = rig.output({3, 64}, T::f32, [](int block, int) {
+      return 64 * Values{1 + 16 + 8 + 2, 2, 4 + 32}[block];
+    });
+    for (auto block : T::Persistent(3)) {
+      const auto tile = T::alloc_shared({64, 64}, T::f16), sums = T::alloc_fragment({64}, T::f32);
+      auto page = T::alloc_var(T::i32, block);
+      T::clear(sums);
+      for ([[maybe_unused]] auto step : T::Pipelined(1 << 30, {.num_stages = 3})) {
+        T::If(page < 0, [] { T::Break(); });
+        T::copy(pages(page, 0, 0), tile);
+        T::reduce_sum(tile, sums, {.clear = false});
+        page = next(page);
+      }
+      T::copy(sums, out(block, 0));
+    }
+  });
+}
+
 TEST_CASE("Break leaves only the innermost loop, and Return ends the block") {
   Rig rig;
   rig.check([&] {

@@ -58,6 +58,16 @@ TEST_CASE("bits are counted in the operand's width") {
   });
 }
 
+TEST_CASE("dot4 multiplies signed bytes") {
+  Rig rig;
+  rig.check_block(32, [&] {
+    const auto a = rig.input({2, 4}, T::i8, Values{-128, -128, -128, -128, 1, -2, 3, 127});
+    const auto b = rig.input({2, 4}, T::i8, Values{-128, -128, -128, -128, 5, 6, -7, 127});
+    const auto out = rig.output({2}, T::i32, Values{65536, 5 - 12 - 21 + 127 * 127});
+    for (auto i : T::Parallel(2)) out(i) = T::dot4(T::reinterpret(T::u32, a)(i, 0), T::reinterpret(T::i32, b)(i, 0));
+  });
+}
+
 TEST_CASE("pow has C's special cases, and log1p and expm1 keep small arguments") {
   Rig rig;
   rig.check_block(32, [&] {

@@ -109,6 +109,17 @@ TEST_CASE("a gather takes any width and space, and a scatter drops rows that are
   });
 }
 
+TEST_CASE("a gather pads past its indices' valid count") {
+  Rig rig;
+  rig.check_block(32, [&] {
+    const auto x = rig.input({4, 8}, T::f32, scattered), rows = rig.input({4}, T::i32, Values{3, 1, 2, 0});
+    const auto want = [](int i, int j) { return i < 2 ? scattered(3 - 2 * i, j) : 9; };
+    for (const T::Buffer& source : {T::Buffer(x), T::Buffer(loaded(Space::shared, x, {4, 8}))})
+      T::copy(source(T::gather(rows(T::slice(0, 4, {.valid = rows(2)}))), T::all), rig.output({4, 8}, T::f32, want),
+              {.pad = 9});
+  });
+}
+
 TEST_CASE("im2col lays out each window, with zeros in the padding") {
   Rig rig;
   const T::ConvolutionWindow window =

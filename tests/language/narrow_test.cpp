@@ -158,6 +158,22 @@ TEST_CASE("a GEMM converts the narrower operand on either side") {
   });
 }
 
+TEST_CASE("a widened tile may be both operands of a GEMM") {
+  Rig rig;
+  rig.check_block(128, [&] {
+    const auto W = rig.input({64, 128}, T::u4, code_at);
+    const auto codes = T::alloc_shared({64, 64}, T::u4), w = T::alloc_shared({64, 64}, T::f16);
+    const auto sums = T::alloc_fragment({64, 64}, T::f32);
+    T::clear(sums);
+    for (auto k : T::Pipelined(2)) {
+      T::copy(W(0, k * 64), codes);
+      T::copy(codes, w);
+      T::gemm(w, w, sums, {.transpose_b = true});
+    }
+    T::copy(sums, rig.output({64, 64}, T::f32, product_with_transposed(code_at, code_at, 128)));
+  });
+}
+
 TEST_CASE("a loop that dequantizes into a tile feeds a GEMM, with scales and zero points for each group") {
   Rig rig;
   const Space space = GENERATE(from_range(both_spaces));

@@ -66,6 +66,16 @@ TEST_CASE("a view's bounds are its own") {
   });
 }
 
+TEST_CASE("an index far outside a wider view stays outside") {
+  Rig rig;
+  rig.check_block(32, [&] {
+    const auto words = T::reinterpret(T::i32, rig.input({8}, T::u8, Values{1, 0, 0, 0, 2, 0, 0, 0}));
+    const auto at = rig.input({4}, T::i32, Values{1 << 30, std::numeric_limits<int>::min(), 1, -(1 << 30) + 1});
+    const auto out = rig.output({4}, T::i32, Values{0, 0, 2, 0});
+    for (auto i : T::Parallel(4)) out(i) = words(at(i));
+  });
+}
+
 TEST_CASE("slices and reshapes of an accumulator are read where they lie") {
   Rig rig;
   const auto sum = [](int row, int first, int count) {

@@ -49,6 +49,9 @@ Expr cos(const Operand& x);
 Expr popcount(const Operand& x);
 Expr count_leading_zeros(const Operand& x);
 
+/// The dot product of the four signed bytes in the low 32 bits of each integer, as an i32: one dp4a.
+Expr dot4(const Operand& a, const Operand& b);
+
 // The hardware's approximations.
 Expr exp2(const Operand& x);
 Expr rsqrt(const Operand& x);

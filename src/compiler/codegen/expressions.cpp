@@ -115,6 +115,7 @@ bool operator_suffices(const Expr& expr) {
 Code integer_operation(Prelude& prelude, const Expr& expr, const std::vector<Code>& operands) {
   const bool is_signed = is_signed_integer(expr->dtype);
   if (expr->op == Op::abs && !is_signed) return operands[0];
+  if (expr->op == Op::dot4) return call("::__dp4a", {operands[0], operands[1], {"0"}});
   if (expr->op == Op::popcount || expr->op == Op::leading_zeros) {
     const std::string name =
         fmt::format("::__{}{}", expr->op == Op::popcount ? "popc" : "clz", bits_of(expr->dtype) == 64 ? "ll" : "");

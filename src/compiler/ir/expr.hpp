@@ -87,6 +87,7 @@ enum class Op : std::uint8_t {
   log, log2, sqrt, rsqrt, tanh, fast_tanh, log1p, expm1, pow, erf, sin, cos, floor,
   round,  ///< To nearest, ties to even.
   popcount, leading_zeros,  ///< Unsigned integers only.
+  dot4,  ///< Of the signed bytes of two i32.
   exchange,                 ///< The second operand. Only an atomic has it.
   // clang-format on
 };

@@ -13,7 +13,7 @@ constexpr auto op_names = std::to_array<std::string_view>({
     "min", "max", "min_nan", "max_nan", "bit_and", "bit_or", "bit_xor", "bit_not", "shift_left", "shift_right",
     "equal", "not_equal", "less", "less_equal", "logical_and", "logical_or", "logical_not",
     "exp", "exp2", "fast_exp", "log", "log2", "sqrt", "rsqrt", "tanh", "fast_tanh", "log1p", "expm1", "pow", "erf",
-    "sin", "cos", "floor", "round", "popcount", "leading_zeros", "exchange"});
+    "sin", "cos", "floor", "round", "popcount", "leading_zeros", "dot4", "exchange"});
 // clang-format on
 static_assert(op_names.size() == static_cast<std::size_t>(Op::exchange) + 1);
 

@@ -32,6 +32,13 @@ T divide(Op op, T a, T b) {
   return wants_quotient ? a / b : a % b;
 }
 
+int dot4(Bits a, Bits b) {
+  int sum = 0;
+  for (const int shift : {0, 8, 16, 24})
+    sum += static_cast<std::int8_t>(a >> shift) * static_cast<std::int8_t>(b >> shift);
+  return sum;
+}
+
 template <class T>
 T integer_result(Op op, T a, T b) {
   using Unsigned = std::make_unsigned_t<T>;
@@ -58,6 +65,7 @@ T integer_result(Op op, T a, T b) {
     case Op::shift_right: return y < width ? a >> y : a >> (width - 1) >> 1;
     case Op::popcount: return static_cast<T>(std::popcount(x));
     case Op::leading_zeros: return static_cast<T>(std::countl_zero(x));
+    case Op::dot4: return static_cast<T>(dot4(x, y));
     case Op::logical_and: return a != 0 && b != 0;
     case Op::logical_or: return a != 0 || b != 0;
     case Op::logical_not: return a == 0;

@@ -152,6 +152,10 @@ int64_t known_divisor_of_atom(const Expr& expr) {
     case Op::min:
     case Op::max: return std::gcd(operand(0), operand(1));
     case Op::select: return std::gcd(operand(1), operand(2));
+    case Op::bit_and: {
+      const std::optional<Division> low_bits = as_division(expr, true);
+      return low_bits ? std::gcd(operand(0), low_bits->divisor) : 1;
+    }
     case Op::divide:
     case Op::floor_div:
     case Op::shift_right: {

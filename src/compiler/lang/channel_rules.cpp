@@ -92,7 +92,9 @@ class SlotRules {
     std::string_view own = ir::writes_channel(stmt) ? "acquire" : "wait";
     std::string_view other = ir::writes_channel(stmt) ? "commit" : "release";
     if (side == "before") std::swap(own, other);
-    fail_at(stmt.where(), "this {} of {} has no {} {} it in the same body. Put both under the same loops and branches.",
+    fail_at(stmt.where(),
+            "this {} of {} has no {} {} it in the same body. Put both under the same loops and branches, with no Break "
+            "or Return between them.",
             own, channel_->name, other, side);
   }
 

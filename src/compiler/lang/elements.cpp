@@ -145,7 +145,8 @@ Region Buffer::region(std::initializer_list<Subscript> subscripts) const {
           {.start = to_index(term_of(std::get<Operand>(subscript), where), "an index"), .kept = false});
     } else if (range->indices_) {
       region.buffer = gathered(Tracer::current(where), region.buffer, count_of(region.axes), *range->indices_, where);
-      region.axes.push_back({.start = ir::integer(0), .size = range->size_});
+      const ir::Axis& listed = *std::ranges::find_if(range->indices_->axes, &ir::Axis::kept);
+      region.axes.push_back({.start = ir::integer(0), .size = range->size_, .valid = listed.valid});
     } else if (range->start_) {
       region.axes.push_back({.start = range->start_, .size = range->size_, .valid = range->valid_});
     } else {

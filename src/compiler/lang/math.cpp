@@ -132,6 +132,12 @@ Expr count_leading_zeros(const Operand& x) {
   return make_expr(ir::cast(i32, ir::apply(Op::leading_zeros, {bits})) - added, term.where);
 }
 
+Expr dot4(const Operand& a, const Operand& b) {
+  const Term left = term_of(a), right = term_of(b);
+  require_integers("dot4", left, right);
+  return make_expr(ir::apply(Op::dot4, {ir::cast(i32, left.node), ir::cast(i32, right.node)}), left.where);
+}
+
 Expr sigmoid(const Operand& x) {
   const Term term = term_of(x);
   const ir::Expr decay = ir::apply(Op::exp, {ir::apply(Op::negate, {to_float(term)})});

@@ -71,7 +71,9 @@ void finish_roles(const Scope& scope, const std::vector<ir::Channel>& channels, 
     const auto* role = step.stmt.as<ir::Role>();
     const Location& where = step.stmt.where();
     if (role == nullptr)
-      fail_at(where, "this kernel has roles, so all of its work must stand in them. Move this into one.");
+      fail_at(
+          where,
+          "this kernel has roles, so all of its work must stand in them. Move this into one, or a Return into each.");
     kernel.threads += role->threads;
     if (kernel.threads > max_threads) {
       fail_at(where, "the roles come to {} threads, and a block has up to {}. Give them fewer.", kernel.threads,

@@ -26,6 +26,27 @@ void check_within_tile(const Tracer& tracer, const Place& element, Location wher
   check_tile_region(region, tracer.scope(), where);
 }
 
+/// The first of the `count` narrower elements that hold one. A wild index mustn't wrap back inside.
+ir::Expr first_part(const ir::Expr& index, int count) {
+  const ir::Interval range = ir::range_of(index), any;
+  if (range.min > any.min / count && range.max < any.max / count) return index * count;
+  // Neighbours are clamped together, so that they keep their wide accesses.
+  constexpr int run = 64;
+  const ir::Expr runs = ir::apply(ir::Op::floor_div, {index, ir::integer(run)});
+  const ir::Expr clamped = ir::maximum(ir::minimum(runs, ir::integer(any.max / count / run)), ir::integer(-1));
+  return (clamped * run + ir::apply(ir::Op::floor_mod, {index, ir::integer(run)})) * count;
+}
+
+void check_writable(const Tracer& tracer, const ir::Buffer& buffer, Location where) {
+  for (const View* view = tracer.view_of(buffer); view != nullptr; view = tracer.view_of(view->parent)) {
+    if (view->is_read_only)
+      fail_at(where, "{} can only be read, since it shows an element many times.", describe(buffer));
+    if (view->indices && reaches(tracer, view->indices, tracer.root_of(buffer)))
+      fail_at(where, "this scatter into {} could overwrite its own indices. Copy them to another tile first.",
+              describe(buffer));
+  }
+}
+
 /// Its last index is the place within an element. `join_packed_stores` replaces the stores to it.
 ir::Buffer parts_of(Tracer& tracer, const ir::Buffer& root, const ir::Buffer& shown) {
   ir::BufferNode parts{shown->name, shown->dtype, root->space, root->shape, shown->where};
@@ -78,17 +99,14 @@ ir::Expr read_element(Tracer& tracer, const Place& element, Location where) {
   }
   ir::Expr joined = ir::integer(0, own == 64 ? u64 : u32);
   for (int part = 0; part < own / held; ++part) {
-    const ir::Expr bits = ir::cast(joined->dtype, bits_at(last * (own / held) + part));
+    const ir::Expr bits = ir::cast(joined->dtype, bits_at(first_part(last, own / held) + part));
     joined = ir::apply(ir::Op::bit_or, {joined, shifted(ir::Op::shift_left, bits, ir::integer(part * held))});
   }
   return tracer.bounded(from_bits(buffer->dtype, joined), where);
 }
 
 void write_element(Tracer& tracer, const Place& element, const ir::Expr& value, Location where) {
-  for (const View* view = tracer.view_of(element.buffer); view != nullptr; view = tracer.view_of(view->parent)) {
-    if (view->is_read_only)
-      fail_at(where, "{} can only be read, since it shows an element many times.", describe(element.buffer));
-  }
+  check_writable(tracer, element.buffer, where);
   check_within_tile(tracer, element, where);
   const auto [buffer, indices] = place_of(tracer, element);
   const View* view = tracer.view_of(buffer);
@@ -102,7 +120,7 @@ void write_element(Tracer& tracer, const Place& element, const ir::Expr& value, 
   } else if (own > held) {
     const ir::Expr bits = tracer.named("bits", to_bits(value), where);
     for (int part = 0; part < own / held; ++part) {
-      write_element(tracer, {view->parent, with_last(indices, last * (own / held) + part)},
+      write_element(tracer, {view->parent, with_last(indices, first_part(last, own / held) + part)},
                     from_bits(holder, shifted(ir::Op::shift_right, bits, ir::integer(part * held))), where);
     }
   } else {
@@ -120,6 +138,7 @@ void write_element(Tracer& tracer, const Place& element, const ir::Expr& value, 
 }
 
 Place whole_element(const Tracer& tracer, const Place& element, std::string_view what, Location where) {
+  check_writable(tracer, element.buffer, where);
   Place place = place_of(tracer, element);
   if (tracer.view_of(place.buffer) != nullptr)
     fail_at(where, "{} can't go through the reinterpreted view {}. Use what it views.", what, describe(place.buffer));

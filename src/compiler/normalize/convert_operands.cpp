@@ -73,7 +73,9 @@ class OperandConverter {
       if (block[at].as<If>())
         block[at] = map_blocks(block[at], [&](const Block& body) { return convert_in(body, converted); });
       const auto* gemm = block[at].as<Gemm>();
-      if (!gemm || gemm->c.buffer->space != Space::fragment || tensor_core_obstacle(*gemm)) continue;
+      if (!gemm || gemm->a.buffer == gemm->b.buffer || gemm->c.buffer->space != Space::fragment ||
+          tensor_core_obstacle(*gemm))
+        continue;
       for (const bool is_right : {true, false}) {
         const Gemm as_left = is_right ? transposed(*gemm) : *gemm;
         const std::optional<Expansion> expansion = find_expansion(block, at, as_left.a);

@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <set>
 
+#include "compiler/ir/effects.hpp"
 #include "compiler/ir/walk.hpp"
 
 namespace tilejit::passes {
 namespace {
 
 using namespace ir;
-using Pick = std::function<std::optional<Stmt>(const Stmt&)>;
 
 Block slice_backwards(const Block& block, const Pick& pick, std::set<Var>& needed) {
   Block kept;
@@ -41,6 +41,19 @@ Block slice_backwards(const Block& block, const Pick& pick, std::set<Var>& neede
 Block slice(const Block& block, const Pick& pick) {
   std::set<Var> needed;
   return slice_backwards(block, pick, needed);
+}
+
+Block slice_with_variables(const Block& block, const Pick& pick) {
+  for (BufferSet variables;;) {
+    Block sliced = slice(block, [&](const Stmt& stmt) {
+      return stmt.as<Store>() && variables.contains(stmt.as<Store>()->buffer) ? std::optional(stmt) : pick(stmt);
+    });
+    const auto known = std::ranges::distance(variables);
+    for (const Buffer& input : effects_of(sliced).reads) {
+      if (input->space == Space::local) variables.insert(input);
+    }
+    if (std::ranges::distance(variables) == known) return sliced;
+  }
 }
 
 Block without_unused_lets(const Block& block) {

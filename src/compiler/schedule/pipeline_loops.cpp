@@ -127,7 +127,7 @@ class Pipeliner {
   /// The way to each fill, and the fill.
   Block producer_body(const Block& original) const {
     // `slice` takes one statement for another, so each fill passes through it as a branch.
-    const Block sliced = slice(original, [&](const Stmt& stmt) {
+    const Block sliced = slice_with_variables(original, [&](const Stmt& stmt) {
       const auto load = loads_.find(stmt.as<AsyncCopy>());
       return load == loads_.end() ? std::nullopt : std::optional(Stmt(If{boolean(true), load->second}, stmt.where()));
     });

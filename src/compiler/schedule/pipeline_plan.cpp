@@ -81,6 +81,7 @@ class Planner {
       : schedule_(schedule), allowance_(allowance), kernel_(effects_of(schedule.kernel.body)) {
     for_each_operation(schedule.kernel.body, [&](const Stmt& stmt) {
       for (const Buffer& buffer : effects_of(stmt).touched) ++touches_[buffer];
+      if (const auto* atomic = stmt.as<Atomic>(); atomic && atomic->previous) fetching_atomics_.push_back(atomic);
     });
   }
 
@@ -182,11 +183,13 @@ class Planner {
     if (const Obstacle obstacle = fill ? reason_to_stay(*fill, statements, loop) : partial)
       return decline(first, loop, "doesn't run ahead", obstacle);
 
-    fill->by_producer = schedule_.target.has(Feature::tma);
-    if (const Obstacle obstacle = fill->by_producer ? producer_obstacle(*fill) : Obstacle{}) {
+    const Obstacle to_producer = schedule_.target.has(Feature::tma) ? producer_obstacle(*fill) : Obstacle{};
+    fill->by_producer = schedule_.target.has(Feature::tma) && !to_producer;
+    if (const Obstacle obstacle = loop && !fill->by_producer ? dependence_within(*loop, *fill) : Obstacle{})
+      return decline(first, loop, "doesn't run ahead", obstacle);
+    if (to_producer) {
       for (const AsyncCopy* async : fill->copies) declined_.insert(async);
-      decline(first, loop, fill->gathers() ? "isn't left to a producer" : "uses cp.async, not TMA", obstacle);
-      fill->by_producer = false;
+      decline(first, loop, fill->gathers() ? "isn't left to a producer" : "uses cp.async, not TMA", to_producer);
     }
     fill->slots = slots_in(loop);
     if (fill->slots == 1 && !fill->by_producer) return;  // cp.async needs a second slot to get ahead
@@ -222,10 +225,14 @@ class Planner {
     Leftover leftover{*loop, fill.tile()};
     if (has_others) leftover.follow(schedule_.kernel.body, false);
     if (leftover.is_read) return {"the tile is read after the loop", "copy what is needed there into another tile"};
-    const Effects trip = effects_of(loop->body);
-    for (const Buffer& input : effects_of(fill.slice_of(loop->body)).reads) {
+    return {};
+  }
+
+  Obstacle dependence_within(const For& loop, const Fill& fill) const {
+    const Effects trip = effects_of(loop.body);
+    for (const Buffer& input : effects_of(fill.slice_of(loop.body)).reads) {
       if (trip.writes.contains(input)) return dependence(input, "the loop writes");
-      if (input->space == Space::global && kernel_.writes.contains(input) && hand_overs_in(loop->body))
+      if (input->space == Space::global && kernel_.writes.contains(input) && hand_overs_in(loop.body))
         return dependence(input, "blocks hand each other within the loop");
       if (schedule_.block.exchanged.contains(input)) return dependence(input, "another role uses");
     }
@@ -256,11 +263,15 @@ class Planner {
 
   Obstacle producer_obstacle(const Fill& fill) const {
     if (Obstacle obstacle = fill.gathers() ? obstacle_to_gathering() : obstacle_to_tma(fill)) return obstacle;
-    for (const Buffer& input : effects_of(fill.slice_of(schedule_.kernel.body)).reads) {
-      if (kernel_.writes.contains(input) || schedule_.block.exchanged.contains(input) ||
-          input->space != Space::global) {
+    const Block way = fill.slice_of(schedule_.kernel.body);
+    for (const Buffer& input : effects_of(way).reads) {
+      // The producer keeps variables of its own, but a team can't follow those of the others.
+      if (input->space == Space::local && schedule_.kernel.teams == 1) continue;
+      if (kernel_.writes.contains(input) || schedule_.block.exchanged.contains(input) || input->space != Space::global)
         return dependence(input, "the kernel writes");
-      }
+    }
+    for (const Atomic* atomic : fetching_atomics_) {
+      if (uses(way, atomic->previous)) return dependence(atomic->buffer, "the kernel writes");
     }
     return {};
   }
@@ -269,6 +280,7 @@ class Planner {
   Allowance allowance_;
   Effects kernel_;
   std::map<Buffer, int> touches_;  ///< How many of the kernel's operations touch each buffer.
+  std::vector<const Atomic*> fetching_atomics_;
   std::vector<Fill> fills_;
   std::set<const AsyncCopy*> declined_;
   int maps_ = 0;
@@ -279,7 +291,7 @@ class Planner {
 bool Fill::has(const Stmt& stmt) const { return std::ranges::count(copies, stmt.as<AsyncCopy>()) > 0; }
 
 Block Fill::slice_of(const Block& block) const {
-  return slice(block, [&](const Stmt& stmt) { return has(stmt) ? std::optional(stmt) : std::nullopt; });
+  return slice_with_variables(block, [&](const Stmt& stmt) { return has(stmt) ? std::optional(stmt) : std::nullopt; });
 }
 
 std::vector<Fill> plan_pipelines(Schedule& schedule, Allowance allowance) {

@@ -26,9 +26,10 @@ struct Fill {
 ///  2. nothing reads what the loop leaves in the tile;
 ///  3. the loop writes nothing that the copies, their indices or their branches read, and no hand-over in it
 ///     could bring another block's writes to that.
-/// A producer issues it if it gathers or the regions suit TMA, and 3 holds for the whole kernel with nothing but
-/// globals read. With one stage it runs ahead only that way, from the release of its single slot. Once there is a
-/// producer, it also takes the fills outside pipelined loops that it can, with one slot each.
+/// A producer issues it if it gathers or the regions suit TMA, and 3 holds for the whole kernel. It may read only
+/// globals, and variables that follow from them, which 3 then leaves out. With one stage it runs ahead only that way,
+/// from the release of its single slot. Once there is a producer, it also takes the fills outside pipelined loops that
+/// it can, with one slot each.
 std::vector<Fill> plan_pipelines(Schedule& schedule, Allowance allowance);
 
 /// Of a producer that gathers.

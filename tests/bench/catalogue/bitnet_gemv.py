@@ -28,13 +28,7 @@ class BitnetGemv(Case):
     name = "bitnet_gemv"
     settings = "shape=13824x2560"
     small = "shape=72x1024"
-    tilings = (
-        {"tile_n": 64, "stages": 5, "threads": 128},
-        {"tile_n": 128, "stages": 5, "threads": 256},
-        {"tile_n": 112, "stages": 5, "threads": 224},
-        {"tile_n": 16, "stages": 5, "threads": 32},
-        {"tile_n": 32, "stages": 5, "threads": 64},
-    )
+    tilings = tuple({"rows": r, "threads": t, "staged": s} for r, t in ((16, 128), (32, 128), (32, 256), (16, 64), (64, 256)) for s in (False, True))
     peer_tilings = ({"n_partition": 4, "reduce_thread": 32}, {"n_partition": 8, "reduce_thread": 16})
     tolerance = 0
 

@@ -34,7 +34,12 @@ class GatedDeltaRule(RowScaledCase):
         {"columns": 64, "stages": 3, "threads": 128},
         {"columns": 64, "stages": 2, "threads": 128},
     )
-    peer_tilings = ({"wy_columns": 32, "stages": 2}, {"wy_columns": 64, "stages": 3})
+    peer_tilings = (
+        {"wy_columns": 32, "wy_stages": 3, "stages": 2},
+        {"wy_columns": 64, "wy_stages": 3, "stages": 1},
+        {"wy_columns": 64, "wy_stages": 0, "stages": 2},
+        {"wy_columns": 64, "wy_stages": 0, "stages": 0},
+    )
     tolerance = 5e-2  # Each chunk rounds to bf16 four times in a row.
 
     def __init__(self, shape: str) -> None:
@@ -89,7 +94,7 @@ class GatedDeltaRule(RowScaledCase):
             **keys, block_DK=64, threads=128, num_stages=2
         )
         wy = example("gdn/example_wy_fast.py").tilelang_recompute_w_u_fwd(
-            **both, block_DK=64, block_DV=tiling["wy_columns"], num_stages=3
+            **both, block_DK=64, block_DV=tiling["wy_columns"], num_stages=tiling["wy_stages"]
         )
         recurrence = example("gdn/example_chunk_delta_h.py").tilelang_chunk_gated_delta_rule_fwd_h(
             **both, **options, state_dtype="float32", block_DK=32, block_DV=32, num_stages=tiling["stages"]

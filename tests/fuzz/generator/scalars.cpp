@@ -117,7 +117,9 @@ Value Generator::unary(const Value& operand) {
     // Through an integer, since the sign of a float's zero depends on the order of a sum.
     case 6: return {T::reinterpret(T::i16, T::cast(T::f16, T::cast(T::i32, x))), 1 << 15};
     case 7: return math(operand);
-    case 8: return {T::popcount(as_integer(x)) - T::count_leading_zeros(as_integer(x)), 64};
+    case 8:
+      return {T::popcount(as_integer(x)) - T::count_leading_zeros(as_integer(x)) + T::dot4(as_integer(x), 0x01ff02),
+              512};
     case 9: return {T::cast(T::i32, T::random_bits(7, 1, T::abs(as_integer(x))) % 5), 4};
     default: return converted(operand, any_dtype(), unbounded);
   }
