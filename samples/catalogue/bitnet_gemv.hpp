@@ -5,12 +5,11 @@
 // A row's weights come in groups of 512. Weight 128 * p + j of a group is in bits 2p and 2p + 1 of its byte j, in two's
 // complement. So a shift and a mask turn a word into four neighbouring i8, each 64 times its weight.
 //
-// The layer takes a few microseconds, so latency decides: a block asks for all of its weights at once, straight into
-// registers. K is a multiple of 4.
+// The layer takes a few microseconds, so latency decides: with a stage for each group, a block asks for all of its
+// weights at once.
 #pragma once
 #include <stdexcept>
 #include <tilejit/lang.hpp>
-#include <vector>
 
 namespace bitnet_gemv {
 
@@ -18,34 +17,26 @@ namespace T = tilejit::lang;
 
 constexpr int group = 512, group_words = group / 16;
 
-inline void kernel(int N, int K, int rows, int threads, bool staged) {
+inline void kernel(int N, int K, int rows, int stages, int threads, bool tma) {
   if (K >= 1 << 17) throw std::invalid_argument("bitnet_gemv: K must be less than 131,072, or the sums may overflow");
   const auto tokens = T::dynamic("tokens");
   const int groups = T::ceildiv(K, group);
   const T::Tensor X("X", {tokens, K}, T::i8), W("W", {N, groups * group_words}, T::u32), Y("Y", {tokens, N}, T::i32);
-  const auto Fours = T::reinterpret(T::u32, X);
 
   const T::KernelOptions options{.threads = threads, .order = T::BlockOrder::linear, .early_start = true};
   for (auto [token, block] : T::Kernel(tokens, T::ceildiv(N, rows), options)) {
+    const auto x = T::alloc_shared({group}, T::i8, "x"), w = T::alloc_shared({rows, group_words}, T::u32, "w");
     const auto parts = T::alloc_fragment({rows, group_words}, T::i32, "parts");
     const auto sums = T::alloc_fragment({rows}, T::i32, "sums");
-    std::vector<T::Tile> words;
-    for (int g = 0; g < groups; ++g)
-      T::copy(W(block * rows, g * group_words),
-              words.emplace_back(staged ? T::alloc_shared({rows, group_words}, T::u32)
-                                        : T::alloc_fragment({rows, group_words}, T::u32)));
-
-    const auto xs = T::alloc_shared({groups * group}, T::i8);
-    if (staged) T::copy(X(token, 0), xs);
+    const auto fours = T::reinterpret(T::u32, x);
     T::clear(parts);
-    for (int g = 0; g < groups; ++g) {
-      for (int p = 0; p < 4; ++p) {
-        const auto x = T::alloc_fragment({group_words}, T::u32, "x");
-        T::copy(
-            staged ? T::reinterpret(T::u32, xs)((4 * g + p) * group_words) : Fours(token, (4 * g + p) * group_words),
-            x);
-        for (auto [i, j] : T::Parallel(rows, group_words))
-          parts(i, j) += T::dot4((words[g](i, j) << (6 - 2 * p)) & 0xC0C0C0C0U, x(j));
+    for (auto g : T::Pipelined(groups, {.num_stages = stages})) {
+      T::copy(W(block * rows, g * group_words), w, {.tma = tma});
+      T::copy(X(token, g * group), x, {.tma = tma});
+      for (auto [i, j] : T::Parallel(rows, group_words)) {
+        auto sum = T::alloc_var(T::i32, parts(i, j));
+        for (int p = 0; p < 4; ++p) sum += T::dot4((w(i, j) << (6 - 2 * p)) & 0xC0C0C0C0U, fours(p * group_words + j));
+        parts(i, j) = sum;
       }
     }
     T::reduce_sum(parts, sums);

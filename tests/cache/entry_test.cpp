@@ -67,6 +67,14 @@ TEST_CASE("a record that lacks its last members has their defaults, and one with
   CHECK_THROWS_AS(cache::Reader(char{99} + bytes.substr(1))(plan), cache::LaterFormat);
 }
 
+TEST_CASE("every dtype can be a stored parameter") {
+  for (int dtype = 0; dtype < dtype_count; ++dtype) {
+    const cache::Winner winner{.parameters = {{detail::Parameter::Kind::dtype, DType::u8, static_cast<Bits>(dtype)}}};
+    CHECK(cache::decode_winner(entry_key, cache::encode_winner(entry_key, winner)).parameters[0].bits ==
+          static_cast<Bits>(dtype));
+  }
+}
+
 TEST_CASE("a huge count ends with the bytes") {
   std::vector<std::string> strings;
   CHECK_THROWS_WITH(cache::Reader(std::string(8, '\xff') + std::string(64, '\0'))(strings), contains("too soon"));

@@ -23,7 +23,9 @@ bool is_legal(Op op, DType dtype) {
   return !(op >= Op::logical_and && op <= Op::logical_not) && (!integers_only || is_integer(dtype));
 }
 
-bool is_unary(Op op) { return op == Op::negate || op == Op::abs || op == Op::bit_not || op >= Op::exp; }
+bool is_unary(Op op) {
+  return op == Op::negate || op == Op::abs || op == Op::bit_not || (op >= Op::exp && op != Op::pow);
+}
 
 void add_accesses(KernelBuilder& builder, const thread::Address& source, const thread::Address& target,
                   const Expr& guard) {

@@ -56,6 +56,17 @@ TEST_CASE("advice on a fragment that passes through shared memory works") {
   });
 }
 
+TEST_CASE("advice on a copy through a view works") {
+  check_gemm_advice("take the view of that",
+                    {.load_a = [](G g, K k) { T::copy(T::reinterpret(T::bf16, g.A)(g.block, 0, k), g.a); }});
+  const auto from_address = [](int alignment) {
+    return AdvisedGemm{.load_a = [=](G g, K k) {
+      T::copy(T::tensor_at(T::Scalar("address", T::i64), {64, 1024}, T::f16, {alignment})(0, k), g.a);
+    }};
+  };
+  check_gemm_advice("promise tensor_at an alignment of 16", from_address(0), from_address(16));
+}
+
 TEST_CASE("advice on a gather in a role works") {
   enum Way { own_loop, event, channel };
   const auto gathering = [](Way way) {

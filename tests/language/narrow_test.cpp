@@ -81,6 +81,18 @@ TEST_CASE("packed tensors read as zeros outside, and loops and fills store whole
   });
 }
 
+TEST_CASE("packed rows are copied from any column, and through reshapes") {
+  Rig rig;
+  const int start = GENERATE(-3, 6, 7);
+  rig.check_block(32, [&] {
+    const auto x = rig.input({6, 32}, T::u4, code_at), first = rig.input({1}, T::i32, start);
+    const auto tile = T::alloc_shared({2, 16}, T::u4);
+    T::copy(T::permute(T::reshape(x, {2, 3, 32}), {1, 0, 2})(1, 0, first(0)), tile);
+    T::copy(tile, rig.output({2, 16}, T::u4,
+                             [=](int i, int j) { return start + j < 0 ? 0 : code_at(3 * i + 1, start + j); }));
+  });
+}
+
 TEST_CASE("e2m1 rounds to even and saturates, and e8m0 is a power of two") {
   Rig rig;
   rig.check_block(32, [&] {

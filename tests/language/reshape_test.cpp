@@ -53,6 +53,22 @@ TEST_CASE("stores through views land in what they view") {
   });
 }
 
+TEST_CASE("a transpose by squares is right at a tensor's edges") {
+  Rig rig;
+  const DType dtype = GENERATE(T::i8, T::f16, T::f32);
+  const int threads = GENERATE(96, 128);
+  rig.check_block(threads, [&] {
+    const auto x = rig.input({80, 48}, dtype, scattered);
+    const auto transposed = [](int i, int j) { return scattered(j, i); };
+    T::copy(T::transpose(x)(T::slice(0, 64), T::slice(0, 96)), rig.output({48, 80}, dtype, transposed)(0, 0));
+    for (const Space space : both_spaces) {
+      const auto tile = allocate(space, {96, 64}, dtype);
+      T::copy(x(0, 0), tile);
+      T::copy(T::transpose(tile), rig.output({48, 80}, dtype, transposed)(0, 0));
+    }
+  });
+}
+
 TEST_CASE("a view's bounds are its own") {
   Rig rig;
   rig.check_block(32, [&] {

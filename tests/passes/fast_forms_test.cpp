@@ -84,6 +84,59 @@ TEST_CASE("weights that are dequantized into a shared tile stay in registers, in
   CHECK_THAT(lowered.steady_outline(), contains("wait1"));
 }
 
+TEST_CASE(
+    "packed weights keep TMA and the registers under a counter, a reshape, a second loop and a shared tile's reuse") {
+  const Lowered lowered(
+      [] {
+        const T::Tensor A("A", {64, 1024}, T::f16), W("W", {128, 1024}, T::u4), S("S", {64}, T::f16),
+            C("C", {64, 64}, T::f16);
+        for ([[maybe_unused]] auto block : T::Kernel(1)) {
+          const auto a = T::alloc_shared({64, 64}, T::f16), w = T::alloc_shared({64, 64}, T::f16),
+                     c = T::alloc_fragment({64, 64}, T::f32);
+          auto column = T::alloc_var(T::i32);
+          T::clear(c);
+          for ([[maybe_unused]] auto k : T::Pipelined(16)) {
+            T::copy(A(0, column), a);
+            for (int expert = 0; expert < 2; ++expert) {
+              const auto codes = T::alloc_shared({64, 64}, T::u4);
+              T::copy(T::reshape(W, {2, 64, 1024})(expert, 0, column), codes);
+              T::copy(codes, w);
+              for (auto [i, j] : T::Parallel(64, 64)) w(i, j) *= S(i);
+              T::gemm(a, w, c, {.transpose_b = true, .policy = T::WarpPolicy::rows});
+            }
+            column += 64;
+          }
+          T::copy(c, C);
+        }
+      },
+      "sm_90a");
+  CHECK(lowered.all<thread::TmaLoad>().size() == 3);
+  CHECK_FALSE(stores_to_shared(lowered));
+}
+
+TEST_CASE("every spelling of a transpose moves 16 bytes at a time") {
+  const int through = GENERATE(range(0, 5));
+  const DType dtype = GENERATE(T::f16, T::f32);
+  CAPTURE(through, name_of(dtype));
+  const Lowered lowered(
+      [=] {
+        const T::Tensor X("X", {256, 256}, dtype), Y("Y", {256, 256}, dtype);
+        for (auto [x, y] : T::Kernel(4, 4)) {
+          const auto rows = T::slice(64 * y, 64), columns = T::slice(64 * x, 64);
+          const auto tile = through % 2 == 0 ? T::alloc_shared({64, 64}, dtype) : T::alloc_fragment({64, 64}, dtype);
+          if (through == 4) {
+            T::copy(T::transpose(X)(columns, rows), Y(columns, rows));
+          } else {
+            T::copy(through < 2 ? X(rows, columns) : T::transpose(X)(columns, rows), tile);
+            T::copy(through < 2 ? T::transpose(tile) : tile, Y(columns, rows));
+          }
+        }
+      },
+      "sm_80");
+  CHECK(lowered.all<thread::Read>().empty());
+  CHECK(lowered.all<thread::Write>().empty());
+}
+
 TEST_CASE("butterflies within a warp and slices of a fragment don't touch shared memory") {
   const Lowered lowered(
       [] {

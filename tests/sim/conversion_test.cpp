@@ -29,9 +29,11 @@ TEST_CASE("each dtype's row is in its place and adds up") {
   for (const detail::DTypeRow& row : detail::dtype_rows) {
     const DType dtype = parse_dtype(row.name).value();
     CAPTURE(row.name);
-    CHECK(row.exponent_bits + row.mantissa_bits == (is_float(dtype) ? row.bits - 1 : 0));
+    CHECK(row.exponent_bits + row.mantissa_bits == (!is_float(dtype)       ? 0
+                                                    : dtype == DType::e8m0 ? row.bits
+                                                                           : row.bits - 1));
     CHECK(is_float(row.arithmetic) == is_float(dtype));
-    CHECK(bytes_for(dtype, 11) == 11 * size_of(dtype));
+    CHECK(bytes_for(dtype, 24) == 3 * row.bits);
   }
   CHECK_FALSE(is_known(static_cast<DType>(dtype_count)));
 }

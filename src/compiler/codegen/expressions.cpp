@@ -190,6 +190,11 @@ std::string advanced(const std::string& base, const Code& offset) {
 }  // namespace
 
 Code print_expr(Context& context, const Expr& expr) {
+  if (expr->op == Op::add && expr->operands[1]->op == Op::dot4) {  // ptxas doesn't join them
+    const std::vector<Expr>& factors = expr->operands[1]->operands;
+    return call("::__dp4a", {print_expr(context, factors[0]), print_expr(context, factors[1]),
+                             print_expr(context, expr->operands[0])});
+  }
   std::vector<Code> operands;
   operands.reserve(expr->operands.size());
   for (const Expr& operand : expr->operands) operands.push_back(print_expr(context, operand));

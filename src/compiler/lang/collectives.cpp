@@ -70,8 +70,12 @@ class Combination {
     }
   }
 
-  /// Folds the upper half onto the lower, until one element is left.
+  /// Folds four neighbours, which one thread usually holds, and then the upper half onto the lower until one is left.
   void reduce_into(const std::vector<Region>& targets) {
+    for (int round = 0; round < 2 && shape_[dim_] % 2 == 0; ++round) {
+      shape_[dim_] /= 2;
+      advance([](const ir::Expr& index) { return Step{ir::boolean(true), index * 2 + 1, index * 2}; });
+    }
     for (int extent = shape_[dim_]; extent > 1; extent = shape_[dim_]) {
       const int half = shape_[dim_] = static_cast<int>(std::bit_ceil(unsigned(extent))) / 2;
       advance([&](const ir::Expr& index) {
@@ -102,6 +106,7 @@ class Combination {
   struct Step {
     ir::Expr takes;
     ir::Expr partner;
+    ir::Expr own;  ///< If it isn't the index itself.
   };
 
   void require_same_shape(const ir::Region& region) const {
@@ -122,7 +127,8 @@ class Combination {
       next.push_back(operation_.temporary(part.buffer->name, part.buffer->dtype, shape_));
     operation_.in_parallel(shape_, [&](const Position& at) {
       const Step step = step_of(at[dim_]);
-      const Values own = values_at(at), combined = combine_(values_at(with_index(at, dim_, step.partner)), own);
+      const Values own = values_at(step.own ? with_index(at, dim_, step.own) : at),
+                   combined = combine_(values_at(with_index(at, dim_, step.partner)), own);
       if (combined.size() != own.size()) {
         fail_at(operation_.where, "{}: the combiner gives {} values for {} tiles.", operation_.name, combined.size(),
                 own.size());

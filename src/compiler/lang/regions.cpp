@@ -151,6 +151,19 @@ void Operation::copy(ir::Region source, ir::Region target, ir::Expr pad, bool al
       from && to && source.buffer->dtype == dtype && ir::same(pad, zero)) {
     return copy(*from, *to, ir::constant(u8, 0), allow_tma, read_once);
   }
+  if (const int count = elements_in_byte(dtype);
+      count > 1 && source.buffer->dtype == dtype && ir::same(pad, zero) && as_bytes(tracer, target)) {
+    // A column such as a counter's may turn out to start a byte, at the latest on the GPU.
+    ir::Region rounded = source;
+    const ir::Expr start = source.axes.back().start;
+    rounded.axes.back().start = ir::apply(ir::Op::floor_div, {start, ir::integer(count)}) * count;
+    if (!ir::as_integer(start) && as_bytes(tracer, rounded) &&
+        !reaches(tracer, source.buffer, tracer.root_of(target.buffer))) {
+      const ir::Expr is_whole = ir::is_zero(ir::apply(ir::Op::floor_mod, {start, ir::integer(count)}));
+      only_if(is_whole, [&] { copy(rounded, target, pad, allow_tma, read_once); });
+      return only_if(ir::negation(is_whole), [&] { copy_elements(source, target, pad); });
+    }
+  }
   if (const auto from = as_box(tracer, source), to = as_box(tracer, target); from && to)
     return tracer.emit(ir::Copy{*from, *to, std::move(pad), allow_tma, std::move(read_once), where}, where);
 
@@ -160,6 +173,11 @@ void Operation::copy(ir::Region source, ir::Region target, ir::Expr pad, bool al
     copy(source, moved, ir::cast(moved.buffer->dtype, pad));
     return copy(moved, target);
   }
+  copy_elements(source, target, pad);
+}
+
+void Operation::copy_elements(const ir::Region& source, const ir::Region& target, const ir::Expr& pad) const {
+  const DType dtype = target.buffer->dtype;
   in_parallel(ir::shape_of(target), [&](const Position& at) {
     ir::Expr present = is_valid(source, at);
     if (source.buffer->space == ir::Space::global &&

@@ -47,6 +47,8 @@ struct Operation {
   /// Between any regions of one shape, views too. `pad` may be null.
   void copy(ir::Region source, ir::Region target, ir::Expr pad = nullptr, bool allow_tma = true,
             ir::Expr read_once = nullptr) const;
+  /// As a loop. The source mustn't reach the target.
+  void copy_elements(const ir::Region& source, const ir::Region& target, const ir::Expr& pad) const;
 
   /// The region as a box of a real tile, or else a copy of it in `space`.
   ir::Region readable(const ir::Region& source, ir::Space space) const;

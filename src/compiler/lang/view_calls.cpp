@@ -104,25 +104,20 @@ void regroup(std::span<const ir::Expr> at, std::span<const ir::Expr> own, std::s
   out.insert(out.begin() + first, to_index({flat}, "an index"));
 }
 
-ir::Buffer reshaped(const ir::Buffer& buffer, const Extents& extents, Location where) {
-  Tracer& tracer = Tracer::current(where);
-  Position shape;
-  for (const Operand& extent : Access::extents(extents)) {
-    const Term term = term_of(extent, where);
-    const std::string what = fmt::format("extent {} of reshape", shape.size());
-    shape.push_back(buffer->space == ir::Space::global ? to_index(term, what)
-                                                       : ir::integer(to_static_extent(term, what)));
-    tracer.check_visible(shape.back(), where);
-    if (ir::as_integer(shape.back()).value_or(0) < 0) fail_at(where, "{} can't be negative.", what);
-  }
-  check_rank(shape.size(), "reshape", where);
-  if (!have_equal_products(shape, buffer->shape)) {
-    std::vector<std::string> sides;
-    for (const ir::Expr& extent : shape) sides.push_back(ir::to_string(extent));
-    fail_at(where,
-            "reshape: {} doesn't provably have the elements of {}. Write both shapes as products of the same factors.",
-            fmt::join(sides, "x"), describe(buffer));
-  }
+/// Rearranges what holds a packed buffer's bytes, where rows stay whole, so that copies still move plain bytes.
+ir::Buffer under_packing(const ir::Buffer& buffer, const Position& shape,
+                         const std::function<ir::Buffer(const ir::Buffer&, const Position&)>& rearrange,
+                         Location where) {
+  const View* view = Tracer::current(where).view_of(buffer);
+  const int count = elements_in_byte(buffer->dtype);
+  if (count == 1 || view == nullptr || view->place || view->is_unpacked() || view->parent->dtype != u8 ||
+      !ir::is_multiple(shape.back(), count))
+    return rearrange(buffer, shape);
+  const ir::Buffer bytes = view->parent;
+  return make_view({rearrange(bytes, with_last(shape, shape.back() / count))}, buffer->dtype, shape, where);
+}
+
+ir::Buffer regrouped(const ir::Buffer& buffer, const Position& shape, Location where) {
   const auto place = [shape, held = buffer->shape, groups = group_dims(shape, buffer->shape)](const Position& at) {
     Position indices;
     int first = 0;
@@ -140,6 +135,29 @@ ir::Buffer reshaped(const ir::Buffer& buffer, const Extents& extents, Location w
   return make_view({buffer, place}, buffer->dtype, shape, where);
 }
 
+ir::Buffer reshaped(const ir::Buffer& buffer, const Extents& extents, Location where) {
+  Tracer& tracer = Tracer::current(where);
+  Position shape;
+  for (const Operand& extent : Access::extents(extents)) {
+    const Term term = term_of(extent, where);
+    const std::string what = fmt::format("extent {} of reshape", shape.size());
+    shape.push_back(buffer->space == ir::Space::global ? to_index(term, what)
+                                                       : ir::integer(to_static_extent(term, what)));
+    tracer.check_visible(shape.back(), where);
+    if (ir::as_integer(shape.back()).value_or(0) < 0) fail_at(where, "{} can't be negative.", what);
+  }
+  check_rank(shape.size(), "reshape", where);
+  if (!have_equal_products(shape, buffer->shape)) {
+    std::vector<std::string> sides;
+    for (const ir::Expr& extent : shape) sides.push_back(ir::to_string(extent));
+    fail_at(where, "reshape: {} doesn't provably have the elements of {}. {}.", fmt::join(sides, "x"), describe(buffer),
+            tracer.root_of(buffer)->fixed_strides.empty() ? "Write both shapes as products of the same factors"
+                                                          : "Give tensor_at this shape instead");
+  }
+  return under_packing(
+      buffer, shape, [&](const ir::Buffer& inner, const Position& own) { return regrouped(inner, own, where); }, where);
+}
+
 ir::Buffer permuted(const ir::Buffer& buffer, const std::vector<int>& order, Location where) {
   std::vector<int> dims(buffer->shape.size());
   std::iota(dims.begin(), dims.end(), 0);
@@ -154,7 +172,10 @@ ir::Buffer permuted(const ir::Buffer& buffer, const std::vector<int>& order, Loc
     for (std::size_t dim = 0; dim < at.size(); ++dim) indices[order[dim]] = at[dim];
     return indices;
   };
-  return make_view({buffer, place}, buffer->dtype, shape, where);
+  const auto permute = [&](const ir::Buffer& inner, const Position& own) {
+    return make_view({inner, place}, inner->dtype, own, where);
+  };
+  return order.back() == dims.back() ? under_packing(buffer, shape, permute, where) : permute(buffer, shape);
 }
 
 ir::Buffer turned(const ir::Buffer& buffer, Location where) {

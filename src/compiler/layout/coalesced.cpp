@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <limits>
+#include <numeric>
 
 #include "base/math.hpp"
 
@@ -59,6 +60,26 @@ FragmentLayout coalesced_layout(const std::vector<int>& shape, int threads, int 
     layout.registers.push_back({ceil_div(extents[i], share.threads[i]), dims[i], unit * share.threads[i]});
   }
   layout.threads.push_back({threads / slot_count(layout.threads), replicated, 0});
+  return canonical(std::move(layout));
+}
+
+FragmentLayout layout_of_squares(const std::vector<int>& shape, int threads, int side, int inner_dim) {
+  FragmentLayout layout{shape};
+  std::vector<int> patch(2), patches(2);
+  for (const int dim : {inner_dim, 1 - inner_dim}) {
+    const int count = std::gcd(shape[dim] / side, dim == inner_dim ? 8 : 4);
+    layout.registers.push_back({side, dim, 1});
+    layout.threads.push_back({count, dim, side});
+    patch[dim] = count * side;
+    patches[dim] = shape[dim] / patch[dim];
+  }
+  const FragmentLayout rest = coalesced_layout(patches, threads / slot_count(layout.threads), 1, inner_dim);
+  for (const auto digits : {&FragmentLayout::threads, &FragmentLayout::registers}) {
+    for (Digit digit : rest.*digits) {
+      if (digit.dim != replicated) digit.stride *= patch[digit.dim];
+      (layout.*digits).push_back(digit);
+    }
+  }
   return canonical(std::move(layout));
 }
 

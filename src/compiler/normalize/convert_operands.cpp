@@ -1,3 +1,5 @@
+#include <set>
+
 #include "base/math.hpp"
 #include "compiler/ir/arithmetic.hpp"
 #include "compiler/ir/walk.hpp"
@@ -32,12 +34,48 @@ void widen_operand(const Stmt& stmt, Block& out) {
   out.push_back(stmt);
 }
 
+/// The loop's one statement, if that stores each element of a matrix in a tile.
+const Store* sole_store(const Parallel& loop) {
+  const Store* store = loop.body.size() == 1 ? loop.body[0].as<Store>() : nullptr;
+  const bool fills = store && store->buffer->space != Space::global && loop.vars.size() == 2 &&
+                     store->indices.size() == 2 && loop.extents == tile_shape(store->buffer) &&
+                     store->indices[0]->var == loop.vars[0] && store->indices[1]->var == loop.vars[1];
+  return fills ? store : nullptr;
+}
+
+/// Joins a tile's widening and its scaling in place, which then make one expansion.
+void join_scaling(const Stmt& stmt, Block& out) {
+  const auto* loop = stmt.as<Parallel>();
+  const Store* update = loop && !out.empty() ? sole_store(*loop) : nullptr;
+  if (!update || (!out.back().as<Copy>() && !out.back().as<Parallel>())) return out.push_back(stmt);
+  const Parallel first =
+      out.back().as<Copy>() ? copy_loop(*out.back().as<Copy>(), out.back().where()) : *out.back().as<Parallel>();
+  const Store* fill = sole_store(first);
+  const Buffer& tile = update->buffer;
+  const Expr own = load(tile, update->indices);
+  const auto is_narrower = [&](const Expr& node) {
+    return node->buffer && node->buffer->space == Space::shared && bytes_of(node->buffer) < bytes_of(tile);
+  };
+  if (!fill || fill->buffer != tile || !any_node(fill->value, is_narrower) ||
+      effects_of(first.body).reads.contains(tile) ||
+      any_node(update->value, [&](const Expr& node) { return node->buffer == tile && !same(node, own); })) {
+    return out.push_back(stmt);
+  }
+  const Expr widened =
+      substitute(substitute(fill->value, first.vars[0], update->indices[0]), first.vars[1], update->indices[1]);
+  Parallel joined = *loop;
+  joined.body = {
+      {Store{tile, update->indices,
+             rewrite(update->value, [&](const Expr& node) { return node->buffer == tile ? widened : node; })},
+       stmt.where()}};
+  out.back() = {std::move(joined), stmt.where()};
+}
+
 class OperandConverter {
  public:
   explicit OperandConverter(Schedule& schedule) : schedule_(schedule), changing_(changing_buffers(schedule)) {
     BufferSet accumulators;
     for_each_operation(schedule.kernel.body, [&](const Stmt& stmt) {
-      for (const Buffer& buffer : effects_of(stmt).touched) ++touches_[buffer];
       const auto* gemm = stmt.as<Gemm>();
       if (!gemm) return;
       accumulators.insert(gemm->c.buffer);
@@ -47,6 +85,7 @@ class OperandConverter {
     for (const Buffer& sums : accumulators) free_bytes_ -= bytes_of(sums);
     for (const Annotation& annotation : schedule.kernel.annotations) fixed_.insert(annotation.tile);
     for (const Buffer& tile : schedule.block.exchanged) fixed_.insert(tile);
+    find_rereads(schedule.kernel.body);
   }
 
   /// For each loop, innermost first.
@@ -55,7 +94,10 @@ class OperandConverter {
     For loop = *stmt.as<For>();
     BufferSet converted;
     loop.body = convert_in(loop.body, converted);
-    if (!converted.empty()) load_ahead(loop, converted, changing_, out);
+    Block first_loads;
+    if (!converted.empty()) load_ahead(loop, converted, changing_, first_loads);
+    for (const Buffer& fragment : effects_of(first_loads).writes) schedule_.loaded_ahead.insert(fragment);
+    out.insert(out.end(), first_loads.begin(), first_loads.end());
     out.emplace_back(std::move(loop), stmt.where());
   }
 
@@ -68,6 +110,27 @@ class OperandConverter {
     std::vector<int> copies;
   };
 
+  void find_rereads(const Block& block) {
+    std::set<Buffer> fresh;
+    for (const Stmt& stmt : block) {
+      const Effects effects = effects_of(stmt);
+      if (stmt.as<For>() || stmt.as<If>()) {
+        const Stmt shell = map_blocks(stmt, [&](const Block& nested) { return find_rereads(nested), Block{}; });
+        for (const Buffer& tile : effects_of(shell).reads) reread_.insert(tile);
+        for (const Buffer& tile : effects.touched) fresh.erase(tile);
+        continue;
+      }
+      for (const Buffer& tile : effects.touched) {
+        if (tile->space == Space::global || tile->space == Space::local || reread_.contains(tile)) continue;
+        if (overwrites(stmt, tile)) {
+          fresh.insert(tile);
+        } else if (effects.writes.contains(tile) || fresh.erase(tile) == 0) {
+          reread_.insert(tile);
+        }
+      }
+    }
+  }
+
   Block convert_in(Block block, BufferSet& converted) {
     for (int at = 0; at < count_of(block); ++at) {
       if (block[at].as<If>())
@@ -79,7 +142,15 @@ class OperandConverter {
       for (const bool is_right : {true, false}) {
         const Gemm as_left = is_right ? transposed(*gemm) : *gemm;
         const std::optional<Expansion> expansion = find_expansion(block, at, as_left.a);
-        if (!expansion || as_left.b.buffer->space != Space::shared || (is_right && !may_swap(*gemm))) continue;
+        if (!expansion || as_left.b.buffer->space != Space::shared) continue;
+        if (bytes_of(expansion->tile) > free_bytes_ || (is_right && !may_swap(*gemm))) {
+          schedule_.asides.push_back(
+              {Remark::Kind::staging, block[at].where(),
+               fmt::format(
+                   "{} isn't converted straight into the tensor cores' registers: {}", expansion->tile->name,
+                   bytes_of(expansion->tile) > free_bytes_ ? "too few are free" : "the operands can't swap sides")});
+          continue;
+        }
         at = move_to_registers(block, at, is_right, *expansion, converted);
         break;
       }
@@ -89,15 +160,15 @@ class OperandConverter {
 
   /// A product that feeds another wants its accumulator as it is.
   bool may_swap(const Gemm& gemm) const {
-    return !has_left_fragment_ && gemm.policy == WarpPolicy::automatic && !fixed_.contains(gemm.c.buffer) &&
-           !tensor_core_obstacle(transposed(gemm)) && !gains_by_transposing(transposed(gemm), schedule_);
+    return !has_left_fragment_ && !fixed_.contains(gemm.c.buffer) && !tensor_core_obstacle(transposed(gemm)) &&
+           !gains_by_transposing(transposed(gemm), schedule_);
   }
 
   std::optional<Expansion> find_expansion(const Block& block, int at, Region operand) const {
     std::vector<int> copies;
     for (;;) {
       const Buffer tile = operand.buffer;
-      if (!is_whole(operand) || tile->shape.size() != 2 || touches_.at(tile) != 2 || fixed_.contains(tile))
+      if (!is_whole(operand) || tile->shape.size() != 2 || fixed_.contains(tile) || reread_.contains(tile))
         return std::nullopt;
       while (--at >= 0 && !effects_of(block[at]).touched.contains(tile)) {
       }
@@ -111,8 +182,7 @@ class OperandConverter {
         continue;
       }
       const Stmt filler = copy ? Stmt(copy_loop(*copy, block[at].where()), block[at].where()) : block[at];
-      if (!filler.as<Parallel>() || !expands_into(filler, tile, block) || bytes_of(tile) > free_bytes_)
-        return std::nullopt;
+      if (!filler.as<Parallel>() || !expands_into(filler, tile, block)) return std::nullopt;
       return Expansion{*filler.as<Parallel>(), tile, at, copies};
     }
   }
@@ -161,6 +231,7 @@ class OperandConverter {
 
       Gemm gemm = as_left;
       gemm.a = whole(piece);
+      gemm.policy = WarpPolicy::automatic;  // each warp converts rows of its own
       const auto is_kept = std::mem_fn(&Axis::kept);
       Axis& along_k = gemm.transpose_b ? *std::find_if(gemm.b.axes.rbegin(), gemm.b.axes.rend(), is_kept)
                                        : *std::ranges::find_if(gemm.b.axes, is_kept);
@@ -201,8 +272,8 @@ class OperandConverter {
 
   Schedule& schedule_;
   BufferSet changing_;
-  BufferSet fixed_;  ///< Tiles whose place or layout isn't this pass's to choose.
-  std::map<Buffer, int> touches_;
+  BufferSet fixed_;              ///< Tiles whose place or layout isn't this pass's to choose.
+  BufferSet reread_;             ///< Tiles that something uses other than once after each time they are overwritten.
   std::int64_t free_bytes_ = 0;  ///< Of registers.
   bool has_left_fragment_ = false;
 };
@@ -211,6 +282,8 @@ class OperandConverter {
 
 Schedule convert_operands(Schedule schedule) {
   schedule.kernel.body = expand_stmts(schedule.kernel.body, widen_operand);
+  if (any_stmt(schedule.kernel.body, [](const Stmt& stmt) { return stmt.as<Gemm>(); }))
+    schedule.kernel.body = expand_stmts(schedule.kernel.body, join_scaling);
   OperandConverter converter(schedule);
   schedule.kernel.body =
       expand_stmts(schedule.kernel.body, [&](const Stmt& stmt, Block& out) { converter.convert(stmt, out); });

@@ -129,8 +129,13 @@ class Forwarder {
         forward_store(*store, stmt.where(), out);
       } else if (stmt.as<For>()) {
         out.emplace_back(forward_loop(*stmt.as<For>()), stmt.where());
-      } else if (stmt.as<If>()) {
-        out.emplace_back(forward_branch(*stmt.as<If>()), stmt.where());
+      } else if (const auto* branch = stmt.as<If>()) {
+        const auto known = as_integer(simplify(branch->condition));
+        if (!known || branch->condition == original.as<If>()->condition) {
+          out.emplace_back(forward_branch(*branch), stmt.where());
+        } else {
+          std::ranges::copy(forward(*known != 0 ? branch->then_body : branch->else_body), std::back_inserter(out));
+        }
       } else {
         out.push_back(forward_operation(stmt));
       }

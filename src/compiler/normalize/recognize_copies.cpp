@@ -14,17 +14,18 @@ namespace tilejit::passes {
 namespace {
 
 using namespace ir;
+
 class CopyRecognizer {
  public:
   explicit CopyRecognizer(const Schedule& schedule)
-      : changing_(changing_buffers(schedule)), threads_(schedule.kernel.threads) {
-    if (!schedule.target.has(Feature::tma)) return;
+      : schedule_(schedule), changing_(changing_buffers(schedule)), threads_(schedule.kernel.threads) {
     for_each_stmt(schedule.kernel.body, [&](const Stmt& stmt) {
       if (const auto* gemm = stmt.as<Gemm>(); gemm && gemm->c.buffer->space == Space::fragment)
         accumulators_.insert(gemm->c.buffer);
     });
     free_registers_ = fragment_budget(schedule);
     for (const Buffer& sums : accumulators_) free_registers_ -= registers_of(tile_shape(sums), sums->dtype);
+    if (!schedule.target.has(Feature::tma)) accumulators_ = {};  // their epilogues have nothing to gain
     BufferSet touched_later;
     find_last_uses(schedule.kernel.body, touched_later);
   }
@@ -67,6 +68,7 @@ class CopyRecognizer {
       const bool is_last_use = last_uses_.contains(&original) && &assignment == &assignments.back();
       const bool fits = is_last_use || registers_of(loop.extents, target->region.buffer->dtype) <= free_registers_;
       if (!source && fits) source = computed(assignment, *target, loop, lets, out);
+      if (!source && !is_unsettled(assignment.value)) source = turned(assignment, *target, loop, out);
       if (!source) return std::nullopt;
       Copy copy = plain_copy(*source, target->region);
       copy.where = assignment.where;
@@ -112,6 +114,22 @@ class CopyRecognizer {
     return source->region;
   }
 
+  /// A transpose between memories goes through a fragment, so that each side can be moved along its own rows.
+  std::optional<Region> turned(const Assignment& assignment, const Sweep& target, const Parallel& loop,
+                               Block& out) const {
+    const std::optional<PaddedLoad> padded = as_padded_load(assignment.value);
+    if (!padded || !assignment.guards.empty()) return std::nullopt;
+    const std::array sides{padded->load->buffer, target.region.buffer};
+    const std::optional<Sweep> source = Sweep::of({sides[0], padded->load->operands}, loop);
+    if (!source || source->order() == target.order() || !std::ranges::all_of(sides, is_memory) ||
+        !source->region.axes.back().kept || !target.region.axes.back().kept ||
+        transposed_side(sides, loop.extents, schedule_) == 0 ||
+        registers_of(loop.extents, sides[1]->dtype) > free_registers_) {
+      return std::nullopt;
+    }
+    return through_fragment(assignment, target, loop, {}, out);
+  }
+
   /// An epilogue's values go to a fragment first, since an accumulator's layout suits TMA better than plain stores.
   std::optional<Region> computed(const Assignment& assignment, const Sweep& target, const Parallel& loop,
                                  const Block& lets, Block& out) const {
@@ -136,18 +154,24 @@ class CopyRecognizer {
           node->buffer->space == Space::global ? changing_.contains(node->buffer) : !plain_dims(access, loop);
     });
     if (!reads_accumulator || (needs_guards && !assignment.guards.empty())) return std::nullopt;
+    return through_fragment(assignment, target, loop, lets, out);
+  }
 
+  static Region through_fragment(const Assignment& assignment, const Sweep& target, const Parallel& loop,
+                                 const Block& lets, Block& out) {
+    const Buffer& tensor = target.region.buffer;
     const Buffer values = make_buffer(tensor->name + "_values", tensor->dtype, Space::fragment, shape_of(target.region),
                                       assignment.where);
     Parallel epilogue = loop;
     Position at;
-    for (const Var& var : order) at.push_back(ref(var));
+    for (const Var& var : target.order()) at.push_back(ref(var));
     epilogue.body = lets;
     epilogue.body.emplace_back(Store{values, at, assignment.value}, assignment.where);
     out.emplace_back(std::move(epilogue), assignment.where);
     return whole(values);
   }
 
+  const Schedule& schedule_;
   BufferSet changing_;
   int threads_;
   BufferSet accumulators_;

@@ -89,6 +89,7 @@ struct Schedule {
   std::map<ir::Buffer, layout::FragmentLayout> fragment_layouts;
   ir::BufferSet solo_fragments;  ///< Each warpgroup has room for all of these, but only the first computes them.
   ir::BufferSet left_operands;   ///< Fragments that their GEMMs take as the left operand, whichever side they stand on.
+  ir::BufferSet loaded_ahead;    ///< Fragments that are filled an iteration before their use.
   std::map<ir::Buffer, int> widest_panels;  ///< In bytes, for the shared tiles that a GEMM needs in narrow ones.
   std::map<ir::Buffer, layout::SharedLayout> shared_layouts;
   std::map<ir::Buffer, std::int64_t> shared_offsets;

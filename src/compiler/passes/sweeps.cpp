@@ -238,6 +238,17 @@ std::optional<AsyncCopy> as_gather(const Parallel& original, int bytes) {
   return is_multiple(run.start, width) ? std::optional(std::move(gather)) : std::nullopt;
 }
 
+int transposed_side(const std::array<Buffer, 2>& buffers, const std::vector<int>& shape, const Schedule& schedule) {
+  const int widest = std::max(size_of(buffers[0]->dtype), size_of(buffers[1]->dtype)), side = widest == 4 ? 4 : 8;
+  const auto is_aligned = [&](const Buffer& buffer) {
+    return buffer->space == Space::shared || schedule.views.at(buffer).alignment >= side * size_of(buffer->dtype);
+  };
+  // With fewer squares than a warp has lanes, too many threads would idle.
+  const bool divides =
+      shape.size() == 2 && shape[0] % side == 0 && shape[1] % side == 0 && product(shape) >= 32 * side * side;
+  return widest <= 4 && divides && std::ranges::all_of(buffers, is_aligned) ? side : 0;
+}
+
 bool gathers_tile(const Stmt& stmt) {
   const auto* loop = stmt.as<Parallel>();
   return loop && (as_gather(*loop, 4) || as_gather(*loop, 16) || as_gather(*loop, 8));

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "compiler/ir/effects.hpp"
+#include "compiler/passes/schedule.hpp"
 
 namespace tilejit::passes {
 
@@ -60,6 +61,10 @@ class Sweep {
 
 /// The loop as a gather in runs of `bytes`: it fills a box of a shared tile from a tensor, whatever the positions.
 std::optional<ir::AsyncCopy> as_gather(const ir::Parallel& loop, int bytes);
+
+/// The side of the squares in which threads turn a matrix on its way between two buffers in memory, so that both get
+/// wide accesses. 0 if they wouldn't.
+int transposed_side(const std::array<ir::Buffer, 2>& buffers, const std::vector<int>& shape, const Schedule& schedule);
 
 /// Whether the statement is a loop that is a gather in runs of some width.
 bool gathers_tile(const ir::Stmt& stmt);

@@ -157,12 +157,24 @@ class Planner {
         std::ranges::all_of(steps.body, is_expectation))
       return;
     const Effects effects = effects_of(stmt);
+    if (std::ranges::any_of(effects.writes,
+                            [&](const Buffer& buffer) { return schedule_.loaded_ahead.contains(buffer); }))
+      return;
     Buffer tensor;  // the one of the highest rank, rather than a table of indices
     for (const Buffer& buffer : effects.reads) {
       const bool is_input = buffer->space == Space::global && !kernel_.writes.contains(buffer);
       if (is_input && (!tensor || buffer->shape.size() > tensor->shape.size())) tensor = buffer;
     }
     if (!tensor) return;
+    if (!tensor->fixed_strides.empty() && tensor->fixed_alignment < 16) {
+      return remark(stmt, fmt::format("these loads of {} don't run ahead: its address may be unaligned", tensor->name),
+                    "promise tensor_at an alignment of 16");
+    }
+    if (steps.label == "copy" && std::ranges::any_of(effects.writes, is_memory)) {
+      return remark(stmt, fmt::format("this copy doesn't run ahead: its view shows no plain box of {}", tensor->name),
+                    fmt::format("copy a region of {} itself to a shared tile of its dtype, and take the view of that",
+                                tensor->name));
+    }
     const bool feeds_gemm = any_stmt(loop.body, [&](const Stmt& other) {
       const auto* product = other.as<TensorGemm>();
       return product &&

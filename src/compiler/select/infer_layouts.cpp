@@ -7,6 +7,7 @@
 #include "compiler/layout/coalesced.hpp"
 #include "compiler/layout/reduction.hpp"
 #include "compiler/passes/passes.hpp"
+#include "compiler/passes/sweeps.hpp"
 #include "compiler/select/digit_map.hpp"
 
 namespace tilejit::passes {
@@ -67,9 +68,19 @@ int inner_dim_of(const Loop& loop) {
   return last;
 }
 
+/// The tensor or shared tile, if the loop only moves a matrix between that and a fragment.
+Buffer moved_memory(const Loop& loop) {
+  if (loop.node->vars.size() != 2 || loop.accesses.size() != 2 || loop.links.size() != 1 || !loop.links[0].one_to_one ||
+      loop.links[0].dims.size() != 2)
+    return nullptr;
+  const Buffer& other = loop.accesses[loop.accesses[0].buffer == loop.links[0].fragment ? 1 : 0].buffer;
+  return is_memory(other) ? other : nullptr;
+}
+
 class Inference {
  public:
-  explicit Inference(Schedule& schedule) : fragments_(schedule.fragment_layouts), threads_(schedule.kernel.threads) {
+  explicit Inference(Schedule& schedule)
+      : fragments_(schedule.fragment_layouts), schedule_(schedule), threads_(schedule.kernel.threads) {
     for_each_stmt(schedule.kernel.body, [&](const Stmt& stmt) {
       if (const auto* loop = stmt.as<Parallel>()) add_loop(*loop);
       if (const auto* reduce = stmt.as<FragmentReduce>()) {
@@ -86,7 +97,17 @@ class Inference {
   }
 
   /// The layouts of the loops, in program order.
-  FragmentLayout next_loop_layout() { return loops_[next_++].layout.value(); }
+  FragmentLayout next_loop_layout() {
+    const Loop& loop = loops_[next_++];
+    FragmentLayout steps = loop.layout.value();
+    if (loop.node->layout || !moved_memory(loop)) return steps;
+    // A thread that has neighbours along several dimensions goes through those of the memory first.
+    const auto run = std::ranges::find_if(steps.registers, [&](const layout::Digit& digit) {
+      return digit.dim == inner_dim_of(loop) && digit.stride == 1;
+    });
+    if (run != steps.registers.end()) std::rotate(steps.registers.begin(), run, run + 1);
+    return steps;
+  }
 
  private:
   void add_loop(const Parallel& node) {
@@ -195,6 +216,23 @@ class Inference {
     return layout::coalesced_layout(shape, threads_, run, inner_dim);
   }
 
+  /// If the loop's fragment comes from memory along one dimension and goes back along the other.
+  std::optional<FragmentLayout> squares_for(const Loop& loop) {
+    if (!moved_memory(loop)) return std::nullopt;
+    const auto run_dim = [](const Loop& mover) { return mover.links[0].dims[0] == inner_dim_of(mover) ? 0 : 1; };
+    for (const std::size_t user : users_[loop.links[0].fragment]) {
+      if (user >= loops_.size() || !moved_memory(loops_[user]) || run_dim(loops_[user]) == run_dim(loop)) continue;
+      const std::array sides{moved_memory(loop), moved_memory(loops_[user])};
+      const int side = transposed_side(sides, loop.node->extents, schedule_);
+      // Banks are stricter than sectors, so the longer run of lanes goes to a shared tile.
+      const bool follows_other = sides[0]->space == Space::global && sides[1]->space == Space::shared;
+      if (side > 0)
+        return layout::layout_of_squares(loop.node->extents, threads_, side,
+                                         follows_other ? 1 - inner_dim_of(loop) : inner_dim_of(loop));
+    }
+    return std::nullopt;
+  }
+
   void seed(const Buffer& fragment) {
     if (fragments_.contains(fragment)) return;
     give(fragment, coalesced(tile_shape(fragment), count_of(fragment->shape) - 1));
@@ -214,12 +252,13 @@ class Inference {
         if (source_sizes[at] > size) seed(reductions_[at]->source);
       }
       if (loop->layout) continue;
-      spread(*loop, coalesced(loop->node->extents, inner_dim_of(*loop)));
+      spread(*loop, squares_for(*loop).value_or(coalesced(loop->node->extents, inner_dim_of(*loop))));
       propagate();
     }
   }
 
   std::map<Buffer, FragmentLayout>& fragments_;
+  const Schedule& schedule_;
   int threads_;
   std::vector<Loop> loops_;
   std::vector<const FragmentReduce*> reductions_;

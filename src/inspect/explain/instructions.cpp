@@ -160,7 +160,9 @@ class InstructionReader {
       obstacle = {"its last stride isn't 1", "pass contiguous rows"};
     } else if (alignment <= bytes) {
       obstacle = {fmt::format("its rows are aligned to only {}", counted(alignment, "byte")),
-                  fmt::format("start each row on 16 bytes: pad them to a multiple of {} elements", elements)};
+                  tensor->fixed_strides.empty()
+                      ? fmt::format("start each row on 16 bytes: pad them to a multiple of {} elements", elements)
+                      : "promise tensor_at an alignment of 16"};
     } else if (const ir::Buffer& tile = traffic.first.address.buffer;
                is_async && layout_of(tile).panel_bytes % widest_bytes != 0) {
       obstacle = {fmt::format("the rows of {} don't lie in aligned runs of 16 bytes", tile->name),

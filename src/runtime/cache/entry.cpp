@@ -60,9 +60,8 @@ Winner decode_winner(const Digest& key, std::string_view bytes) { return decode<
 
 void validate(const StoredParameter& parameter) {
   using Kind = detail::Parameter::Kind;
-  constexpr DType last = DType::boolean;
-  if (parameter.kind > Kind::text || parameter.type > last ||
-      (parameter.kind == Kind::dtype && parameter.bits > static_cast<Bits>(last))) {
+  if (parameter.kind > Kind::text || !is_known(parameter.type) ||
+      (parameter.kind == Kind::dtype && parameter.bits >= dtype_count)) {
     fail("a parameter has an unknown type");
   }
 }

@@ -12,9 +12,7 @@ namespace {
 
 using Kind = Parameter::Kind;
 
-bool is_dtype(const Parameter& value) {
-  return value.kind == Kind::dtype && value.bits <= static_cast<Bits>(DType::boolean);
-}
+bool is_dtype(const Parameter& value) { return value.kind == Kind::dtype && value.bits < dtype_count; }
 
 std::string type_text(const Parameter& type) {
   if (type.kind == Kind::text) return "a string";

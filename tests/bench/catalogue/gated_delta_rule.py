@@ -34,12 +34,8 @@ class GatedDeltaRule(RowScaledCase):
         {"columns": 64, "stages": 3, "threads": 128},
         {"columns": 64, "stages": 2, "threads": 128},
     )
-    peer_tilings = (
-        {"wy_columns": 32, "wy_stages": 3, "stages": 2},
-        {"wy_columns": 64, "wy_stages": 3, "stages": 1},
-        {"wy_columns": 64, "wy_stages": 0, "stages": 2},
-        {"wy_columns": 64, "wy_stages": 0, "stages": 0},
-    )
+    # With stages in the recurrence, as in the example's own test, the peer is a quarter faster but wrong.
+    peer_tilings = ({"wy_columns": 64, "wy_stages": 0, "stages": 0},)
     tolerance = 5e-2  # Each chunk rounds to bf16 four times in a row.
 
     def __init__(self, shape: str) -> None:

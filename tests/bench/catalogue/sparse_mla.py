@@ -1,7 +1,7 @@
 """DeepSeek-V3.2's sparse attention on the last queries of a causal sequence, each with its own random keys.
 
-The peers are TileLang's two examples that are scheduled by hand. One of them writes no log-sum-exp, so only the
-output is compared.
+The peer is TileLang's example `seesaw`, which is scheduled by hand. Its other such example, `pipelined`, is left out
+because it hangs after some tens of launches. Only the output is compared.
 """
 
 import math
@@ -52,11 +52,9 @@ class SparseMla(SparseCase):
     tilings = (
         {"tile_keys": 64, "stages": 2},
         {"tile_keys": 64, "front_slots": 3, "in_turns": True},
-        {"tile_keys": 64, "front_slots": 3, "in_turns": False},
         {"tile_keys": 64, "front_slots": 2, "in_turns": True},
-        {"tile_keys": 64, "front_slots": 2, "in_turns": False},
     )
-    peer_tilings = ({"schedule": "pipelined"}, {"schedule": "seesaw"})
+    peer_tilings = ({"schedule": "seesaw"},)
 
     def __init__(self, shape: str) -> None:
         super().__init__(shape)
