@@ -17,7 +17,7 @@ namespace T = tilejit::lang;
 
 constexpr int group = 512, group_words = group / 16;
 
-inline void kernel(int N, int K, int rows, int stages, int threads, bool tma) {
+inline void kernel(int N, int K, int rows, int stages, int threads) {
   if (K >= 1 << 17) throw std::invalid_argument("bitnet_gemv: K must be less than 131,072, or the sums may overflow");
   const auto tokens = T::dynamic("tokens");
   const int groups = T::ceildiv(K, group);
@@ -31,8 +31,8 @@ inline void kernel(int N, int K, int rows, int stages, int threads, bool tma) {
     const auto fours = T::reinterpret(T::u32, x);
     T::clear(parts);
     for (auto g : T::Pipelined(groups, {.num_stages = stages})) {
-      T::copy(W(block * rows, g * group_words), w, {.tma = tma});
-      T::copy(X(token, g * group), x, {.tma = tma});
+      T::copy(W(block * rows, g * group_words), w);
+      T::copy(X(token, g * group), x);
       for (auto [i, j] : T::Parallel(rows, group_words)) {
         auto sum = T::alloc_var(T::i32, parts(i, j));
         for (int p = 0; p < 4; ++p) sum += T::dot4((w(i, j) << (6 - 2 * p)) & 0xC0C0C0C0U, fours(p * group_words + j));

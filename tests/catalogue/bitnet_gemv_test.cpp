@@ -23,8 +23,8 @@ TEST_CASE("BitNet's GEMV is exact") {
   }
 
   const Array y = unwritten(device, {tokens, N}, DType::i32);
-  Jit("bitnet_gemv", bitnet_gemv::kernel)(N, K, 32, 2, 128, true)(device.upload(x, {tokens, K}, DType::i8),
-                                                                  device.upload(words, {N, row_words}, DType::u32), y);
+  Jit("bitnet_gemv", bitnet_gemv::kernel)(N, K, 32, 2, 128)(device.upload(x, {tokens, K}, DType::i8),
+                                                            device.upload(words, {N, row_words}, DType::u32), y);
   CHECK(mismatches(y, dot_products(x, w, K)) == "none");
 }
 

@@ -39,6 +39,27 @@ void check_product(Rig& rig, DType a_type, DType b_type, Space a_space, const T:
 
 }  // namespace
 
+TEST_CASE("equal products each get their own sums") {
+  Rig rig;
+  const Space space = GENERATE(from_range(both_spaces));
+  const bool clears = GENERATE(false, true);
+  CAPTURE(space, clears);
+  const auto column_sum = [](int, int j) {
+    int sum = 0;
+    for (int k = 0; k < 16; ++k) sum += scattered(k, j);
+    return sum;
+  };
+  rig.check_block(128, [&] {
+    const auto ones = allocate(space, {128, 16}, T::f16);
+    const auto b = loaded(Space::shared, rig.input({16, 32}, T::f16, scattered), {16, 32});
+    const std::array sums{T::alloc_fragment({128, 32}, T::f32), T::alloc_fragment({128, 32}, T::f32)};
+    T::fill(ones, 1);
+    for (const T::Tile& c : sums) T::clear(c);
+    for (const T::Tile& c : sums) T::gemm(ones, b, c, {.clear_accum = clears});
+    for (const T::Tile& c : sums) T::copy(c, rig.output({128, 32}, T::f32, column_sum));
+  });
+}
+
 TEST_CASE("tensor cores read every swizzle along either dimension") {
   Rig rig;
   const int swizzle = GENERATE(0, 32, 64, 128);

@@ -53,6 +53,10 @@ std::string print_call(Context& context, const thread::Wgmma& wgmma) {
                                    value_operand(context, "b", wgmma.b_descriptor),
                                    value_operand(context, "keep_c", wgmma.accumulate)};
 
+  if (wgmma.twin)
+    operands[2].argument +=
+        fmt::format(" + (::gridDim.z - 1) * {}", print_expr(context, wgmma.twin).at(Precedence::primary));
+
   std::string options = is_float(wgmma.a_type) ? ", 1, 1" : "";  // neither factor is negated
   if (form.transposes) {
     if (!a_in_registers) operands.push_back(immediate("transpose_a", static_cast<int>(wgmma.a_mn_major)));

@@ -131,6 +131,13 @@ const layout::FragmentLayout& Context::fragment_layout(const Buffer& buffer) con
   return own != own_layouts_.end() ? own->second : schedule_->fragment_layouts.at(buffer);
 }
 
+int Context::count_twins(const ir::Gemm& gemm) {
+  std::vector<Buffer>& sums =
+      twins_[{gemm.a.buffer->space == Space::shared ? gemm.a.buffer : nullptr, gemm.b.buffer, gemm.transpose_b}];
+  if (std::ranges::count(sums, gemm.c.buffer) == 0) sums.push_back(gemm.c.buffer);
+  return static_cast<int>(std::ranges::find(sums, gemm.c.buffer) - sums.begin());
+}
+
 int Context::argument_of(const Buffer& tensor) const {
   return static_cast<int>(std::ranges::find(arguments_, tensor) - arguments_.begin());
 }

@@ -55,6 +55,9 @@ class Context {
   Expr stride(const Buffer& tensor, int dim);
   int tensor_map(const Buffer& tensor, std::vector<int> box, int swizzle_bytes);
 
+  /// How many other accumulators have so far taken a product whose operands could equal this one's.
+  int count_twins(const ir::Gemm& gemm);
+
  private:
   int argument_of(const Buffer& tensor) const;
   const thread::Parameter& parameter(KernelParameter source, const thread::Parameter& if_new);
@@ -66,6 +69,8 @@ class Context {
   Location where_;
   Expr thread_;
   Expr warp_;
+  std::map<std::tuple<Buffer, Buffer, bool>, std::vector<Buffer>>
+      twins_;  ///< Accumulators, by their operands in shared memory.
   std::map<Buffer, Buffer> registers_;
   std::map<Buffer, layout::FragmentLayout> own_layouts_;
 };

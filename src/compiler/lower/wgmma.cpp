@@ -131,6 +131,9 @@ class WgmmaLowering {
         .b_mn_major = !gemm_.transpose_b,
         .accumulate = simplify(accumulates),
     };
+    // Later steps differ through their sums. Bands from shared memory have descriptors of their own.
+    if (const Expr twin = simplify(a_ ? integer(twins_) : band + twins_ * tile_.bands()); as_integer(twin) != 0)
+      wgmma.twin = simplify(select(is_zero(k % promotion_depth), twin, integer(0)));
     if (a_) {
       wgmma.a_descriptor = a_->at(band * (16 * product_.warps.rows), k);
     } else {
@@ -144,6 +147,7 @@ class WgmmaLowering {
   const Gemm& gemm_ = product_.gemm;
   int depth_ = passes::shape_of(gemm_).k;
   int k_step_ = mma_form(wgmma_instruction, gemm_.a.buffer->dtype, gemm_.b.buffer->dtype).k;
+  int twins_ = context_.count_twins(gemm_);
   WarpTile tile_;
   std::optional<Descriptors> a_;
   Descriptors b_;

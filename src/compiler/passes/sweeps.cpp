@@ -239,14 +239,17 @@ std::optional<AsyncCopy> as_gather(const Parallel& original, int bytes) {
 }
 
 int transposed_side(const std::array<Buffer, 2>& buffers, const std::vector<int>& shape, const Schedule& schedule) {
-  const int widest = std::max(size_of(buffers[0]->dtype), size_of(buffers[1]->dtype)), side = widest == 4 ? 4 : 8;
-  const auto is_aligned = [&](const Buffer& buffer) {
-    return buffer->space == Space::shared || schedule.views.at(buffer).alignment >= side * size_of(buffer->dtype);
-  };
-  // With fewer squares than a warp has lanes, too many threads would idle.
-  const bool divides =
-      shape.size() == 2 && shape[0] % side == 0 && shape[1] % side == 0 && product(shape) >= 32 * side * side;
-  return widest <= 4 && divides && std::ranges::all_of(buffers, is_aligned) ? side : 0;
+  const int widest = std::max(size_of(buffers[0]->dtype), size_of(buffers[1]->dtype));
+  for (int side = std::min(8, 16 / widest); shape.size() == 2 && side >= 4; side /= 2) {
+    const auto is_aligned = [&](const Buffer& buffer) {
+      return buffer->space == Space::shared || schedule.views.at(buffer).alignment >= side * size_of(buffer->dtype);
+    };
+    // With fewer squares than a warp has lanes, too many threads would idle.
+    const bool divides =
+        shape[0] % side == 0 && shape[1] % side == 0 && product(shape) >= std::int64_t{32} * side * side;
+    if (divides && std::ranges::all_of(buffers, is_aligned)) return side;
+  }
+  return 0;
 }
 
 bool gathers_tile(const Stmt& stmt) {

@@ -252,6 +252,9 @@ struct Wgmma {
   bool a_mn_major = false;
   bool b_mn_major = false;
   Expr accumulate;  ///< A boolean: scale-d.
+  /// ptxas 13.0 merges wgmmas whose operands it finds equal, and copies the sums before they are done. So those that
+  /// could be equal get different numbers here. Each is multiplied by a 0 that ptxas can't see, and added to b.
+  Expr twin;
 };
 
 /// Keeps the CUDA compiler from moving uses of the array across this point. Does nothing at run time.

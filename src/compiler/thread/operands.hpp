@@ -31,7 +31,9 @@ void for_each_operand(StmtNode& node, const Visit& visit) {
           [&](LoadMatrix& load) { all(load.target, load.row); },
           [&](StoreMatrix& store) { all(store.row, store.source); },
           [&](Mma& mma) { all(mma.c, mma.a, mma.b); },
-          [&](Wgmma& wgmma) { all(wgmma.c, wgmma.a, wgmma.a_descriptor, wgmma.b_descriptor, wgmma.accumulate); },
+          [&](Wgmma& wgmma) {
+            all(wgmma.c, wgmma.a, wgmma.a_descriptor, wgmma.b_descriptor, wgmma.accumulate, wgmma.twin);
+          },
           [&](MbarrierInit& init) { all(init.barrier); },
           [&](MbarrierArrive& arrive) { all(arrive.barrier, arrive.block); },
           [&](MbarrierWait& wait) { all(wait.barrier, wait.parity); },

@@ -14,7 +14,7 @@
 void register_products() {
   using tilejit::Jit;
   static const std::array jits = {
-      Jit("catalogue_bitnet_gemv", bitnet_gemv::kernel, {"N", "K", "rows", "stages", "threads", "tma"}),
+      Jit("catalogue_bitnet_gemv", bitnet_gemv::kernel, {"N", "K", "rows", "stages", "threads"}),
       Jit("catalogue_convolution", convolution::kernel,
           {"images", "height", "width", "channels", "features", "size", "stride", "padding", "dilation", "tile_m",
            "tile_n", "tile_k", "stages", "threads", "teams", "cluster"}),
