@@ -60,20 +60,25 @@ TEST_CASE("every spelling of a gather runs ahead of a GEMM") {
   });
 }
 
-TEST_CASE("a role gathers into a channel") {
+TEST_CASE("a role gathers into a channel, also in turns with TMA") {
   Rig rig;
+  const bool takes_turns = GENERATE(false, true);
   rig.check_block(256, [&] {
     const auto x = rig.input({50, 64}, T::f16, scattered);
     const auto rows = rig.input({320}, T::i32, row_at), weights = rig.input({64, 320}, T::f16, scattered);
     const auto out = rig.output({64, 64}, T::f32, weighted_rows);
     const auto a = T::alloc_shared({64, 64}, T::f16), w = T::alloc_shared({64, 64}, T::f16);
+    const auto sorted = rig.input({320, 64}, T::f16, gathered);
     const T::Channel channel("rows", {a, w}, {.slots = 2});
     T::Role("loader", {.threads = 128}, [&] {
       for (auto k : T::Serial(5)) {
-        T::acquire(channel);
-        load_rows(Spelling::gather, x, rows, k * 64, a);
-        T::copy(weights(0, k * 64), w);
-        T::commit(channel);
+        const auto fill = [&](bool gathers) {
+          T::acquire(channel);
+          gathers ? load_rows(Spelling::gather, x, rows, k * 64, a) : T::copy(sorted(k * 64, 0), a);
+          T::copy(weights(0, k * 64), w);
+          T::commit(channel);
+        };
+        takes_turns ? T::If(k < 2, [&] { fill(true); }).Else([&] { fill(false); }) : fill(true);
       }
     });
     T::Role("multiplier", {.threads = 128}, [&] {
@@ -106,6 +111,17 @@ TEST_CASE("a gather takes any width and space, and a scatter drops rows that are
     const auto back =
         rig.output({50, width}, T::f16, [&](int i, int j) { return is_chosen(i) ? scattered(i, j) : sentinel; });
     T::copy(tile, back(T::gather(rows), T::all));
+  });
+}
+
+TEST_CASE("a gather lands where a tile's element says") {
+  Rig rig;
+  rig.check_block(32, [&] {
+    const auto x = rig.input({50, 16}, T::f32, scattered), rows = rig.input({8}, T::i32, row_at);
+    const auto place = loaded(Space::shared, rig.input({1}, T::i32, 1), {1}), tile = T::alloc_shared({8, 32}, T::f32);
+    T::clear(tile);
+    T::copy(x(T::gather(rows), T::all), tile(T::all, T::slice(T::floormod(place(0), 2) * 16, 16)));
+    T::copy(tile, rig.output({8, 32}, T::f32, [](int i, int j) { return j < 16 ? 0 : gathered(i, j - 16); }));
   });
 }
 

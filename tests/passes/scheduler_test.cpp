@@ -10,6 +10,23 @@
 namespace tilejit::test {
 namespace {
 
+TEST_CASE("no wgmma is in flight when the next one clears its sums") {
+  const Lowered lowered(
+      [] {
+        const T::Tensor X("X", {64, 512}, T::f16), Y("Y", {64, 64}, T::f32);
+        for ([[maybe_unused]] auto block : T::Kernel(1)) {
+          const auto x = T::alloc_shared({64, 64}, T::f16), y = T::alloc_fragment({64, 64}, T::f32);
+          for (auto k : T::Pipelined(8, {.num_stages = 3})) {
+            T::copy(X(0, 64 * k), x);
+            T::gemm(x, x, y, {.clear_accum = true});
+          }
+          T::copy(y, Y);
+        }
+      },
+      "sm_90a");
+  CHECK_THAT(lowered.steady_outline(), contains("wait0") && !contains("wait1"));
+}
+
 TEST_CASE("every spelling of attention overlaps its softmax with P@V") {
   const int lesson_cycles = Lowered(attention_spellings().front().kernel, "sm_90a").cycles();
   for (const auto& [name, kernel] : attention_spellings()) {

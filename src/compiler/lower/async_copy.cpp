@@ -138,7 +138,9 @@ void GatherLowering::issue() {
         for (const Axis& axis : copy.source.axes)
           from.push_back(scalar.value(at_position(with_loaded_indices(axis.start, step), position)));
         position.back() = position.back() * gather_.width;
-        emit_run(context_, gather_, from, indices_at(copy.target, position));
+        std::vector<Expr> to = indices_at(copy.target, position);
+        for (Expr& index : to) index = scalar.value(index);
+        emit_run(context_, gather_, from, to);
       });
     });
   });

@@ -210,6 +210,8 @@ class AwaitPlacer {
   static bool may_run_on(const Stmt& nested, const For& loop) {
     return !any_stmt({nested}, [&](const Stmt& stmt) {
       const TensorGemm* gemm = as_wgmma(stmt);
+      // NVRTC may peel the inner loop's first iteration, which then surely clears the sums.
+      if (gemm && !is_false(gemm->gemm.clear) && !uses(gemm->gemm.clear, loop.var)) return true;
       return stmt.as<ChannelSkip>() ||  // another team needs the slots meanwhile
              (gemm && count_awaiting(loop.body, *gemm) > count_awaiting({nested}, *gemm));
     });

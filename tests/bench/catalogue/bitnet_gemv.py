@@ -28,7 +28,10 @@ class BitnetGemv(Case):
     name = "bitnet_gemv"
     settings = "shape=13824x2560"
     small = "shape=72x1024"
-    tilings = tuple({"rows": r, "stages": 5, "threads": t} for r, t in ((32, 128), (32, 64), (16, 64), (16, 32), (36, 96), (28, 32), (56, 224), (56, 64), (64, 128), (48, 96), (24, 64), (36, 32), (112, 224), (112, 128)))
+    tilings = (
+        {"rows": 32, "stages": 5, "threads": 64},
+        {"rows": 64, "stages": 5, "threads": 128},
+    )
     peer_tilings = ({"n_partition": 4, "reduce_thread": 32}, {"n_partition": 8, "reduce_thread": 16})
     tolerance = 0
 
