@@ -51,7 +51,7 @@ inline void kernel(int heads, float scale) {
       T::copy(peak, decay);
       T::reduce_max(x, top);
       for (auto i : T::Parallel(tile_heads)) {
-        peak(i) = T::max(peak(i), T::select((top(i) - peak(i)) * to_base_2 > 8, top(i), -T::infinity(T::f32)));
+        peak(i) = T::max(peak(i), T::select(top(i) > peak(i) + 8 / to_base_2, top(i), -T::infinity(T::f32)));
         decay(i) = T::exp2((decay(i) - peak(i)) * to_base_2);
         sum(i) *= decay(i);
       }

@@ -281,7 +281,7 @@ Slice gather(const Region& indices, Location where) {
   return Access::gather(region, where);
 }
 
-Buffer tensor_at(const Operand& address, const Extents& extents, DType dtype, PointerOptions options,
+Buffer tensor_at(const Operand& address, const Extents& shape, DType dtype, PointerOptions options,
                  std::string_view name) {
   const Term pointer = term_of(address);
   const Location where = pointer.where;
@@ -290,24 +290,24 @@ Buffer tensor_at(const Operand& address, const Extents& extents, DType dtype, Po
   check_dtype(dtype, where);
   if (!is_integer(pointer.node->dtype) || bits_of(pointer.node->dtype) != 64)
     fail_at(where, "tensor_at: the address is {}, but it must be i64 or u64.", pointer.node->dtype);
-  Position shape;
-  for (const Operand& extent : Access::extents(extents))
-    shape.push_back(tracer.named("extent", to_index(term_of(extent, where), "an extent of tensor_at"), where));
-  check_rank(shape.size(), "tensor_at", where);
+  Position extents;
+  for (const Operand& extent : Access::extents(shape))
+    extents.push_back(tracer.named("extent", to_index(term_of(extent, where), "an extent of tensor_at"), where));
+  check_rank(extents.size(), "tensor_at", where);
   const std::string label = tracer.name_or_next(name, "pointed");
-  if (is_packed(dtype)) shape.back() = packed_row(label, shape.back(), dtype, where);
+  if (is_packed(dtype)) extents.back() = packed_row(label, extents.back(), dtype, where);
 
   const DType stored = storage_type(dtype);
   const int size = size_of(stored);
   check_alignment(label, options.alignment, stored, where);
   const int promised = std::clamp(options.alignment, size, 16), run = promised / size;
-  if (shape.size() > 1 && ir::as_integer(shape.back()).value_or(0) % run != 0) {
+  if (extents.size() > 1 && ir::as_integer(extents.back()).value_or(0) % run != 0) {
     fail_at(where, "tensor_at: the rows of {} aren't multiples of its alignment of {} bytes. Lower that.", label,
             options.alignment);
   }
   const ir::Expr first = tracer.named(label + "_address", ir::cast(i64, pointer.node), where);
   ir::Expr keeps_promise = ir::is_zero(first % promised);
-  if (shape.size() > 1) keeps_promise = ir::both(keeps_promise, ir::is_zero(shape.back() % run));
+  if (extents.size() > 1) keeps_promise = ir::both(keeps_promise, ir::is_zero(extents.back() % run));
   tracer.emit(ir::Print{fmt::format("the address or the rows of {} aren't multiples of {} bytes:", label, promised),
                         {first},
                         keeps_promise},
@@ -325,7 +325,7 @@ Buffer tensor_at(const Operand& address, const Extents& extents, DType dtype, Po
   const auto place = [=](const Position& at) {
     ir::Expr rows = ir::integer(0, i64);
     for (std::size_t dim = 0; dim + 1 < at.size(); ++dim)
-      rows = (rows + ir::cast(i64, at[dim])) * ir::cast(i64, shape[dim + 1]);
+      rows = (rows + ir::cast(i64, at[dim])) * ir::cast(i64, extents[dim + 1]);
     const ir::Expr start = ir::apply(ir::Op::shift_right,
                                      {first - ir::first_address, ir::integer(std::countr_zero(unsigned(size)), i64)}) +
                            rows;
@@ -333,14 +333,14 @@ Buffer tensor_at(const Operand& address, const Extents& extents, DType dtype, Po
                                              {start, ir::integer(std::countr_zero(std::uint64_t{low_count}), i64)})),
                      ir::apply(ir::Op::bit_and, {ir::cast(i32, start), ir::integer(low_count - 1)}), at.back()};
     require_inside(ir::less_equal(ir::integer(ir::first_address, i64), first), indices);
-    for (std::size_t dim = 0; dim + 1 < at.size(); ++dim) require_within(at[dim], shape[dim], indices);
+    for (std::size_t dim = 0; dim + 1 < at.size(); ++dim) require_within(at[dim], extents[dim], indices);
     // By whole runs, so that a wide access has one test.
-    const bool is_whole = shape.size() > 1 || ir::is_multiple(shape.back(), run);
-    require_inside(is_whole ? ir::less(at.back() / run, shape.back() / run) : ir::less(at.back(), shape.back()),
+    const bool is_whole = extents.size() > 1 || ir::is_multiple(extents.back(), run);
+    require_inside(is_whole ? ir::less(at.back() / run, extents.back() / run) : ir::less(at.back(), extents.back()),
                    indices);
     return indices;
   };
-  const ir::Buffer tensor = make_view({memory, place}, stored, shape, where);
+  const ir::Buffer tensor = make_view({memory, place}, stored, extents, where);
   return Access::global(retyped(dtype, tensor, where));
 }
 

@@ -49,10 +49,10 @@ class WordBuilder {
   std::optional<Word> build(const Expr& expr) {
     if (!is_integer(expr->dtype) || bits_of(expr->dtype) > 32) return std::nullopt;
     if (const auto value = as_integer(expr)) return Word{in_each(*value), {*value, *value}};
-    const std::optional<Word> word = expr->op == Op::cast ? converted(expr)
-                                     : expr->operands.size() == 2 && expr->op != Op::load && expr->op != Op::call
-                                         ? combined(expr)
-                                         : std::nullopt;
+    std::optional<Word> word = expr->op == Op::cast ? converted(expr)
+                               : expr->operands.size() == 2 && expr->op != Op::load && expr->op != Op::call
+                                   ? combined(expr)
+                                   : std::nullopt;
     if (word || bits_of(expr->dtype) > 8) return word;
     return as_narrow(expr->dtype, cast(DType::u32, expr), false);
   }
@@ -72,7 +72,7 @@ class WordBuilder {
 
   Word as_narrow(DType dtype, const Expr& source, bool looks_inside) {
     const std::int64_t count = std::int64_t{1} << bits_of(dtype), half = count / 2;
-    const Word low = looks_inside ? masked(source, count - 1) : keeping(side_by_side(source), count - 1);
+    Word low = looks_inside ? masked(source, count - 1) : keeping(side_by_side(source), count - 1);
     if (!is_signed_integer(dtype)) return low;
     return {on_words(Op::subtract, on_words(Op::bit_xor, low.bits, in_each(half)), in_each(half)), {-half, half - 1}};
   }

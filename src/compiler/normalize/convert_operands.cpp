@@ -122,7 +122,8 @@ class OperandConverter {
       }
       for (const Buffer& tile : effects.touched) {
         if (tile->space == Space::global || tile->space == Space::local || reread_.contains(tile)) continue;
-        if (overwrites(stmt, tile)) {
+        const auto* copy = stmt.as<Copy>();
+        if (copy ? is_whole(copy->target) && !copy->adds && !effects.reads.contains(tile) : overwrites(stmt, tile)) {
           fresh.insert(tile);
         } else if (effects.writes.contains(tile) || fresh.erase(tile) == 0) {
           reread_.insert(tile);

@@ -242,7 +242,7 @@ class Forwarder {
       if (!first || !next) continue;
       const Expr step = increment(next, start);
       if (same(next, ref(start))) {
-        forms[variable] = [=](const Expr& /*index*/) { return first; };
+        forms[variable] = [kept = first](const Expr& /*index*/) { return kept; };
       } else if (step && !uses_any(step, varying) && !uses(step, loop.var)) {
         forms[variable] = [=, from = loop.start](const Expr& index) {
           return simplify(first + step * cast(first->dtype, index - from));

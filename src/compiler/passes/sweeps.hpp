@@ -60,7 +60,7 @@ class Sweep {
 };
 
 /// The loop as a gather in runs of `bytes`: it fills a box of a shared tile from a tensor, whatever the positions.
-std::optional<ir::AsyncCopy> as_gather(const ir::Parallel& loop, int bytes);
+std::optional<ir::AsyncCopy> as_gather(const ir::Parallel& original, int bytes);
 
 /// The side of the squares in which threads turn a matrix on its way between two buffers in memory, so that both get
 /// wide accesses. 0 if they wouldn't.

@@ -67,7 +67,7 @@ void require_mapped(std::string_view tensor, std::byte* address, int bytes, bool
       (!writes || process_vm_writev(self, &own, 1, &pointed, 1, 0) == bytes))
     return;
   fail("{} reaches the address {}, where there is no {}memory; check its pointer and its extents", tensor,
-       fmt::ptr(address), writes ? "writable " : "");
+       static_cast<const void*>(address), writes ? "writable " : "");
 }
 
 }  // namespace tilejit::sim

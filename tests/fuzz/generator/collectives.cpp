@@ -1,4 +1,6 @@
 // Searches, sorts, and folds with a combiner.
+#include <algorithm>
+
 #include "fuzz/generator/generator.hpp"
 
 namespace tilejit::fuzz {
