@@ -56,6 +56,24 @@ TEST_CASE("advice on a fragment that passes through shared memory works") {
   });
 }
 
+TEST_CASE("advice on a quantized GEMM's tiles works") {
+  check_advice("take 256 rows at a time", [](bool follows) {
+    const int rows = follows ? 256 : 128;
+    const T::Tensor A("A", {rows, 512}, T::f16), W("W", {128, 512}, T::i4), C("C", {rows, 128}, T::f16);
+    for ([[maybe_unused]] auto block : T::Kernel(1, {.threads = 256})) {
+      const auto a = T::alloc_shared({rows, 64}, T::f16), w = T::alloc_shared({128, 64}, T::i4),
+                 c = T::alloc_fragment({rows, 128}, T::f32);
+      T::clear(c);
+      for (auto k : T::Pipelined(8)) {
+        T::copy(A(0, 64 * k), a);
+        T::copy(W(0, 64 * k), w);
+        T::gemm(a, w, c, {.transpose_b = true});
+      }
+      T::copy(c, C);
+    }
+  });
+}
+
 TEST_CASE("advice on a copy through a view works") {
   check_gemm_advice("take the view of that",
                     {.load_a = [](G g, K k) { T::copy(T::reinterpret(T::bf16, g.A)(g.block, 0, k), g.a); }});

@@ -48,6 +48,7 @@ Bits odd_value(const ArgumentSpec& spec, std::mt19937_64& random) {
 }  // namespace
 
 std::string to_string(const ArgumentSpec& spec) {
+  if (spec.is_address) return spec.name + " is the address of the argument before";
   if (spec.shape.empty()) return fmt::format("{} = {}", spec.name, spec.low);
   if (spec.same_as >= 0) return fmt::format("{} is argument {} again", spec.name, spec.same_as);
   return fmt::format("{}: {} [{}], strides [{}], offset {}, values {} to {}{}{}", spec.name, spec.dtype,
@@ -106,7 +107,10 @@ std::vector<Argument> Arena::arguments(const Array& memory, bool in_place) const
   std::vector<Argument> arguments;
   for (const ArgumentSpec& spec : specs_) {
     if (spec.shape.empty()) {
-      arguments.emplace_back(Number(spec.low));
+      const auto address = [&] {
+        return reinterpret_cast<std::intptr_t>(std::get<TensorView>(arguments.back()).data());
+      };
+      arguments.emplace_back(Number(spec.is_address ? address() : spec.low));
       continue;
     }
     Dims strides = spec.strides;

@@ -28,7 +28,8 @@ struct ArgumentSpec {
   int misalignment = 0;  ///< Elements from an aligned address to the lowest one.
   int same_as = -1;      ///< An earlier argument, which is only read, that may be this very view.
   Oddities oddities = Oddities::none;
-  bool is_wide = false;  ///< On a device its first dimension is stretched, so that offsets need 64 bits.
+  bool is_address = false;  ///< A scalar that holds the address of the argument before it.
+  bool is_wide = false;     ///< On a device its first dimension is stretched, so that offsets need 64 bits.
 };
 
 std::string to_string(const ArgumentSpec& spec);

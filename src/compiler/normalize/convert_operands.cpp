@@ -241,6 +241,13 @@ class OperandConverter {
       gemms.emplace_back(is_right ? transposed(gemm) : gemm, block[at].where());
     }
     free_bytes_ -= bytes_of(expansion.tile);
+    // With fewer, memory is the limit. With 256, a GEMM hides the conversion.
+    if (const int rows = shape_of(as_left).n; rows >= 64 && rows < 256) {
+      schedule_.asides.push_back({Remark::Kind::staging, block[at].where(),
+                                  fmt::format("each element of {} is converted for only {} rows of {}",
+                                              expansion.tile->name, rows, as_left.b.buffer->name),
+                                  "where the matrix has them, take 256 rows at a time"});
+    }
 
     Block out;
     for (int place = 0; place <= at; ++place) {

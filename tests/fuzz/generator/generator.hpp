@@ -162,6 +162,10 @@ class Generator {
 
   // views.cpp
   void gather_rows(const Window& target, DType dtype);
+  /// A dense tensor that nothing else reads.
+  Window dense_input(const Shape& shape, DType dtype, double limit);
+  void load_windows(const Window& target);
+  void load_from_address(const Window& target);
   Window viewed(const Wish& wish);
   Window unpacked(const Wish& wish);
 

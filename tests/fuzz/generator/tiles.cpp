@@ -185,9 +185,12 @@ void Generator::load(const Window& target) {
       });
     }
   };
-  choose_.one_of({{10, all_at_once},
-                  {shape[0] % 2 == 0 ? 1 : 0, page_by_page},
-                  {shape.size() == 2 && target.bound >= 1 ? 1 : 0, [&] { gather_rows(target, dtype); }}});
+  const int by_rows = shape.size() == 2 && target.bound >= 1 ? 1 : 0;
+  choose_.one_of({{30, all_at_once},
+                  {shape[0] % 2 == 0 ? 3 : 0, page_by_page},
+                  {3 * by_rows, [&] { gather_rows(target, dtype); }},
+                  {by_rows, [&] { load_windows(target); }},
+                  {by_rows, [&] { load_from_address(target); }}});
 }
 
 Window Generator::loaded(const Wish& wish) {

@@ -1,4 +1,6 @@
 // Tiles that are gathered, unpacked, or seen through a view.
+#include <fmt/format.h>
+
 #include "fuzz/generator/generator.hpp"
 
 namespace tilejit::fuzz {
@@ -30,6 +32,36 @@ void Generator::gather_rows(const Window& target, DType dtype) {
   spend(product(shape));
 }
 
+Window Generator::dense_input(const Shape& shape, DType dtype, double limit) {
+  Shape strides(shape.size(), 1);
+  for (int dim = count_of(shape) - 1; dim > 0; --dim) strides[dim - 1] = strides[dim] * shape[dim];
+  const int high = dtype == T::boolean ? 1 : static_cast<int>(std::min(limit, small));
+  return declare_tensor(
+      {fmt::format("X{}", arguments_.size()), dtype, is_unsigned(dtype) ? 0 : -high, high, shape, strides},
+      whole_axes(shape));
+}
+
+void Generator::load_windows(const Window& target) {
+  const Shape shape = target.shape();
+  const Window images = dense_input({2, 5, 6, choose_.pick({16, 8, 3, 64})}, target.dtype(), target.bound);
+  const T::ConvolutionWindow window{3, choose_.between(1, 3), choose_.between(1, 2), choose_.below(3),
+                                    choose_.between(1, 2)};
+  const Position start{index_below(2) * shape[0], index_below(3) * shape[1]};
+  T::copy(T::im2col(images.buffer, window)(start[0], start[1]), target.region());
+  spend(product(shape));
+}
+
+void Generator::load_from_address(const Window& target) {
+  const Shape shape = target.shape(), whole{shape[0] + 3, shape[1] * 2};
+  dense_input(whole, target.dtype(), target.bound);
+  arguments_.push_back({.name = fmt::format("p{}", arguments_.size()), .dtype = T::i64, .is_address = true});
+  const T::Scalar address(arguments_.back().name, T::i64);
+  const int alignment = quirk(3) ? 0 : std::gcd(whole[1] * size_of(target.dtype()), 16);
+  const T::Buffer pointed = T::tensor_at(address, {whole[0] - index_below(5), whole[1]}, target.dtype(), {alignment});
+  T::copy(pointed(0, index_below(3) * shape[1]), target.region());
+  spend(product(shape));
+}
+
 Window Generator::viewed(const Wish& wish) {
   const bool transposes = wish.shape.size() > 1 && choose_.one_in(2);
   Shape shape = wish.shape;
@@ -57,7 +89,12 @@ Window Generator::unpacked(const Wish& wish) {
     const Window wide = produce(any_wish(wish.shape, small));
     in_parallel(wish.shape, [&](const Position& at) { codes(at[0], at[1]) = wide.at(at); });
   };
-  choose_.one_of({{6, [&] { load(bytes); }}, {1, pack}});
+  const auto load_codes = [&] {
+    const T::Buffer packed = T::reinterpret(dtype, dense_input({wish.shape[0], columns}, T::u8, small).buffer);
+    const int step = choose_.pick({columns, columns, 1});
+    T::copy(packed(0, index_below(2) * step), codes);
+  };
+  choose_.one_of({{5, [&] { load(bytes); }}, {2, load_codes}, {1, pack}});
 
   const int group = std::gcd(columns, choose_.pick({columns, 32, 16}));
   const Window scales = input({wish.shape[0], columns / group}, choose_.pick({wish.dtype, T::f32}), 1);
