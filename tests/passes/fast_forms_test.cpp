@@ -143,7 +143,8 @@ TEST_CASE("a mixed GEMM widens its narrower operand in registers") {
       [=] {
         const T::Tensor A("A", {64, 1024}, T::bf16), W("W", {64, 1024}, dtype), C("C", {64, 64}, T::bf16);
         for ([[maybe_unused]] auto block : T::Kernel(1)) {
-          const auto a = T::alloc_shared({64, 64}, T::bf16), w = T::alloc_shared({64, 64}, dtype), c = T::alloc_fragment({64, 64}, T::f32);
+          const auto a = T::alloc_shared({64, 64}, T::bf16), w = T::alloc_shared({64, 64}, dtype),
+                     c = T::alloc_fragment({64, 64}, T::f32);
           T::clear(c);
           for (auto k : T::Pipelined(16)) {
             T::copy(A(0, 64 * k), a);
