@@ -49,10 +49,9 @@ class WordBuilder {
   std::optional<Word> build(const Expr& expr) {
     if (!is_integer(expr->dtype) || bits_of(expr->dtype) > 32) return std::nullopt;
     if (const auto value = as_integer(expr)) return Word{in_each(*value), {*value, *value}};
-    std::optional<Word> word = expr->op == Op::cast ? converted(expr)
-                               : expr->operands.size() == 2 && expr->op != Op::load && expr->op != Op::call
-                                   ? combined(expr)
-                                   : std::nullopt;
+    std::optional<Word> word;
+    if (expr->op == Op::cast) word = converted(expr);
+    if (expr->op >= Op::add && expr->operands.size() == 2) word = combined(expr);
     if (word || bits_of(expr->dtype) > 8) return word;
     return as_narrow(expr->dtype, cast(DType::u32, expr), false);
   }
