@@ -40,6 +40,22 @@ std::string channel_fault(const Device& device, const ChannelUser& first, const 
 
 }  // namespace
 
+TEST_CASE("a channel's loops may have no iterations") {
+  Rig rig;
+  rig.check_block(32, [&] {
+    const auto out = rig.output({1}, T::f32, sentinel);
+    const T::Channel turns("turns");
+    T::Role("writer", {.threads = 32}, [&] {
+      for ([[maybe_unused]] auto k : T::Serial(0)) fill_slot(turns, [] {});
+    });
+    T::Role("reader", {.threads = 32}, [&] {
+      const auto values = T::alloc_fragment({64}, T::f32);
+      T::clear(values);
+      for (auto k : T::Serial(0)) read_slot(turns, [&] { T::copy(values(T::slice(k % 2, 1)), out); });
+    });
+  });
+}
+
 TEST_CASE("every reader of a channel gets every slot, however it was filled") {
   Rig rig;
   enum class Way { copy, halves, loop, copy_and_loop, by_turns };

@@ -41,6 +41,9 @@ bool is_worth_unrolling(const For& loop, bool in_pipeline) {
   const auto start = as_integer(loop.start), stop = as_integer(loop.stop);
   if (!start || !stop) return false;
   const std::int64_t iterations = *stop - *start;
+  // A channel must keep both of its ends.
+  if (iterations <= 0 && any_stmt(loop.body, [](const Stmt& stmt) { return channel_of(stmt) != nullptr; }))
+    return false;
   if (std::ranges::all_of(loop.body, loads_tile))
     return iterations * std::max(std::ssize(loop.body), std::ptrdiff_t{1}) <= most_gathered_copies;
   if (loop.stages == 0 && !loop.goes_on && iterations <= most_gathered_copies && chooses_registers(loop))
