@@ -5,6 +5,7 @@
 #include "gemm/trace.hpp"
 #include "host/operations.hpp"
 #include "rows/trace.hpp"
+#include "weights/trace.hpp"
 
 const tilejit::Jit& tilejit::detail::ready_jit(std::string_view operation) {
   using namespace kernels;

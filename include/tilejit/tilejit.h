@@ -136,6 +136,10 @@ tilejit_status tilejit_operation_launch_with_workspace(const tilejit_operation* 
                                                        const tilejit_named_value* values, size_t count, void* stream,
                                                        void* workspace, size_t bytes);
 
+/* For an operation that decides its output's shape, as pack_weights does. `shape` has room for 8 extents. */
+tilejit_status tilejit_operation_output_shape(const tilejit_operation* operation, const tilejit_named_value* values,
+                                              size_t count, int64_t* shape, int* rank);
+
 /* Times the operation's tunings for such a launch, and stores the winner for later ones. Writes to no argument. */
 tilejit_status tilejit_operation_tune(const tilejit_operation* operation, const tilejit_named_value* values,
                                       size_t count, void* stream);

@@ -10,41 +10,53 @@ constexpr int group_field = 0, row_field = 1, rows_field = 2, fields = 3;
 
 }  // namespace
 
-GroupTiles::GroupTiles(const GemmOperands& operands, int groups, int tile_rows)
-    : most_(T::min(operands.m / tile_rows + groups, operands.m)),
-      count_(T::alloc_global({1}, T::i32, "tile_count")),
-      table_(T::alloc_global({most_, fields}, T::i32, "group_tiles")) {
-  constexpr int threads = 256;
-  // Element g of both arrays says where group g ends. Empty groups fill them up to a power of two.
-  const int places = static_cast<int>(std::bit_ceil(static_cast<unsigned>(groups)));
-  for (auto block : T::Kernel(T::ceildiv(most_, threads), {.threads = threads, .early_start = true})) {
-    const auto row_ends = T::alloc_shared({places}, T::i64, "row_ends");
-    const auto tile_ends = T::alloc_shared({places}, T::i32, "tile_ends");
-    const auto end_of = [&](const T::Expr& group) {
-      const auto end = T::cast(T::i32, T::min(row_ends(T::clamp(group, 0, places - 1)), operands.m));
-      return T::select(group < 0, 0, end);
-    };
-    const auto tiles_of = [&](const T::Expr& group) {
-      return T::ceildiv(end_of(group) - end_of(group - 1), tile_rows);
-    };
-    for (auto group : T::Parallel(places)) row_ends(group) = T::max((*operands.group_sizes)(group), 0);
-    T::cumsum(row_ends, row_ends);
-    for (auto group : T::Parallel(places)) tile_ends(group) = tiles_of(group);
-    T::cumsum(tile_ends, tile_ends);
+GroupTiles::GroupTiles(const T::Expr& rows, int groups, int tile_rows)
+    : rows_(rows),
+      groups_(groups),
+      tile_rows_(tile_rows),
+      most_(T::min(rows / tile_rows + groups, rows)),
+      totals_(T::alloc_global({2}, T::i32, "group_totals")),
+      table_(T::alloc_global({most_, fields}, T::i32, "group_tiles")) {}
 
+void GroupTiles::trace(const T::Buffer& group_sizes) const {
+  constexpr int threads = 256;
+  const T::Expr blocks = T::ceildiv(most_, threads);
+  for (auto block : T::Kernel(blocks, {.threads = threads, .early_start = true}))
+    write([&](const T::Expr& group) { return group_sizes(group); }, block, blocks, threads);
+}
+
+void GroupTiles::write(const std::function<T::Expr(const T::Expr& group)>& size_of, const T::Expr& block, const T::Expr& blocks, int threads) const {
+  // Element g of both arrays says where group g ends. Empty groups fill them up to a power of two.
+  const int places = static_cast<int>(std::bit_ceil(static_cast<unsigned>(groups_)));
+  const auto row_ends = T::alloc_shared({places}, T::i64, "row_ends");
+  const auto tile_ends = T::alloc_shared({places}, T::i32, "tile_ends");
+  const auto end_of = [&](const T::Expr& group) {
+    const auto end = T::cast(T::i32, T::min(row_ends(T::clamp(group, 0, places - 1)), rows_));
+    return T::select(group < 0, 0, end);
+  };
+  const auto tiles_of = [&](const T::Expr& group) { return T::ceildiv(end_of(group) - end_of(group - 1), tile_rows_); };
+  for (auto group : T::Parallel(places)) row_ends(group) = T::select(group < groups_, T::max(size_of(group), 0), 0);
+  T::cumsum(row_ends, row_ends);
+  for (auto group : T::Parallel(places)) tile_ends(group) = tiles_of(group);
+  T::cumsum(tile_ends, tile_ends);
+
+  for (auto round : T::Serial(T::ceildiv(most_, blocks * threads))) {
     for (auto i : T::Parallel(threads)) {
-      const auto tile = block * threads + i;
+      const auto tile = (round * blocks + block) * threads + i;
       auto group = T::alloc_var(T::i32, 0, "group");
       for (int step = places / 2; step > 0; step /= 2) group += T::select(tile_ends(group + step - 1) <= tile, step, 0);
       T::If(tile < tile_ends(group), [&] {
-        const auto row = end_of(group - 1) + (tile - tile_ends(group) + tiles_of(group)) * tile_rows;
+        const auto row = end_of(group - 1) + (tile - tile_ends(group) + tiles_of(group)) * tile_rows_;
         table_(tile, group_field) = group;
         table_(tile, row_field) = row;
         table_(tile, rows_field) = end_of(group) - row;
       });
     }
-    T::If(block == 0, [&] { count_(0) = tile_ends(places - 1); });
   }
+  T::If(block == 0, [&] {
+    totals_(0) = tile_ends(places - 1);
+    totals_(1) = end_of(places - 1);
+  });
 }
 
 TilePlace GroupTiles::place(const T::Expr& tile, const T::Expr& column) const {

@@ -1,10 +1,10 @@
 #pragma once
+#include "gemm/groups.hpp"
 #include "gemm/host/tiling.hpp"
-#include "gemm/operands.hpp"
 
 namespace tilejit::kernels {
 
-/// Traces all the kernels of a product. `own` may be empty.
-void trace_gemm(const GemmTiling& tiling, const GemmOperands& operands, const GemmEpilogue& own);
+/// Traces the kernels of a product. A grouped one needs `groups`, which an earlier kernel has written.
+void trace_gemm(const GemmTiling& tiling, const GemmOperands& operands, const OwnSteps& own, const GroupTiles* groups);
 
 }  // namespace tilejit::kernels

@@ -1,55 +1,51 @@
 // The tensors of a product, and a tile's place in them.
 #pragma once
-#include <optional>
-#include <vector>
-
 #include "gemm/host/problem.hpp"
+#include "weights/unpacker.hpp"
 
 namespace tilejit::kernels {
 
-namespace T = lang;
-
-/// A tensor that has a leading dimension for the batch or the group only in some products.
-class Batched {
- public:
-  /// Most are exclusive, since other blocks are still reading them when a tile is stored.
-  Batched(std::string_view name, const std::optional<T::Expr>& batch, const T::Expr& size, DType dtype)
-      : tensor_(name, batch ? T::Extents{*batch, size} : T::Extents{size}, dtype, {.exclusive = true}), leads_(batch) {}
-  Batched(std::string_view name, const std::optional<T::Expr>& batch, const T::Expr& rows, const T::Expr& columns,
-          DType dtype, T::TensorOptions options = {.exclusive = true})
-      : tensor_(name, batch ? T::Extents{*batch, rows, columns} : T::Extents{rows, columns}, dtype, options),
-        leads_(batch) {}
-
-  template <class... Subscripts>
-  auto operator()(const T::Expr& batch, const Subscripts&... rest) const {
-    return leads_ ? tensor_(batch, rest...) : tensor_(rest...);
-  }
-  DType dtype() const { return tensor_.dtype(); }
-
- private:
-  T::Tensor tensor_;
-  bool leads_;
-};
-
-/// `b` or `up`.
+/// `b` or `up`. Declares its arguments in the order of the members.
 struct GemmWeight {
-  Batched values;
-  std::optional<Batched> scale;
-  std::optional<Batched> bias;
+  struct Names {
+    std::string values, scale, bias;
+  };
+  /// `batch` is the product's.
+  GemmWeight(const GemmProblem& problem, const Names& names, const T::Expr& batch, const T::Expr& n, const T::Expr& k);
+
+  const std::optional<Batched> values;  ///< Or else `packed`.
+  const std::optional<PackedWeight> packed;
+  const std::optional<Batched> scale;
+  const std::optional<Batched> bias;
 };
 
-/// Declares the launch's arguments, in the order of its members.
+/// Arguments or workspaces.
 struct GemmOperands {
-  explicit GemmOperands(const GemmProblem& problem);
+  /// Declares a launch's arguments, in the order of the members.
+  static GemmOperands declare(const GemmProblem& problem);
 
-  const T::Expr m, n, k;
-  const T::Expr batch;  ///< Or the number of groups.
-  const Batched a;
-  const std::optional<Batched> a_scale;
-  const std::vector<GemmWeight> weights;
-  const std::optional<Batched> residual;
-  const std::optional<T::Tensor> group_sizes;
-  const Batched out;
+  /// The row of `a`, and of `out`, that a row of the product has. Beyond M that is outside them.
+  T::Expr a_row(const T::Expr& row) const { return a_rows ? (*a_rows)(row) : row; }
+  T::Expr out_row(const T::Expr& row) const { return out_rows ? (*out_rows)(row) : row; }
+
+  T::Expr m, n, k;
+  T::Expr batch;  ///< Or the number of groups.
+  T::Expr out_height;
+  Batched a;
+  std::optional<Batched> a_scale;
+  std::vector<GemmWeight> weights;
+  std::optional<Batched> residual = std::nullopt;
+  std::optional<T::Buffer> group_sizes = std::nullopt;
+  std::optional<T::Buffer> a_rows = std::nullopt;
+  std::optional<T::Buffer> out_rows = std::nullopt;
+  Batched out;
+  std::optional<Batched> out_scale = std::nullopt;
+};
+
+/// What the user's lambdas have made. Either may be empty.
+struct OwnSteps {
+  GemmGate gate;
+  GemmEpilogue epilogue;
 };
 
 /// Where a tile of the output starts.
@@ -58,6 +54,14 @@ struct TilePlace {
   T::Expr row;
   T::Expr column;
   std::optional<T::Expr> rows = std::nullopt;  ///< Where it ends with its group.
+
+  /// Row `i` of the tile. Those past the end of a group are another tile's, so they are moved to `beyond`.
+  T::Expr row_at(const T::Expr& i, const T::Expr& beyond) const { return rows ? T::select(i < *rows, row + i, beyond) : row + i; }
+  /// So many of its rows, or the rows that `picked` has for them.
+  T::Slice slice(int count, const std::optional<T::Buffer>& picked) const {
+    const T::Slice own = T::slice(row, count, {.valid = rows});
+    return picked ? T::gather((*picked)(own)) : own;
+  }
 };
 
 }  // namespace tilejit::kernels

@@ -4,5 +4,6 @@
 namespace tilejit::kernels {
 
 void trace(const GemmParameters& parameters);
+void trace(const QuantizedGemmParameters& parameters);
 
 }  // namespace tilejit::kernels

@@ -1,4 +1,5 @@
 // The ready operations' part of the C interface.
+#include <algorithm>
 #include <tilejit/c_bridge.hpp>
 #include <tilejit/kernels/operation.hpp>
 
@@ -61,6 +62,16 @@ tilejit_status tilejit_operation_launch_with_workspace(const tilejit_operation* 
                                                        void* workspace, size_t bytes) {
   return guarded([&] {
     tilejit::detail::launch_in(prepared(operation, values, count), static_cast<CUstream_st*>(stream), workspace, bytes);
+  });
+}
+
+tilejit_status tilejit_operation_output_shape(const tilejit_operation* operation, const tilejit_named_value* values,
+                                              size_t count, int64_t* shape, int* rank) {
+  return guarded([&] {
+    const std::vector<tilejit::NamedValue> named = values_for(operation, values, count);
+    const tilejit::Dims extents = operation->operation.output_shape(named);
+    std::ranges::copy(extents, required(shape, "the place for the shape"));
+    *required(rank, "the place for the rank") = extents.size();
   });
 }
 

@@ -25,16 +25,25 @@ void require(bool holds, std::string_view operation, std::string_view what, Valu
   throw Error(message.append(", but it must be ").append(rule).append("."));
 }
 
+inline void require_exactly_if(bool needed, std::string_view operation, std::string_view name,
+                        const std::optional<TensorView>& argument, std::string_view when) {
+  if (needed == argument.has_value()) return;
+  std::string message(operation);
+  message.append(": ").append(name).append(needed ? " is missing, but it is needed" : " is given, but it is only used");
+  throw Error(message.append(" with ").append(when).append("."));
+}
+
+constexpr bool is_half(DType dtype) { return dtype == DType::f16 || dtype == DType::bf16; }
+constexpr bool is_wide_float(DType dtype) { return is_half(dtype) || dtype == DType::f32; }
+
 /// An extent as a parameter. One that is too large stays so, and is refused by a check or by the launch.
 constexpr int to_int(std::int64_t extent) {
   return static_cast<int>(std::min<std::int64_t>(extent, std::numeric_limits<int>::max()));
 }
 
-/// Those of the arguments that are there.
+/// Appends those of the arguments that are there.
 template <class... Values>
-std::vector<Argument> present(const Values&... values) {
-  std::vector<Argument> all;
-  all.reserve(sizeof...(Values));
+void add_present(std::vector<Argument>& all, const Values&... values) {
   const auto add = [&]<class Value>(const Value& value) {
     if constexpr (std::convertible_to<Value, Argument>) {
       all.emplace_back(value);
@@ -43,6 +52,13 @@ std::vector<Argument> present(const Values&... values) {
     }
   };
   (add(values), ...);
+}
+
+template <class... Values>
+std::vector<Argument> present(const Values&... values) {
+  std::vector<Argument> all;
+  all.reserve(sizeof...(Values));
+  add_present(all, values...);
   return all;
 }
 

@@ -87,6 +87,13 @@ void NamedValues::convert(const NamedValue& given, float& option) const {
   option = static_cast<float>(value);
 }
 
+void NamedValues::convert(const NamedValue& given, DType& option) const {
+  const auto* text = std::get_if<std::string_view>(&given.value);
+  const std::optional<DType> dtype = text != nullptr ? parse_dtype(*text) : std::nullopt;
+  if (!dtype) refuse("option", given, "a dtype's name, such as bf16");
+  option = *dtype;
+}
+
 std::size_t NamedValues::enumerator(const NamedValue& given, std::span<const std::string_view> names) const {
   const auto* text = std::get_if<std::string_view>(&given.value);
   const auto found = text != nullptr ? std::ranges::find(names, *text) : names.end();

@@ -79,7 +79,7 @@ class NamedValues {
       auto next = field_names<T>.begin();
       std::apply([&](auto&... members) { (this->set(members, *next++), ...); }, Fields<T>::of(option));
     } else if (const NamedValue* given = take(name)) {
-      if constexpr (std::is_enum_v<T>) {
+      if constexpr (std::is_enum_v<T> && !std::same_as<T, DType>) {
         option = static_cast<T>(enumerator(*given, names_of(option)));
       } else {
         convert(*given, option);
@@ -108,6 +108,7 @@ class NamedValues {
   void convert(const NamedValue& given, bool& option) const;
   void convert(const NamedValue& given, int& option) const;
   void convert(const NamedValue& given, float& option) const;
+  void convert(const NamedValue& given, DType& option) const;
   std::size_t enumerator(const NamedValue& given, std::span<const std::string_view> names) const;
   [[noreturn]] void refuse(std::string_view kind, const NamedValue& given, std::string_view rule) const;
   [[noreturn]] void refuse_rest(std::span<const std::string_view> known) const;

@@ -27,6 +27,16 @@ TuneResult tune_by_name(const Ready& ready, std::span<const NamedValue> values, 
   }
 }
 
+template <class Ready>
+Dims output_shape_by_name(const Ready& ready, std::span<const NamedValue> values) {
+  if constexpr (requires { &Ready::output_shape; }) {
+    const auto [arguments, options] = read(ready, values);
+    return Ready::output_shape(arguments, options);
+  } else {
+    throw Error(ready.jit().name() + " has no output_shape; its arguments have the shapes that the manual gives.");
+  }
+}
+
 }  // namespace
 
 Operation::Operation(std::string_view name)
@@ -45,6 +55,7 @@ Operation::Operation(const Jit& jit) : name_(jit.name()) {
     tune_ = [ready](std::span<const NamedValue> values, const TuneOptions& how) {
       return tune_by_name(ready, values, how);
     };
+    output_shape_ = [ready](std::span<const NamedValue> values) { return output_shape_by_name(ready, values); };
   });
   if (!prepare_)
     throw Error(name_ + " is no ready operation, nor one with its own epilogue or rules. Launch it as a function.");

@@ -56,10 +56,7 @@ class StreamK {
       lang::Loop<1>::Iterator block_, turn_;
     };
 
-    Iterator begin() const {
-      owner.clear_flags();
-      return {owner, options};
-    }
+    Iterator begin() const { return {owner, options}; }
     std::default_sentinel_t end() const { return {}; }
 
     const StreamK& owner;
@@ -70,9 +67,9 @@ class StreamK {
       : options_(checked(options, where)),
         partial_sums_(
             lang::alloc_global({options.blocks, options.tile_m, options.tile_n}, options.dtype, "partial_sums", where)),
-        ready_(lang::alloc_global({options.blocks}, lang::i32, "ready", where)) {}
+        ready_({options.blocks, where}, "ready") {}
 
-  /// Opens the kernel, and in it the loop over a block's parts. A tiny kernel before it clears the flags.
+  /// Opens the kernel, and in it the loop over a block's parts.
   Parts kernel(const lang::KernelOptions& options = {}) const& { return {*this, options}; }
   void kernel(const lang::KernelOptions& options = {}) && = delete;
 
@@ -89,12 +86,9 @@ class StreamK {
     lang::If(part.end_step < steps_, [&] {
       // The stages have a better use for the shared memory that TMA would need.
       lang::copy(sums, partial_sums_(part.block, 0, 0), {.tma = false}, where);
-      lang::atomic_add(ready_(part.block), 1, {.order = lang::MemoryOrder::release});
+      ready_.raise(part.block);
     }).Else([&] {
-      for (auto other : lang::Serial(part.first_block, part.block)) {
-        lang::wait_at_least(ready_(other), 1);
-        for (auto [i, j] : lang::Parallel(rows, columns)) sums(i, j) += partial_sums_(other, i, j);
-      }
+      lang::If(part.first_block < part.block, [&] { add_others(part, sums); });
       epilogue();
     });
   }
@@ -106,10 +100,19 @@ class StreamK {
     return options;
   }
 
-  void clear_flags() const {
-    constexpr int flags = 512;
-    for (auto block : lang::Kernel(lang::ceildiv(options_.blocks, flags), {.early_start = true})) {
-      lang::clear(ready_(lang::slice(block * flags, flags)));
+  /// Small tiles are loaded several at a time, since it is their latency that counts.
+  void add_others(const Part& part, const lang::Tile& sums) const {
+    const int rows = options_.tile_m, columns = options_.tile_n;
+    const int together = std::clamp(16384 / (rows * columns), 1, 4);
+    const auto others = part.block - part.first_block;
+    ready_.take(part.first_block, others);
+    for (auto round : lang::Serial(lang::ceildiv(others, together))) {
+      for (auto [i, j] : lang::Parallel(rows, columns)) {
+        for (int next = 0; next < together; ++next) {
+          const auto other = part.first_block + round * together + next;
+          sums(i, j) += partial_sums_(lang::select(other < part.block, other, -1), i, j);
+        }
+      }
     }
   }
 
@@ -144,7 +147,8 @@ class StreamK {
   }
 
   StreamKOptions options_;
-  lang::Buffer partial_sums_, ready_;  ///< One place for each block, since only its share's last part is handed on.
+  lang::Buffer partial_sums_;  ///< One place for each block, since only its share's last part is handed on.
+  lang::Flags ready_;
 
   lang::Expr rows_ = lang::ceildiv(options_.m, options_.tile_m), columns_ = lang::ceildiv(options_.n, options_.tile_n);
   lang::Expr steps_ = lang::ceildiv(options_.k, options_.tile_k);

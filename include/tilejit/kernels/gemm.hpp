@@ -3,7 +3,7 @@
 #include <functional>
 #include <optional>
 #include <string>
-#include <tilejit/kernels/operation.hpp>
+#include <tilejit/kernels/weights.hpp>
 #include <tilejit/lang.hpp>
 #include <vector>
 
@@ -30,6 +30,13 @@ struct GemmArguments {
   /// i32 [groups], read on the GPU: so many rows of `a`, group after group, take each matrix of `b`.
   std::optional<TensorView> group_sizes = std::nullopt;
   std::vector<Argument> extra = {};  ///< What the epilogue declared, in order.
+
+  /// i32 [M]: the row of `a` and `a_scale` that each row of the product reads. One outside `a` reads as zeros.
+  std::optional<TensorView> a_rows = std::nullopt;
+  /// i32 [M], all different: the row of `out`, `residual` and `out_scale` that each has. One outside `out` is dropped.
+  std::optional<TensorView> out_rows = std::nullopt;
+  /// Written: f32 [M] or [M, ceil(N / 128)]. `out` is then quantized by token or by block, to e4m3, e5m2 or i8.
+  std::optional<TensorView> out_scale = std::nullopt;
 };
 
 /// What one scale covers. The shapes don't depend on transposes.
@@ -47,6 +54,13 @@ enum class GemmActivation : std::uint8_t {
   silu,  ///< With `up`, this is SwiGLU.
 };
 
+/// How the tiles are dealt out to the SMs.
+enum class GemmSchedule : int {
+  by_model,
+  tiles,     ///< Each block takes whole tiles, or whole splits.
+  stream_k,  ///< The steps of the tiles that don't fill a wave are shared evenly, and their sums added in order.
+};
+
 /// Changes only the speed and the rounding. What is 0 is chosen by the cost model.
 struct GemmTuning {
   int tile_m = 0;  ///< A multiple of 8, up to 256. It or `tile_n` is a multiple of 64.
@@ -57,6 +71,7 @@ struct GemmTuning {
   int cluster_m = 0;  ///< Blocks that load their tile of `b` together.
   int cluster_n = 0;  ///< Blocks that load their tile of `a` together. One of the two clusters is 1.
   int teams = 0;      ///< With 2, one tile's epilogue overlaps another's main loop.
+  GemmSchedule schedule = GemmSchedule::by_model;
 
   bool operator==(const GemmTuning&) const = default;
 };
@@ -73,6 +88,22 @@ struct GemmOptions {
   bool background = false;  ///< One slower binary serves every new shape, while its own is compiled on another thread.
   /// Takes a column-major operand as its transpose, which is faster than reading it by its strides.
   bool match_strides = false;
+  /// Nothing that may still be running writes `b`, `up`, or their scales and biases. They then start to load before the
+  /// last kernel has ended.
+  bool constant_weights = false;
+  bool batch_invariant = false;      ///< A row's bits depend neither on M nor on the other rows.
+  bool power_of_two_scales = false;  ///< Rounds `out_scale` up, as for ue8m0.
+};
+
+/// The others are as in `GemmOptions`.
+struct QuantizedGemmOptions {
+  Quantization quantization = {};
+  GemmActivation activation = GemmActivation::none;
+  bool dynamic_m = false;
+  bool constant_weights = false;
+  bool batch_invariant = false;
+  bool power_of_two_scales = false;
+  GemmTuning tuning = {};
 };
 
 /// Which element an epilogue is asked about. The indices are i32.
@@ -96,6 +127,15 @@ struct GemmExtents {
 /// Runs during each trace. The `Tensor`s and `Scalar`s that it declares are the operation's extra arguments.
 using MakeGemmEpilogue = std::function<GemmEpilogue(const GemmExtents& extents)>;
 
+/// Traced into the kernel, in the place of `activation(gate) * up`. It takes the two products with their biases.
+using GemmGate = std::function<lang::Expr(const lang::Expr& gate, const lang::Expr& up)>;
+
+/// Either may be empty.
+struct GemmRules {
+  GemmGate gate = nullptr;
+  MakeGemmEpilogue make_epilogue = nullptr;
+};
+
 /// out = epilogue(activation(scales * a @ b + bias) * (scales * a @ up + up_bias) + residual), with whichever of those
 /// are given.
 class Gemm : public ReadyOperation<Gemm, GemmArguments, GemmOptions> {
@@ -105,12 +145,26 @@ class Gemm : public ReadyOperation<Gemm, GemmArguments, GemmOptions> {
   /// Registered as `name`, which must be new to the process.
   Gemm(const std::string& name, GemmEpilogue epilogue);
   Gemm(const std::string& name, MakeGemmEpilogue make_epilogue);
+  Gemm(const std::string& name, GemmRules rules);
 
   PreparedLaunch prepare(const Arguments& arguments, const Options& options = {}) const;
 
   /// Times the cost model's best tunings for that call, within what `options.tuning` fixes. Later calls like it, in
   /// other processes too, launch the winner. Writes to no argument.
   TuneResult tune(const GemmArguments& arguments, const GemmOptions& options = {}, const TuneOptions& how = {}) const;
+};
+
+/// A `Gemm` of f16 or bf16 activations, whose `b` and `up` come from `PackWeights`. It takes no other scales.
+class QuantizedGemm : public ReadyOperation<QuantizedGemm, GemmArguments, QuantizedGemmOptions> {
+ public:
+  static constexpr std::string_view name = "quantized_gemm";
+  using ReadyOperation::ReadyOperation;
+  QuantizedGemm(const std::string& name, GemmEpilogue epilogue);
+  QuantizedGemm(const std::string& name, MakeGemmEpilogue make_epilogue);
+  QuantizedGemm(const std::string& name, GemmRules rules);
+
+  PreparedLaunch prepare(const Arguments& arguments, const Options& options) const;
+  TuneResult tune(const Arguments& arguments, const Options& options, const TuneOptions& how = {}) const;
 };
 
 }  // namespace tilejit::kernels

@@ -57,6 +57,8 @@ class Operation {
   PreparedLaunch prepare(std::span<const NamedValue> values) const { return prepare_(values); }
   /// Throws for an operation that has no autotuner.
   TuneResult tune(std::span<const NamedValue> values, const TuneOptions& how = {}) const { return tune_(values, how); }
+  /// For an operation that decides it, as `pack_weights` does. Throws for the others.
+  Dims output_shape(std::span<const NamedValue> values) const { return output_shape_(values); }
 
   const std::string& name() const { return name_; }
 
@@ -64,6 +66,7 @@ class Operation {
   std::string name_;
   std::function<PreparedLaunch(std::span<const NamedValue>)> prepare_;
   std::function<TuneResult(std::span<const NamedValue>, const TuneOptions&)> tune_;
+  std::function<Dims(std::span<const NamedValue>)> output_shape_;
 };
 
 /// Registers all the library's own operations. Not in tilejit::runtime, where `find_kernel` gives the bundle's.

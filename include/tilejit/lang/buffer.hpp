@@ -14,13 +14,14 @@ struct Region;
 
 namespace tilejit::lang {
 
-/// A shape: `{M, K}`, or a vector of C++ integers.
+/// A shape: `{M, K}`, or a vector of C++ integers or of `Expr`s.
 class Extents {
  public:
   Extents(std::initializer_list<Operand> extents) : extents_(extents) {}
-  template <std::integral T>
+  template <class T>
+    requires std::integral<T> || std::same_as<T, Expr>
   Extents(const std::vector<T>& extents, detail::Location where = detail::Location::current()) {
-    for (const T extent : extents) extents_.emplace_back(extent, where);
+    for (const T& extent : extents) extents_.emplace_back(extent, where);
   }
 
  private:
@@ -151,6 +152,9 @@ struct TensorOptions {
   Number outside = 0;       ///< What a read outside the tensor gives. For a table of indices, -1 leads nowhere.
   /// The kernel is right where another argument is the same view. Needed only where the compiler can't prove that.
   bool in_place = false;
+  /// Nothing that may still be running when the call starts writes it, and nor does the call. A kernel that starts
+  /// early then loads it before the last one has ended.
+  bool constant = false;
 };
 
 /// A launch argument in global memory. Arguments are passed in the order of their declarations.

@@ -92,6 +92,21 @@ void grid_barrier(detail::Location where = detail::Location::current());
 /// the first index counting fastest, may be waited for.
 void wait_at_least(const Element& flag, const Operand& value);
 
+/// One-time signals between a kernel's blocks. Unlike counters they need no kernel that clears them, since each is left
+/// as it was found. Made outside any kernel.
+class Flags {
+ public:
+  explicit Flags(const Operand& count, std::string_view name = "flags");
+
+  /// Releases. Exactly one block that comes later in the grid must take the flag.
+  void raise(const Operand& index) const;
+  /// Holds the block until `count` flags from `first` on are raised, and acquires.
+  void take(const Operand& first, const Operand& count = 1) const;
+
+ private:
+  Buffer words_;
+};
+
 // The same for every element of a region. The two sides pair up as in `copy`.
 void atomic_add(const Region& target, const Region& values, detail::Location where = detail::Location::current());
 void atomic_max(const Region& target, const Region& values, detail::Location where = detail::Location::current());

@@ -15,6 +15,13 @@ bool has_whole_bands(const GemmTuning& tuning) {
   return tuning.tile_m % GemmTiling::warpgroup_rows == 0 || tuning.tile_n % GemmTiling::warpgroup_rows == 0;
 }
 
+bool may_split(const GemmProblem& problem) { return problem.form != GemmForm::grouped && !problem.batch_invariant; }
+
+bool may_stream(const GemmProblem& problem, const GemmTuning& tuning) {
+  return may_split(problem) && problem.form == GemmForm::plain &&
+         std::max({tuning.splits, tuning.cluster_m, tuning.cluster_n, tuning.teams}) <= 1;
+}
+
 void check_ranges(std::string_view operation, const GemmProblem& problem, const GpuTraits& gpu,
                   const GemmTuning& given) {
   require(gpu.capability >= 80, operation, "capability", gpu.capability, "80 or more");
@@ -27,11 +34,20 @@ void check_ranges(std::string_view operation, const GemmProblem& problem, const 
   };
   const bool grouped = problem.form == GemmForm::grouped;
   check("tile_m", given.tile_m, 8, 256);
-  check("tile_n", given.tile_n, 16, 256 / problem.weights());
+  check("tile_n", given.tile_n, problem.is_packed() ? GemmTiling::warpgroup_rows : 16, 256 / problem.weights());
   check("tile_k", given.tile_k, problem.promotes() ? scale_block : 32 / size_of(problem.a_dtype),
         problem.promotes() ? scale_block : 256);
+  require(!problem.is_packed() || given.tile_k == 0 || problem.packed_form().takes_steps_of(given.tile_k), operation,
+          "tile_k", given.tile_k, "a multiple of 64, and a multiple or a divisor of group_size");
+  require(problem.out_scaling != OutScaling::block || tuned_or(given.tile_n, scale_block) == scale_block, operation, "tile_n",
+          given.tile_n, "128 with an out_scale by blocks");
+  require(given.schedule >= GemmSchedule::by_model && given.schedule <= GemmSchedule::stream_k, operation, "schedule",
+          static_cast<int>(given.schedule), "a GemmSchedule");
+  if (given.schedule == GemmSchedule::stream_k && !may_stream(problem, given)) {
+    throw Error(std::string(operation) + ": the schedule stream_k takes no batch, groups, batch_invariant, splits, clusters or teams.");
+  }
   check("stages", given.stages, 1, 32);
-  check("splits", given.splits, 1, grouped ? 1 : max_splits);
+  check("splits", given.splits, 1, may_split(problem) ? max_splits : 1);
   check("cluster_m", given.cluster_m, 1, grouped ? 1 : 8);
   check("cluster_n", given.cluster_n, 1, given.cluster_m > 1 ? 1 : 8);
   check("teams", given.teams, 1, 2);
@@ -44,18 +60,29 @@ void check_ranges(std::string_view operation, const GemmProblem& problem, const 
 int stages_that_fit(const GemmTiling& tiling) {
   const GemmProblem& problem = tiling.problem;
   const GpuTraits& gpu = tiling.gpu;
-  constexpr int barrier_bytes = 1024, panel_bytes_per_thread = 64;
-  int taken = barrier_bytes + tiling.column_bytes();
+  int taken = 0;
   if (problem.turns_operands()) taken += tiling.stage_bytes() * tiling.teams;
   if (problem.is_fp8() && !is_hopper(gpu)) taken += 2 * tiling.stage_bytes();
   const auto beside = [&](int panels) {
-    return (gpu.shared_bytes - taken - panels * tiling.threads() * panel_bytes_per_thread) / tiling.stage_bytes();
+    return (gpu.shared_bytes - taken - tiling.other_bytes(panels)) / tiling.stage_bytes();
   };
   if (!is_hopper(gpu)) return std::clamp(beside(0), 1, 4);
   // A fourth stage is worth more than a second panel, and so is any where a block stores only once.
   const int stages = tiling.share_of_sms() <= 1 ? beside(1) : std::max(beside(2), std::min(beside(1), 4));
-  // Only a few blocks need more than eight to keep the DRAM busy.
-  return std::clamp(stages, 1, tiling.share_of_sms() < 0.33 ? 12 : 8);
+  // Only a few blocks, or small stages, need more than eight to keep the DRAM busy.
+  return std::clamp(stages, 1, problem.is_packed() ? 24 : tiling.share_of_sms() < 0.33 ? 12 : 8);
+}
+
+/// As many as fit, and as many as leave room for the next kernel.
+std::vector<int> stage_counts(const GemmTiling& tiling) {
+  constexpr int fewest = 3;
+  std::vector<int> counts{stages_that_fit(tiling)};
+  for (int stages = counts[0]; stages >= fewest; --stages) {
+    if (!tiling.leaves_room(stages * tiling.stage_bytes() + tiling.other_bytes(1))) continue;
+    if (stages < counts[0]) counts.push_back(stages);
+    break;
+  }
+  return counts;
 }
 
 /// Twice the output in f32, or 32 MiB where that is more.
@@ -67,7 +94,7 @@ bool workspace_is_allowed(const GemmTiling& tiling) {
 }
 
 bool fits_in_registers(const GemmTiling& tiling) {
-  return tiling.accumulator_registers() <= (tiling.has_three_warpgroups() ? 128 : 208);
+  return tiling.accumulator_registers() + tiling.operand_registers() <= (tiling.has_three_warpgroups() ? 128 : 208);
 }
 
 /// About what a thread holds once the main loop is over. ptxas loads and computes far ahead, most of all in a team.
@@ -78,7 +105,7 @@ int epilogue_registers(const GemmTiling& tiling) {
   const int for_vectors = tiling.column_bytes() / 16 + (problem.scaling == GemmScaling::row ? rows : 0);
   const int for_heavy_epilogue = is_team ? 64 + 8 * size_of(problem.out_dtype) : tiling.sum_registers() > 128 ? 48 : 32;
   // Each of their elements has an address and a guard of its own.
-  const int odd_tensors = problem.has_odd_output() ? 1 + (problem.residual ? 2 : 0) : 0;
+  const int odd_tensors = !problem.has_odd_output() ? 0 : problem.residual ? 3 : is_hopper(tiling.gpu) ? 0 : 1;
   // A residual's loads run ahead beside 64-bit offsets, or beside the addresses of operands that threads move.
   const int crowded_residuals = !problem.residual ? 0 : problem.has_wide_output() ? 2 : problem.moves_operands();
   const bool waits_for_tanh = problem.activation == GemmActivation::silu && !problem.gated;  // with little else to do
@@ -97,8 +124,8 @@ bool has_room_for_odd_rows(const GemmTiling& tiling) {
 /// A thread of a transposed tile has many rows, and no two neighbours in any. That suits only what TMA moves.
 bool transposes_well(const GemmTiling& tiling) {
   const GemmProblem& problem = tiling.problem;
-  const bool moves_elements = problem.residual || problem.own_epilogue || problem.has_odd_output() ||
-                              problem.scaling == GemmScaling::block || problem.form == GemmForm::grouped;
+  if (problem.is_packed()) return tiling.tile_m % (8 * tiling.cluster_n) == 0;
+  const bool moves_elements = !problem.has_light_epilogue() || problem.has_odd_output() || problem.scaling == GemmScaling::block;
   const bool has_instruction = problem.a_dtype != DType::i8 || tiling.tile_m <= 24 || tiling.tile_m % 16 == 0;
   return is_hopper(tiling.gpu) && !problem.transpose_a && has_instruction &&
          tiling.tile_m % (8 * tiling.cluster_n) == 0 && (!moves_elements || tiling.sum_registers() <= 16);
@@ -110,38 +137,42 @@ bool is_promising(const GemmTiling& tiling) {
   const bool splits_evenly =
       tiling.splits == 1 || std::int64_t{tiling.steps()} * (tiling.splits - 1) * tiling.tile_k < problem.k;
   if (!splits_evenly || !workspace_is_allowed(tiling)) return false;
+  // Under stream-K, an epilogue's own tensors couldn't be proven right in place.
+  if (tiling.is_stream_k() && (problem.moves_operands() || problem.own_epilogue || tiling.steps() < 2 * tiling.least_steps())) return false;
   if (tiling.is_transposed() && !transposes_well(tiling)) return false;
   if (!is_hopper(tiling.gpu))
-    return tiling.tile_n % 32 == 0 && tiling.tile_m != 192 && tiling.accumulator_registers() <= 128;
+    return tiling.tile_n % 32 == 0 && tiling.tile_m != 192 && tiling.accumulator_registers() + tiling.operand_registers() <= 128;
 
   // Threads that load or transpose operands themselves need all the help that they can get.
   const bool is_fed = !problem.moves_operands();
   if (!is_fed && tiling.teams * tiling.cluster() > 1) return false;
+  if (problem.gathers && tiling.cluster() > 1) return false;
   if (problem.has_odd_operands() && !has_room_for_odd_rows(tiling)) return false;
   // A cluster gains most on the larger tile. Grouped products can share only `a`.
   const bool shares_smaller =
-      tiling.cluster_m > 1 ? tiling.width() < tiling.tile_m : tiling.cluster_n > 1 && tiling.tile_m < tiling.width();
+      problem.is_packed() ? tiling.cluster_m > 1
+      : tiling.cluster_m > 1 ? tiling.width() < tiling.tile_m : tiling.cluster_n > 1 && tiling.tile_m < tiling.width();
   if (shares_smaller && problem.form != GemmForm::grouped) return false;
   const int out_step = 32 / size_of(problem.out_dtype), b_step = problem.transpose_b ? 1 : 32 * problem.weights();
   if (tiling.tile_n % out_step != 0 || tiling.tile_n % b_step != 0 || tiling.product_width() % 16 != 0) return false;
   if (tiling.has_three_warpgroups())
-    return tiling.accumulator_registers() <= (is_fed ? 96 : 64) && epilogue_registers(tiling) <= 96;
+    return tiling.accumulator_registers() + tiling.operand_registers() / 2 <= (is_fed ? 96 : 64) && epilogue_registers(tiling) <= 96;
   const bool converts = problem.promotes() && problem.a_dtype == DType::i8;
   const bool is_among_smallest =
       tiling.teams == 1 && tiling.sum_registers() <= std::max(32, b_step * problem.weights() / 2);
   const bool has_room = epilogue_registers(tiling) <= 216 || is_among_smallest;
-  return tiling.accumulator_registers() <= (is_fed && !converts ? 192 : 128) && has_room &&
+  return tiling.accumulator_registers() + tiling.operand_registers() <= (is_fed && !converts ? 192 : 128) && has_room &&
          tiling.tile_m * tiling.width() <= 256 * 192;
 }
 
 /// Every combination of the values that are worth a try, with the stages left as they are given.
 std::vector<GemmTuning> combinations(const GemmProblem& problem, const GpuTraits& gpu, const GemmTuning& given) {
   std::vector<GemmTuning> all{given};
-  const auto vary = [&](int GemmTuning::*setting, const std::vector<int>& values) {
-    if (given.*setting != 0) return;
+  const auto vary = [&]<class Value>(Value GemmTuning::*setting, const std::vector<Value>& values) {
+    if (given.*setting != Value{}) return;
     std::vector<GemmTuning> varied;
     for (GemmTuning tuning : all) {
-      for (const int value : values) {
+      for (const Value value : values) {
         tuning.*setting = value;
         varied.push_back(tuning);
       }
@@ -155,7 +186,9 @@ std::vector<GemmTuning> combinations(const GemmProblem& problem, const GpuTraits
   const int depth = 128 / size_of(problem.a_dtype);
   std::vector<int> widths;
   for (int width = 256 / problem.weights(); width > 0; width -= 16) {
-    if (problem.scaling != GemmScaling::block || 256 % width == 0) widths.push_back(width);
+    const bool suits_scales = (problem.scaling != GemmScaling::block || 256 % width == 0) &&
+                              (problem.out_scaling != OutScaling::block || width == scale_block);
+    if (suits_scales && (!problem.is_packed() || width % GemmTiling::warpgroup_rows == 0)) widths.push_back(width);
   }
   std::vector<int> heights{128, 256, 192, 64};
   for (int height = 8; height < std::min(problem.m + 16, 256); height += 8) {
@@ -164,13 +197,22 @@ std::vector<GemmTuning> combinations(const GemmProblem& problem, const GpuTraits
   vary(&GemmTuning::tile_m, heights);
   vary(&GemmTuning::tile_n, widths);
   std::erase_if(all, std::not_fn(has_whole_bands));
-  vary(&GemmTuning::tile_k,
-       problem.promotes() ? std::vector{scale_block} : std::vector{depth, is_hopper(gpu) ? 2 * depth : depth / 2});
-  vary(&GemmTuning::splits, one_unless(!grouped, {1, 2, 3, 4, 5, 6, 8, 11, 16, 22, 32, max_splits}));
+  std::vector<int> depths{depth, is_hopper(gpu) ? 2 * depth : depth / 2};
+  if (problem.promotes()) depths = {scale_block};
+  if (problem.is_packed()) {
+    depths = {64, 128, 256};
+    std::erase_if(depths, [form = problem.packed_form()](int own) { return !form.takes_steps_of(own); });
+  }
+  vary(&GemmTuning::tile_k, depths);
+  vary(&GemmTuning::splits, one_unless(may_split(problem), {1, 2, 3, 4, 5, 6, 8, 11, 16, 22, 32, max_splits}));
   vary(&GemmTuning::cluster_m, one_unless(is_hopper(gpu) && !grouped && given.cluster_n <= 1, {1, 2}));
   vary(&GemmTuning::cluster_n, one_unless(is_hopper(gpu) && given.cluster_m <= 1, {1, 2}));
   vary(&GemmTuning::teams, one_unless(is_hopper(gpu), {1, 2}));
-  std::erase_if(all, [](const GemmTuning& tuning) { return tuning.cluster_m > 1 && tuning.cluster_n > 1; });
+  // A caller who sets the splits has chosen how K is shared.
+  vary(&GemmTuning::schedule, given.splits == 0 ? std::vector{GemmSchedule::tiles, GemmSchedule::stream_k} : std::vector{GemmSchedule::tiles});
+  std::erase_if(all, [&](const GemmTuning& tuning) {
+    return (tuning.cluster_m > 1 && tuning.cluster_n > 1) || (tuning.schedule == GemmSchedule::stream_k && !may_stream(problem, tuning));
+  });
   return all;
 }
 
@@ -184,11 +226,12 @@ std::vector<GemmTuning> ranked_tunings(std::string_view operation, const GemmPro
   for (const GemmTuning& tuning : combinations(problem, gpu, given)) {
     GemmTiling tiling{tuning, problem, gpu};
     if (!fits_in_registers(tiling) || (given.splits == 0 && !workspace_is_allowed(tiling))) continue;
-    const int fitting = stages_that_fit(tiling), stages = tuned_or(given.stages, fitting);
-    tiling.stages = std::min(stages, fitting);
     const bool is_good = is_promising(tiling);
     if (!is_good && !promising.empty()) continue;
-    (is_good ? promising : others).emplace(predicted_microseconds(tiling, costs), tiling)->second.stages = stages;
+    for (const int stages : given.stages == 0 ? stage_counts(tiling) : std::vector{given.stages}) {
+      tiling.stages = std::min(stages, stages_that_fit(tiling));
+      (is_good ? promising : others).emplace(predicted_microseconds(tiling, costs), tiling)->second.stages = stages;
+    }
   }
   std::vector<GemmTuning> ranked;
   for (const auto& [time, tuning] : promising.empty() ? others : promising) ranked.push_back(tuning);

@@ -25,18 +25,22 @@ class Model {
         row_tiles() * whole_multiple(tiling_.column_tiles(), tiling_.cluster_n) * problem_.planes() * tiling_.splits;
     const double loop = tiling_.steps() * step_clocks(), end = epilogue_clocks();
     const double tile = tiling_.teams > 1 ? std::max(loop, (loop + end) / 2) + costs_.turn_clocks : loop + end;
-    const auto wave = [&](double blocks) {
-      return blocks > 0 ? std::max(tile, blocks * l2_clocks() + costs_.unhidden_share * tile) : 0;
+    const auto wave = [&](double blocks, double share) {
+      const double own = tile - (1 - share) * loop;
+      return blocks > 0 ? std::max(own, blocks * share * l2_clocks() + costs_.unhidden_share * own) : 0;
     };
-    const double full_waves = std::floor(tiles / resident_blocks());
-    const double busy = full_waves * wave(resident_blocks()) + wave(tiles - full_waves * resident_blocks()) +
-                        (tiling_.teams > 1 ? end : 0);
+    const double full_waves = std::floor(tiles / resident_blocks()), rest = tiles - full_waves * resident_blocks();
+    const double share = tiling_.is_stream_k() && rest > 0 ? share_of_tile(rest) : 1;
+    const double busy = full_waves * wave(resident_blocks(), 1) + wave(rest / share, share) + (tiling_.teams > 1 ? end : 0);
     const double throttled = tiles / gpu_.sm_count * tiling_.steps() * shared_clocks() * costs_.shared_power;
-    const double idle = 1 - tiles / std::ceil(std::max(tiles, 1.0) / resident_blocks()) / gpu_.sm_count;
+    const double idle = 1 - tiles / std::max(full_waves + (rest > 0 ? share : 0), share) / gpu_.sm_count;
     const double streaming = dram_bytes() / (costs_.dram_rate * (1 - idle * costs_.idle_dram_share));
-    return costs_.launch_clocks + (cluster_ > 1 ? costs_.cluster_clocks : 0) +
-           tiling_.sum_registers() * costs_.fetch_clocks + overlapped(busy + throttled, streaming) +
-           tiles / resident_blocks() * stall_clocks() + second_kernel_clocks();
+    const double ends = costs_.launch_clocks + (cluster_ > 1 ? costs_.cluster_clocks : 0) +
+                        tiling_.sum_registers() * costs_.fetch_clocks + hand_over_clocks(share) + second_kernel_clocks();
+    // The stages that a block fills early keep the DRAM busy between two kernels.
+    const double early_bytes = std::min<double>(tiles / share, gpu_.sm_count) * tiling_.stages * tiling_.width() * tiling_.weight_step_bytes();
+    const double hidden = tiling_.leaves_room() ? std::min({early_bytes / costs_.dram_rate, streaming, ends}) * costs_.early_share : 0;
+    return ends + overlapped(busy + throttled, streaming - hidden) + tiles / resident_blocks() * stall_clocks();
   }
 
  private:
@@ -45,6 +49,22 @@ class Model {
   /// Clusters of more than two blocks leave some SMs of each GPC unused.
   double resident_blocks() const {
     return std::max(1, gpu_.sm_count * (cluster_ > 2 ? 15 : 16) / 16 / cluster_) * cluster_;
+  }
+
+  /// What each block of stream-K takes of the tiles that don't fill a wave.
+  double share_of_tile(double tiles) const {
+    const double steps = tiling_.steps(), least = tiling_.least_steps();
+    const double even = std::max(std::ceil(tiles * steps / gpu_.sm_count), least);
+    const double aligned = std::max(std::ceil(steps / std::floor(gpu_.sm_count / tiles)), least);
+    return std::min((aligned - even < std::max(std::floor(even / 4), least) ? aligned : even) / steps, 1.0);
+  }
+
+  /// One block stores its sums, and the one that ends the tile loads those of all the others.
+  double hand_over_clocks(double share) const {
+    if (!tiling_.is_stream_k()) return 0;
+    if (share == 1) return costs_.stream_clocks;
+    const double bytes = tiling_.tile_m * tiling_.width() * 4, others = std::ceil(1 / share) - 1;
+    return costs_.stream_clocks + costs_.hand_over_clocks + bytes * (1 + others) / costs_.hand_over_rate;
   }
 
   /// The matrices of `b` that are read.
@@ -59,7 +79,8 @@ class Model {
   /// wgmma reads the other operand once for each band; warps with mma.sync have smaller shares.
   double shared_clocks() const {
     const int products = tiling_.is_transposed() ? 1 : tiling_.width() / tiling_.product_width();
-    const double rows_read = bands_ * (products * GemmTiling::warpgroup_rows + tiling_.band_length());
+    const int left_rows = problem_.is_packed() ? GemmTiling::warpgroup_rows * problem_.quantization.bits / 16 : products * GemmTiling::warpgroup_rows;
+    const double rows_read = bands_ * (left_rows + tiling_.band_length());
     return rows_read * depth_bytes_ / shared_rate * (is_hopper(gpu_) ? 1 : 2);
   }
 
@@ -81,7 +102,7 @@ class Model {
     if (problem_.has_odd_operands()) return tiling_.stage_bytes() / costs_.load_rate * costs_.odd_row_factor;
     const double moving =
         loading_clocks(side_m(), !problem_.transpose_a, a_row_, tiling_.cluster_n) +
-        loading_clocks(tiling_.side_n(), problem_.transpose_b, b_row_, tiling_.cluster_m) * problem_.weights();
+        loading_clocks(tiling_.side_n(), problem_.transpose_b, b_row_, tiling_.cluster_m) * problem_.weights() * b_density_;
     const double boxes = boxes_of(side_m(), !problem_.transpose_a) +
                          boxes_of(tiling_.side_n(), problem_.transpose_b) * problem_.weights();
     return is_hopper(gpu_) ? std::max(moving, boxes * costs_.box_clocks) : tiling_.stage_bytes() / costs_.load_rate;
@@ -94,7 +115,7 @@ class Model {
 
   GemmSide side_m() const {
     GemmSide side = tiling_.side_m();
-    side.extent = static_cast<int>(rows_);
+    if (side.extent == problem_.m) side.extent = static_cast<int>(rows_);
     return side;
   }
 
@@ -105,6 +126,14 @@ class Model {
     const double own =
         tensor / warpgroups + products * costs_.promotion_latency + tiling_.sum_registers() * costs_.addition_clocks;
     return std::max(tensor + bands_ * tiling_.band_length() * costs_.promotion_factor, own);
+  }
+
+  /// The threads convert weights while the tensor cores multiply, and a lone warpgroup hides little of its latency.
+  double with_conversion(double tensor) const {
+    const int warpgroups = tiling_.threads() * tiling_.teams / GemmTiling::warpgroup_threads;
+    const double converting = tiling_.width() * tiling_.tile_k / costs_.conversion_rate;
+    const double own = (converting * costs_.lone_conversion_factor + tensor) / warpgroups * costs_.serial_share + costs_.conversion_latency;
+    return std::max({tensor + converting * costs_.conversion_share, converting, own});
   }
 
   /// Of one step. Each thread transposes whole squares of 64 bytes.
@@ -128,6 +157,7 @@ class Model {
     double tensor = depth_bytes_ * tiling_.tile_m * tiling_.width() / tensor_rate * (is_hopper(gpu_) ? 1 : 2);
     const bool is_alone = tiling_.threads() == GemmTiling::warpgroup_threads;
     if (problem_.promotes()) tensor = with_promotion(tensor);
+    if (problem_.is_packed()) tensor = with_conversion(tensor);
     const bool has_narrow_panels = !problem_.transpose_b && tiling_.width() * element_bytes_ % 128 != 0;
     const double products = std::max(tensor, shared_clocks()) + turning_clocks(), arrival = arrival_clocks();
     const double slowest = tiling_.stages == 1
@@ -151,7 +181,7 @@ class Model {
     const double in_row = tiling_.column_tiles(), in_column = row_tiles() / (grouped_ ? matrices() : 1);
     const double a = std::min<double>(tiling_.tile_m, rows_) / tiling_.cluster_n *
                      line_clocks(a_row_, a_is_common ? in_row : std::min(in_row, costs_.neighbourhood / in_column));
-    const double b = static_cast<double>(tiling_.width()) / tiling_.cluster_m *
+    const double b = b_density_ * tiling_.width() / tiling_.cluster_m *
                      line_clocks(b_row_, a_is_common ? std::min(in_column, costs_.neighbourhood / in_row) : in_column);
     const double stores = std::min<double>(tiling_.tile_m, rows_) * panels() /
                           (row_bytes() % 128 == 0 ? costs_.line_rate : costs_.part_line_rate);
@@ -173,14 +203,14 @@ class Model {
     const double moving = tiling_.tile_m * row_bytes() / costs_.store_rate;
     const bool is_odd = tiling_.splits == 1 && problem_.has_odd_output();
     const double storing =
-        costs_.tile_overhead + (is_odd ? moving * costs_.odd_row_factor : moving + waits_for_stores());
+        costs_.tile_overhead + (is_odd ? moving * costs_.odd_store_factor : moving + waits_for_stores());
     if (tiling_.splits > 1) return storing;
-    const int specials = (problem_.activation > GemmActivation::relu ? 1 : 0) + (problem_.own_epilogue ? 1 : 0);
+    const int specials = (problem_.has_smooth_activation() ? 1 : 0) + (problem_.own_epilogue ? 1 : 0);
     return storing + specials * tiling_.tile_m * tiling_.tile_n / special_rate + (problem_.residual ? moving : 0);
   }
 
   double dram_bytes() const {
-    const double rows = rows_ * problem_.planes(), columns = matrices() * problem_.n * problem_.weights();
+    const double rows = rows_ * problem_.planes(), columns = matrices() * problem_.n * problem_.weights() * b_density_;
     const double kept = (tiling_.streams_a() ? 0 : rows) + (tiling_.streams_b() ? 0 : columns);
     return (rows + columns) * problem_.k * element_bytes_ +
            std::min(kept * problem_.k * element_bytes_, costs_.displaced_bytes) * costs_.displaced_share +
@@ -203,8 +233,9 @@ class Model {
   const int bands_ = tiling_.bands();
   const int element_bytes_ = size_of(problem_.a_dtype);
   const int a_row_ = problem_.transpose_a ? problem_.m : problem_.k;
-  const int b_row_ = problem_.transpose_b ? problem_.k : problem_.n;
+  const int b_row_ = problem_.is_packed() ? PackedForm::block_words : problem_.transpose_b ? problem_.k : problem_.n;
   const double depth_bytes_ = tiling_.tile_k * element_bytes_;
+  const double b_density_ = tiling_.weight_step_bytes() / depth_bytes_;  ///< Below 1 for packed weights.
 };
 
 }  // namespace
@@ -213,6 +244,7 @@ double predicted_microseconds(const GemmTiling& tiling, const FittedCosts& costs
   const int top = tiling.problem.m;
   const auto at = [&](double rows) { return Model(tiling, rows, costs).clocks() / clocks_per_microsecond; };
   if (!tiling.problem.dynamic_m) return at(top);
+  if (tiling.problem.is_packed() && top <= smallest_m_bucket) return at(top);
   // The first bucket serves decoding, where a few rows are usual. In the others, the round top is.
   if (top == smallest_m_bucket) return (at(top) + at(16) + at(4) + at(1)) / 4;
   const double width = m_bucket_width(top);

@@ -45,6 +45,16 @@ struct FittedCosts {
   double addition_clocks = 2.5;        // for each sum of a thread
   double split_clocks = 4900;          // the second kernel
   double partial_rate = 1300;          // bytes that it reads
+  double odd_store_factor = 2;  // for an output whose rows TMA can't take
+  double stream_clocks = 300;  // stream-K's arithmetic, and its stores that don't overlap the next tile
+  double hand_over_clocks = 2500;  // from one block's sums to another's, through L2
+  double hand_over_rate = 30;  // bytes of them
+  double early_share = 0.8;  // of the loads that start before the last kernel has ended, what that hides
+  double conversion_rate = 55;  // packed weights
+  double conversion_share = 0.25;  // of their time, what the tensor cores lose
+  double lone_conversion_factor = 1.4;  // where a warp has no other to take turns with
+  double serial_share = 0.85;  // of one warpgroup's conversion and products, what doesn't overlap
+  double conversion_latency = 60;  // from a stage's arrival to its first product
 };
 
 }  // namespace tilejit::kernels

@@ -8,23 +8,37 @@
 namespace tilejit::kernels {
 namespace {
 
+constexpr int usual_arguments = 12;
+
 /// In the order of `GemmOperands`.
-std::vector<Argument> launch_arguments(const GemmArguments& arguments) {
-  const auto& [a, b, out, bias, residual, a_scale, b_scale, up, up_bias, up_scale, group_sizes, extra] = arguments;
-  std::vector<Argument> all = present(a, a_scale, b, b_scale, bias, up, up_scale, up_bias, residual, group_sizes, out);
+std::vector<Argument> launch_arguments(std::string_view operation, const GemmProblem& problem, const GemmArguments& arguments) {
+  const auto& [a, b, out, bias, residual, a_scale, b_scale, up, up_bias, up_scale, group_sizes, extra, a_rows, out_rows,
+               out_scale] = arguments;
+  std::vector<Argument> all;
+  all.reserve(usual_arguments);
+  add_present(all, a, a_scale);
+  add_weight(operation, problem, {"b", b, b_scale, bias}, all);
+  if (up) add_weight(operation, problem, {"up", *up, up_scale, up_bias}, all);
+  add_present(all, residual, group_sizes, a_rows, out_rows, out, out_scale);
   all.insert(all.end(), extra.begin(), extra.end());
   return all;
 }
 
 bool has_rows_to_merge(const GemmArguments& arguments, const GemmOptions& options) {
   const int rank = arguments.a.shape().size();
-  return rank != 2 && rank > 0 && arguments.b.shape().size() == 2 && !arguments.group_sizes && !options.transpose_a;
+  return rank != 2 && rank > 0 && arguments.b.shape().size() == 2 && !arguments.group_sizes && !options.transpose_a &&
+         !arguments.a_rows && !arguments.out_rows;
 }
 
 void merge_rows(std::string_view operation, GemmArguments& arguments, const GemmOptions& options) {
   const MergedRows rows(operation, arguments.a);
   const std::int64_t n = arguments.b.shape()[options.transpose_b ? 0 : 1];
   arguments.a = rows.matrix("a", arguments.a);
+  if (out_scaling_of(operation, arguments.out, arguments.out_scale) == OutScaling::block) {
+    arguments.out_scale = rows.matrix("out_scale", *arguments.out_scale, lang::ceildiv(n, scale_block));
+  } else if (arguments.out_scale) {
+    arguments.out_scale = rows.vector("out_scale", *arguments.out_scale);
+  }
   arguments.out = rows.matrix("out", arguments.out, n);
   if (arguments.residual) arguments.residual = rows.matrix("residual", *arguments.residual, n);
 }
@@ -40,7 +54,7 @@ void match_strides(GemmArguments& arguments, GemmOptions& options) {
   if (a.size() < 2 || b.size() < 2 || (arguments.up && arguments.up->shape() != b)) return;
   if (a.size() == 3 && b.size() == 3 && a[0] != b[0]) return;
   if (a[a.size() - (options.transpose_a ? 2 : 1)] != b[b.size() - (options.transpose_b ? 1 : 2)]) return;
-  if (is_column_major(arguments.a)) {
+  if (is_column_major(arguments.a) && !arguments.a_rows) {
     arguments.a = arguments.a.transposed();
     options.transpose_a = !options.transpose_a;
   }
@@ -52,23 +66,40 @@ void match_strides(GemmArguments& arguments, GemmOptions& options) {
 }
 
 struct GemmCall {
-  GemmParameters parameters;
+  GemmChoices choices;
   std::vector<Argument> arguments;
 };
 
-GemmCall plain_call(std::string_view operation, const GemmArguments& arguments, const GemmOptions& options) {
-  return {{problem_of(operation, arguments, options), arguments.a.device().traits(), options.tuning},
-          launch_arguments(arguments)};
+GemmCall plain_call(std::string_view operation, const GemmArguments& arguments, const GemmOptions& options,
+                    const Quantization& quantization) {
+  const GemmProblem problem = problem_of(operation, arguments, options, quantization);
+  return {{problem, arguments.a.device().traits(), options.tuning}, launch_arguments(operation, problem, arguments)};
 }
 
-GemmCall call_of(std::string_view operation, const GemmArguments& given, const GemmOptions& asked) {
+GemmCall call_of(std::string_view operation, const GemmArguments& given, const GemmOptions& asked,
+                 const Quantization& quantization = {}) {
   const bool merges = has_rows_to_merge(given, asked);
-  if (!merges && !asked.match_strides) return plain_call(operation, given, asked);
+  if (!merges && !asked.match_strides) return plain_call(operation, given, asked, quantization);
   GemmArguments arguments = given;
   GemmOptions options = asked;
   if (merges) merge_rows(operation, arguments, options);
   if (options.match_strides) match_strides(arguments, options);
-  return plain_call(operation, arguments, options);
+  return plain_call(operation, arguments, options, quantization);
+}
+
+/// The parameters hold the quantization as it was given, which is how a manifest has it too.
+GemmCall call_of(std::string_view operation, const GemmArguments& arguments, const QuantizedGemmOptions& options) {
+  GemmCall call = call_of(operation, arguments,
+                          {.transpose_b = true,
+                           .activation = options.activation,
+                           .dynamic_m = options.dynamic_m,
+                           .tuning = options.tuning,
+                           .constant_weights = options.constant_weights,
+                           .batch_invariant = options.batch_invariant,
+                           .power_of_two_scales = options.power_of_two_scales},
+                          completed(operation, options.quantization));
+  call.choices.problem.quantization = options.quantization;
+  return call;
 }
 
 GemmParameters fallback_for(GemmParameters parameters) {
@@ -80,21 +111,41 @@ GemmParameters fallback_for(GemmParameters parameters) {
   return parameters;
 }
 
+template <class Parameters>
+TuneResult tune_call(const Jit& jit, const GemmCall& call, const TuneOptions& how) {
+  const auto& [given, gpu, fixed] = call.choices;
+  Parameters{call.choices}.check(jit.name());
+  GemmProblem problem = resolved(call.choices, Parameters::is_packed).problem.before_token_scales();
+  problem.own_epilogue = jit.name() != Parameters::interface.name;
+  std::vector<GemmTuning> tunings = varied_best(ranked_tunings(jit.name(), problem, gpu, fixed));
+  tunings.front() = fixed;  // the same code, under the parameters that calls look the winner up by
+
+  std::vector<Candidate> candidates;
+  for (const GemmTuning& tuning : tunings) candidates.push_back(candidate_of(Parameters{{given, gpu, tuning}}));
+  return tilejit::tune(jit, candidates, call.arguments, how);
+}
+
 }  // namespace
 
-GemmParameters GemmParameters::resolved() const {
+GemmChoices resolved(GemmChoices choices, bool is_packed) {
   constexpr int typical_extent = 1024;
-  GemmParameters result = *this;
-  if (problem.m != any_extent || problem.n != any_extent || problem.k != any_extent) return result;
-  result.problem.any_shape = true;
-  result.problem.m = result.problem.n = result.problem.k = typical_extent;
-  GemmTuning& fixed = result.tuning;
-  fixed.splits = fixed.cluster_m = fixed.cluster_n = fixed.teams = 1;  // These would suit only some shapes.
-  return result;
+  GemmProblem& problem = choices.problem;
+  if (is_packed) {
+    problem.quantization = completed(QuantizedGemm::name, problem.quantization);
+    problem.b_dtype = problem.a_dtype;
+    problem.transpose_b = true;
+  } else if (problem.m == any_extent && problem.n == any_extent && problem.k == any_extent) {
+    problem.any_shape = true;
+    problem.m = problem.n = problem.k = typical_extent;
+    GemmTuning& fixed = choices.tuning;
+    fixed.splits = fixed.cluster_m = fixed.cluster_n = fixed.teams = 1;  // These would suit only some shapes.
+  }
+  return choices;
 }
 
 PreparedLaunch Gemm::prepare(const GemmArguments& arguments, const GemmOptions& options) const {
-  auto [parameters, list] = call_of(jit().name(), arguments, options);
+  auto [choices, list] = call_of(jit().name(), arguments, options);
+  const GemmParameters parameters{choices};
   // The fallback would keep its sums in i32.
   if (!options.background || parameters.problem.outgrows_i32())
     return {specialize(jit(), parameters).tuned(), std::move(list)};
@@ -105,17 +156,16 @@ PreparedLaunch Gemm::prepare(const GemmArguments& arguments, const GemmOptions& 
 }
 
 TuneResult Gemm::tune(const GemmArguments& arguments, const GemmOptions& options, const TuneOptions& how) const {
-  auto [parameters, list] = call_of(jit().name(), arguments, options);
-  parameters.check(jit().name());
-  parameters.problem.own_epilogue = jit().name() != name;
-  std::vector<GemmTuning> tunings =
-      varied_best(ranked_tunings(jit().name(), parameters.problem, parameters.gpu, options.tuning));
-  tunings.front() = options.tuning;  // the same code, under the parameters that calls look the winner up by
+  return tune_call<GemmParameters>(jit(), call_of(jit().name(), arguments, options), how);
+}
 
-  std::vector<Candidate> candidates;
-  for (const GemmTuning& tuning : tunings)
-    candidates.push_back(candidate_of(GemmParameters{parameters.problem, parameters.gpu, tuning}));
-  return tilejit::tune(jit(), candidates, list, how);
+PreparedLaunch QuantizedGemm::prepare(const GemmArguments& arguments, const QuantizedGemmOptions& options) const {
+  auto [choices, list] = call_of(jit().name(), arguments, options);
+  return {specialize(jit(), QuantizedGemmParameters{choices}).tuned(), std::move(list)};
+}
+
+TuneResult QuantizedGemm::tune(const GemmArguments& arguments, const QuantizedGemmOptions& options, const TuneOptions& how) const {
+  return tune_call<QuantizedGemmParameters>(jit(), call_of(jit().name(), arguments, options), how);
 }
 
 }  // namespace tilejit::kernels

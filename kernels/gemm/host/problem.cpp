@@ -19,28 +19,24 @@ int checked_extent(std::string_view operation, std::string_view name, std::int64
 
 bool is_among(DType dtype, std::initializer_list<DType> dtypes) { return std::ranges::count(dtypes, dtype) > 0; }
 
-void require_exactly_if(bool needed, std::string_view operation, std::string_view name,
-                        const std::optional<TensorView>& argument, std::string_view when) {
-  if (needed == argument.has_value()) return;
-  std::string message(operation);
-  message.append(": ").append(name).append(needed ? " is missing, but it is needed" : " is given, but it is only used");
-  throw Error(message.append(" with ").append(when).append("."));
-}
-
-int bucket_of(int m) {
+int bucket_of(int m, bool is_packed) {
+  constexpr unsigned fewest_rows = 8;
+  if (is_packed && m < smallest_m_bucket) return static_cast<int>(std::max(std::bit_ceil(static_cast<unsigned>(m)), fewest_rows));
   m = std::clamp(m, smallest_m_bucket, largest_m_bucket);
   return lang::ceildiv(m, m_bucket_width(m)) * m_bucket_width(m);
 }
 
 void check_dtypes(std::string_view operation, const GemmProblem& problem) {
   const DType a = problem.a_dtype, b = problem.b_dtype, out = problem.out_dtype;
+  require(!problem.is_packed() || is_half(a), operation, "the dtype of a", a, "f16 or bf16");
   require(is_among(a, {f16, bf16, f32, e4m3, e5m2, i8}), operation, "the dtype of a", a,
           "f16, bf16, f32, e4m3, e5m2 or i8");
   require(a != f32 || problem.tf32, operation, "the dtype of a", a, "narrower, unless the option tf32 is set");
   require(problem.is_fp8() ? is_among(b, {e4m3, e5m2}) : b == a, operation, "the dtype of b", b,
           problem.is_fp8() ? "e4m3 or e5m2, like a's" : "that of a");
   const bool is_exact = a == i8 && problem.scaling == GemmScaling::none && problem.activation <= GemmActivation::relu;
-  require(is_among(out, {f16, bf16, f32, e4m3, e5m2}) || (is_exact && out == i32), operation, "the dtype of out", out,
+  check_out_scaling(operation, problem.out_scaling, out, problem.power_of_two_scales);
+  require(problem.out_scaling != OutScaling::none || is_among(out, {f16, bf16, f32, e4m3, e5m2}) || (is_exact && out == i32), operation, "the dtype of out", out,
           "f16, bf16, f32, e4m3 or e5m2, or i32 for i8 operands without scales, gelu or silu");
   require(out != i32 || !problem.outgrows_i32(), operation, "K", problem.k,
           "at most " + std::to_string(longest_i8_sum) + " for the sums to fit an i32 out; make out f32");
@@ -58,7 +54,23 @@ std::vector<int> m_buckets() {
   return buckets;
 }
 
-GemmProblem problem_of(std::string_view operation, const GemmArguments& arguments, const GemmOptions& options) {
+std::vector<int> packed_m_buckets() {
+  std::vector<int> buckets = m_buckets();
+  buckets.insert(buckets.begin(), {8, 16, 32});
+  return buckets;
+}
+
+GemmProblem GemmProblem::before_token_scales() const {
+  GemmProblem product = *this;
+  if (out_scaling != OutScaling::token) return product;
+  product.out_dtype = bf16;
+  product.out_scaling = OutScaling::none;
+  product.power_of_two_scales = false;
+  return product;
+}
+
+GemmProblem problem_of(std::string_view operation, const GemmArguments& arguments, const GemmOptions& options,
+                       const Quantization& quantization) {
   const Dims &a = arguments.a.shape(), &b = arguments.b.shape();
   const bool grouped = arguments.group_sizes.has_value(), batched = a.size() == 3;
   require(a.size() == 2 || (batched && !grouped), operation, "the rank of a", a.size(),
@@ -68,17 +80,21 @@ GemmProblem problem_of(std::string_view operation, const GemmArguments& argument
           grouped ? "3, with a matrix for each group" : "that of a");
 
   const bool scaled = options.scaling != GemmScaling::none, gated = arguments.up.has_value();
-  require_exactly_if(scaled, operation, "a_scale", arguments.a_scale, "the option scaling");
-  require_exactly_if(scaled, operation, "b_scale", arguments.b_scale, "the option scaling");
-  require_exactly_if(scaled && gated, operation, "up_scale", arguments.up_scale, "both up and the option scaling");
+  const bool is_packed = quantization.format != WeightFormat::none;
+  const std::string_view scaling = is_packed ? "weights that aren't packed" : "the option scaling";
+  require_exactly_if(scaled, operation, "a_scale", arguments.a_scale, scaling);
+  require_exactly_if(scaled, operation, "b_scale", arguments.b_scale, scaling);
+  require_exactly_if(scaled && gated, operation, "up_scale", arguments.up_scale, is_packed ? scaling : "both up and the option scaling");
   require_exactly_if(arguments.bias && gated, operation, "up_bias", arguments.up_bias, "both up and bias");
 
-  const int m =
-      checked_extent(operation, "M", a[a_first + (options.transpose_a ? 1 : 0)]);  // before its bucket hides it
+  const bool gathers = arguments.a_rows.has_value();
+  if (gathers) require(arguments.a_rows->shape().size() == 1, operation, "the rank of a_rows", arguments.a_rows->shape().size(), "1");
+  // Checked before its bucket hides it.
+  const int m = checked_extent(operation, "M", gathers ? arguments.a_rows->shape()[0] : a[a_first + (options.transpose_a ? 1 : 0)]);
   return {.a_dtype = arguments.a.dtype(),
-          .b_dtype = arguments.b.dtype(),
+          .b_dtype = (is_packed ? arguments.a : arguments.b).dtype(),
           .out_dtype = arguments.out.dtype(),
-          .m = options.dynamic_m ? bucket_of(m) : m,
+          .m = options.dynamic_m ? bucket_of(m, is_packed) : m,
           .n = static_cast<int>(b[b_first + (options.transpose_b ? 0 : 1)]),
           .k = static_cast<int>(a[a_first + (options.transpose_a ? 0 : 1)]),
           .dynamic_m = options.dynamic_m,
@@ -93,7 +109,24 @@ GemmProblem problem_of(std::string_view operation, const GemmArguments& argument
           .gated = gated,
           .residual = arguments.residual.has_value(),
           .tf32 = options.tf32,
-          .fast_sums = options.fast_sums};
+          .fast_sums = options.fast_sums,
+          .gathers = gathers,
+          .scatters = arguments.out_rows.has_value(),
+          .out_scaling = out_scaling_of(operation, arguments.out, arguments.out_scale),
+          .power_of_two_scales = options.power_of_two_scales,
+          .constant_weights = options.constant_weights,
+          .batch_invariant = options.batch_invariant,
+          .quantization = quantization};
+}
+
+void add_weight(std::string_view operation, const GemmProblem& problem, const WeightViews& weight, std::vector<Argument>& arguments) {
+  if (problem.is_packed()) {
+    const auto matrices = problem.form == GemmForm::plain ? std::nullopt : std::optional(problem.batch);
+    problem.packed_form().add_views(operation, weight.name, weight.values, matrices, arguments);
+  } else {
+    arguments.emplace_back(weight.values);
+  }
+  add_present(arguments, weight.scale, weight.bias);
 }
 
 void check_problem(std::string_view operation, const GemmProblem& problem) {
@@ -110,7 +143,14 @@ void check_problem(std::string_view operation, const GemmProblem& problem) {
           "1 in a plain product, and otherwise 0 or more");
   require(problem.form != GemmForm::grouped || problem.batch <= max_groups, operation, "the number of groups in b",
           problem.batch, "at most " + std::to_string(max_groups));
+  const auto refuse_both = [&](bool are_given, std::string_view both) {
+    if (are_given) throw Error(std::string(operation).append(": ").append(both).append(" can't go together."));
+  };
+  refuse_both(problem.gathers && problem.transpose_a, "a_rows and transpose_a");
+  refuse_both((problem.gathers || problem.scatters) && problem.form == GemmForm::batched, "a batch and a_rows or out_rows");
+  refuse_both(problem.residual && problem.out_scaling != OutScaling::none, "residual and out_scale");
   check_dtypes(operation, problem);
+  if (problem.is_packed()) problem.packed_form();
 }
 
 }  // namespace tilejit::kernels

@@ -6,10 +6,10 @@
 #include <string_view>
 #include <tilejit/kernels/gemm.hpp>
 
-namespace tilejit::kernels {
+#include "host/out_scaling.hpp"
+#include "weights/host/packed_form.hpp"
 
-/// The extent that a block scale covers, and that fp8 products are summed over before they move to an f32 sum.
-inline constexpr int scale_block = 128;
+namespace tilejit::kernels {
 
 /// The most products of i8 that an i32 is sure to hold.
 inline constexpr int longest_i8_sum = std::numeric_limits<std::int32_t>::max() / (128 * 128);
@@ -24,6 +24,8 @@ constexpr int m_bucket_width(int m) {
 }
 
 std::vector<int> m_buckets();
+/// Converting weights for 64 rows takes longer than loading them, so packed ones also have buckets of 8, 16 and 32.
+std::vector<int> packed_m_buckets();
 
 enum class GemmForm : std::uint8_t { plain, batched, grouped };
 
@@ -41,10 +43,19 @@ struct GemmProblem {
   bool gated;  ///< There is an `up`.
   bool residual;
   bool tf32, fast_sums;
-  bool own_epilogue = false;
+  bool gathers = false, scatters = false;  ///< There are `a_rows`; `out_rows`.
+  OutScaling out_scaling = OutScaling::none;
+  bool power_of_two_scales = false;
+  bool constant_weights = false, batch_invariant = false;
+  Quantization quantization = {};
+  bool own_epilogue = false, own_gate = false;
   bool any_shape = false;  ///< The extents, but for the number of groups, are only what the tuning is chosen for.
 
   bool is_fp8() const { return a_dtype == DType::e4m3 || a_dtype == DType::e5m2; }
+  bool is_packed() const { return quantization.format != WeightFormat::none; }
+  PackedForm packed_form() const { return {QuantizedGemm::name, quantization, n, k}; }
+  /// No tile sees a whole row. So for scales by token, the product leaves bf16 for a second kernel to quantize.
+  GemmProblem before_token_scales() const;
   int weights() const { return gated ? 2 : 1; }
   bool outgrows_i32() const { return a_dtype == DType::i8 && k > longest_i8_sum; }
   /// Whether each step's product is made apart, and then added to the sum.
@@ -54,7 +65,7 @@ struct GemmProblem {
   /// Whether the epilogue needs no registers to speak of.
   bool has_light_epilogue() const {
     const bool is_precise = out_dtype == DType::f32 && activation > GemmActivation::relu;
-    return !residual && !has_odd_output() && !own_epilogue && !is_precise && form != GemmForm::grouped;
+    return !residual && !own_epilogue && !is_precise && !scatters && out_scaling == OutScaling::none;
   }
   /// Tensor cores take only 16-bit operands that don't run along K; others are transposed in shared memory.
   bool turns_operands() const { return size_of(a_dtype) != 2 && (transpose_a || !transpose_b); }
@@ -68,6 +79,8 @@ struct GemmProblem {
   bool moves_operands() const { return turns_operands() || has_odd_operands(); }
   /// Whether a dense output has rows that TMA can't take.
   bool has_odd_output() const { return n % (16 / size_of(out_dtype)) != 0; }
+  /// Whether the epilogue has a special function to compute for each element.
+  bool has_smooth_activation() const { return activation > GemmActivation::relu || own_gate; }
   /// Whether offsets into it need 64 bits.
   bool has_wide_output() const { return static_cast<double>(m) * n * planes() >= 0x1p31; }
   /// The last bucket of a dynamic M has no end.
@@ -77,7 +90,17 @@ struct GemmProblem {
 };
 
 /// Throws if the arguments and the options don't go together. Most shapes are left for the launch to check.
-GemmProblem problem_of(std::string_view operation, const GemmArguments& arguments, const GemmOptions& options);
+GemmProblem problem_of(std::string_view operation, const GemmArguments& arguments, const GemmOptions& options,
+                       const Quantization& quantization);
+
+struct WeightViews {
+  std::string_view name;
+  const TensorView& values;
+  const std::optional<TensorView>&scale, &bias;
+};
+
+/// Appends them in the order of `GemmWeight`.
+void add_weight(std::string_view operation, const GemmProblem& problem, const WeightViews& weight, std::vector<Argument>& arguments);
 
 /// Throws for what isn't supported.
 void check_problem(std::string_view operation, const GemmProblem& problem);

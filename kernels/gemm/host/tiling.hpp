@@ -34,7 +34,11 @@ struct GemmTiling : GemmTuning {
   GpuTraits gpu;
 
   /// Tensor cores take bands of 64 rows, but any 8 columns. So other heights of a tile are made as its transpose.
-  bool is_transposed() const { return tile_m % warpgroup_rows != 0; }
+  /// So are all tiles of packed weights, since only the left operand can come from registers.
+  bool is_transposed() const { return tile_m % warpgroup_rows != 0 || problem.is_packed(); }
+  bool is_stream_k() const { return schedule == GemmSchedule::stream_k; }
+  /// The shortest share of stream-K.
+  int least_steps() const { return lang::ceildiv(512, tile_k); }
   int bands() const { return (is_transposed() ? width() : tile_m) / warpgroup_rows; }
   int band_length() const { return is_transposed() ? tile_m : width(); }
 
@@ -53,6 +57,10 @@ struct GemmTiling : GemmTuning {
   int sum_registers() const { return tile_m * width() / threads(); }
   int accumulator_registers() const {
     return sum_registers() + (problem.promotes() ? tile_m * product_width() / threads() : 0);
+  }
+  /// Of packed weights: a step's codes, and what they are converted to.
+  int operand_registers() const {
+    return problem.is_packed() ? width() * tile_k * (16 + problem.quantization.bits) / 32 / threads() : 0;
   }
   /// They have fewer registers each than one or two do.
   bool has_three_warpgroups() const { return threads() == 3 * warpgroup_threads; }
@@ -79,13 +87,36 @@ struct GemmTiling : GemmTuning {
     return static_cast<double>(row_tiles()) * column_tiles() * problem.planes() * splits / gpu.sm_count;
   }
   int steps() const { return lang::ceildiv(lang::ceildiv(problem.k, tile_k), splits); }
-  int stage_bytes() const { return (tile_m + width()) * tile_k * size_of(problem.a_dtype); }
+  /// Of one column of `b`, for a step.
+  int weight_step_bytes() const {
+    return problem.is_packed() ? problem.packed_form().step_bytes(tile_k) : tile_k * size_of(problem.b_dtype);
+  }
+  int stage_bytes() const {
+    constexpr int padding = 256;  // of the small tiles of scales
+    return tile_m * tile_k * size_of(problem.a_dtype) + width() * weight_step_bytes() + (problem.is_packed() ? padding : 0);
+  }
+  /// Whether the next kernel's block fits beside this one, so that it can load constant weights while this one ends.
+  bool leaves_room(int shared_bytes) const {
+    return problem.constant_weights && is_hopper(gpu) && 2 * shared_bytes <= gpu.shared_bytes - 1024 && teams == 1 &&
+           (accumulator_registers() + operand_registers() + 40) * (threads() + 64) <= 32768;
+  }
+  /// Beside the stages, with so many panels of the stores for each warp.
+  int other_bytes(int panels) const {
+    constexpr int barrier_bytes = 1024, panel_bytes_per_thread = 64;
+    return barrier_bytes + column_bytes() + panels * threads() * panel_bytes_per_thread;
+  }
+  bool leaves_room() const { return leaves_room(stages * stage_bytes() + other_bytes(1)); }
 
   GemmSide side_m() const {
+    // Only the last tile of all the groups can reach past the end, and it hardly counts among many.
+    constexpr int many_tiles = 16;
+    if (problem.gathers || (problem.form == GemmForm::grouped && problem.m >= many_tiles * tile_m))
+      return {tile_m, false, tile_m, tile_m, split_bytes()};
     const bool ends_anywhere = problem.dynamic_m || problem.any_shape || problem.form == GemmForm::grouped;
     return {problem.m, ends_anywhere, tile_m, grain(tile_m, !problem.transpose_a, cluster_n), split_bytes()};
   }
   GemmSide side_n() const {
+    if (problem.is_packed()) return {tile_n, false, tile_n, tile_n, split_bytes()};
     return {problem.n, problem.any_shape, tile_n, grain(tile_n, problem.transpose_b, cluster_m), split_bytes()};
   }
 
@@ -109,7 +140,7 @@ struct GemmTiling : GemmTuning {
 
   /// Every wave reads all of `a` again, but only a few neighbours read each part of a `b` that L2 can't hold.
   bool b_would_displace_a() const {
-    const double b_bytes = static_cast<double>(problem.n) * problem.weights() * problem.k * size_of(problem.b_dtype);
+    const double b_bytes = static_cast<double>(problem.n) * problem.weights() * problem.k * weight_step_bytes() / tile_k;
     return std::isfinite(share_of_sms()) && !rows_first() && row_tiles() <= few_readers && b_bytes > l2_bytes_of(gpu);
   }
 

@@ -148,9 +148,9 @@ class KernelPrinter {
     const std::string operation =
         context_.prelude.helper(fmt::format("{}_{}x2", ir::name_of(pairs.op), pairs.target.array->dtype));
     const std::string function = context_.prelude.helper("in_pairs"), target = print_registers(context_, pairs.target);
-    const std::string left = print_registers(context_, pairs.left);
-    line("{}<{}, {}>({}, {}, {});", function, pairs.count, operation, target, left,
-         print_registers(context_, pairs.right));
+    std::vector operands{print_registers(context_, pairs.left), print_registers(context_, pairs.right)};
+    if (pairs.addend) operands.push_back(print_registers(context_, *pairs.addend));
+    line("{}<{}, {}>({}, {});", function, pairs.count, operation, target, fmt::join(operands, ", "));
   }
 
   void print(const thread::Pin& pin) {

@@ -52,9 +52,9 @@ template <class T> DEVICE T get(const u32* words, u32 i) {
   for (int i = 0; i < count; i += 2) target[i / 2] = tj::pack_bf16(source[i], source[i + 1]);
 })"},
     {"in_pairs",
-     R"(template <int count, u32 operation(u32, u32)> DEVICE void in_pairs(u32* target, const u32* a, const u32* b) {
+     R"(template <int count, auto operation, class... Word> DEVICE void in_pairs(u32* target, const Word*... operands) {
   #pragma unroll
-  for (int i = 0; i < count / 2; ++i) target[i] = operation(a[i], b[i]);
+  for (int i = 0; i < count / 2; ++i) target[i] = operation(operands[i]...);
 })"},
     {"add_f16x2", R"(DEVICE u32 add_f16x2(u32 a, u32 b) {
   asm("add.rn.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));

@@ -202,10 +202,10 @@ std::string print_call(Context& context, const thread::AddVector& add) {
 
 std::string print_call(Context& context, const thread::AwaitFlag& wait) {
   return context.prelude.call(
-      {"wait_at_least",
+      {wait.exactly ? "wait_for" : "wait_at_least",
        fmt::format(".reg .pred done;\n.reg .{0} seen;\nretry: ld.acquire.gpu.global.{0} seen, [$flag];\n"
-                   "setp.ge.{0} done, seen, $value;\n@!done bra retry;",
-                   ptx_type(wait.value->dtype)),
+                   "setp.{1}.{0} done, seen, $value;\n@!done bra retry;",
+                   ptx_type(wait.value->dtype), wait.exactly ? "eq" : "ge"),
        {address_operand(context, "flag", wait.flag), value_operand(context, "value", wait.value)}});
 }
 

@@ -61,6 +61,7 @@ class Printer : public ExprPrinter {
     declare("tensor", parameter.tensor, flag(parameter.contiguous, " contiguous"));
     if (parameter.packed) put(" holds "), put_type(parameter.packed);
     if (parameter.exclusive) put(" exclusive");
+    if (parameter.constant) put(" constant");
     if (parameter.alignment != 0) put(" aligned ", parameter.alignment);
     put("\n");
   }
@@ -99,7 +100,7 @@ class Printer : public ExprPrinter {
 
   void print(const Atomic& atomic) {
     if (atomic.previous) put("let ", atomic.previous, " = ");
-    atomic.waits ? put("wait_at_least") : put("atomic_", name_of(atomic.op));
+    atomic.waits ? put(atomic.expected ? "wait_and_exchange" : "wait_at_least") : put("atomic_", name_of(atomic.op));
     put(" ", atomic.buffer, "[", atomic.indices, "], ", atomic.value, flag(atomic.order.acquires, " acquire"),
         flag(atomic.order.releases, " release"));
     if (atomic.expected) put(" if it is ", atomic.expected);
@@ -196,7 +197,8 @@ class Printer : public ExprPrinter {
     put("bulk_");
     print(store.copy);
     if (store.scratch) put(" through ", store.scratch);
-    put(flag(store.repeats, " repeats"), flag(store.lingers, " lingers"), flag(store.in_strips, " in strips"));
+    put(flag(store.repeats, " repeats"), flag(store.lingers, " lingers"), flag(store.in_strips, " in strips"),
+        flag(store.by_threads, " by threads"));
   }
 
   void print(const BulkLoad& load) {

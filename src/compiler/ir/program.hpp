@@ -115,6 +115,7 @@ struct Parameter {
   bool exclusive = false;   ///< The user ruled out working in place.
   Expr outside;             ///< What the tracer makes a read outside the tensor give, unless that is 0.
   bool in_place = false;    ///< The user vouched for it. This changes no code, so it isn't printed.
+  bool constant = false;    ///< The user promised that no unfinished kernel writes it.
   Buffer packed;            ///< What the user declared, if `tensor` is the bytes that hold it.
 
   const Buffer& declared() const { return packed ? packed : tensor; }

@@ -130,6 +130,8 @@ struct BulkStore {
   /// A warp has only 16 neighbours in a row of a transposed accumulator. So `scratch` holds strips of whole rows, which
   /// the warps fill together, and barriers stand inside.
   bool in_strips = false;
+  /// Where TMA can't store it, the threads empty `scratch` themselves, along its rows.
+  bool by_threads = false;
 
   static void operands(auto& self, const auto& visit) {
     Copy::regions(self.copy, visit);

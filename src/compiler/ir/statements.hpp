@@ -61,7 +61,8 @@ struct Atomic {
   Expr value;
   Var previous;
   Ordering order;      ///< For the whole block or role. The tracer puts only relaxed atomics inside `Parallel`.
-  bool waits = false;  ///< Leaves it to other blocks to raise the element to `value`, and waits for that.
+  /// Leaves it to other blocks to raise the element to `value`, and waits for that. An exchange waits for `expected`.
+  bool waits = false;
   Expr expected;       ///< If set, an exchange takes place only where the element has these bits.
 
   static void operands(auto& self, const auto& visit) {
@@ -71,6 +72,9 @@ struct Atomic {
     visit(self.previous);
   }
 };
+
+/// What one of `lang::Flags` holds while it is raised. Any other bits mean lowered, so a workspace needs no clearing.
+inline constexpr Bits raised_flag = 0x7a3f'c1d9'5e86'b247;
 
 /// Prints one line: the label and the values, separated by spaces.
 struct Print {

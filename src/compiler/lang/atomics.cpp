@@ -1,3 +1,5 @@
+#include <tilejit/lang.hpp>
+
 #include "compiler/ir/arithmetic.hpp"
 #include "compiler/lang/bounds.hpp"
 #include "compiler/lang/describe.hpp"
@@ -143,6 +145,30 @@ void wait_at_least(const Element& flag, const Operand& value) {
   check_flag("wait_at_least", place.buffer, tracer, where);
   keep_blocks_in_order("wait_at_least", tracer.program().kernels.back(), where);
   tracer.emit(wait_for(place, to_type(place.buffer->dtype, term_of(value))), where);
+}
+
+Flags::Flags(const Operand& count, std::string_view name)
+    : words_(alloc_global({count}, u64, name, term_of(count).where)) {}
+
+void Flags::raise(const Operand& index) const {
+  atomic_exchange(words_(index), {ir::raised_flag, term_of(index).where}, {.order = MemoryOrder::release});
+}
+
+// A warp's lanes wait side by side, so that several flags take no longer than one.
+void Flags::take(const Operand& first, const Operand& count) const {
+  const Location where = term_of(first).where;
+  Tracer& tracer = Operation("Flags::take", where).tracer;
+  keep_blocks_in_order("Flags::take", tracer.program().kernels.back(), where);
+  const Operand lanes(layout::warp_size, where);
+  for (auto lane : Parallel(lanes)) {
+    for (auto round : Serial(ceildiv(count - lane, lanes))) {
+      const Place flag = place_for("Flags::take", tracer, words_(first + round * lanes + lane), where);
+      ir::Atomic take = wait_for(flag, ir::constant(u64, 0));
+      take.op = Op::exchange;
+      take.expected = ir::constant(u64, ir::raised_flag);
+      tracer.emit(std::move(take), where);
+    }
+  }
 }
 
 void grid_barrier(Location where) {

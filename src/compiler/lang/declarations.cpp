@@ -53,13 +53,16 @@ ir::Buffer declare_tensor(std::string_view name, const Extents& shape, DType dty
   Tracer& tracer = Tracer::current(where);
   ir::Buffer tensor = declare_global(tracer, tracer.name_or_next(name, "tensor"), shape, dtype, true, where);
   check_alignment(tensor->name, options.alignment, dtype, where);
-  if (options.exclusive && options.in_place)
-    fail_at(where, "{} is declared both exclusive and in_place. Keep one of them.", tensor->name);
+  if ((options.exclusive || options.constant) && options.in_place) {
+    fail_at(where, "{} is declared both {} and in_place. Keep one of them.", tensor->name,
+            options.exclusive ? "exclusive" : "constant");
+  }
   tracer.program().parameters.push_back({.tensor = tracer.root_of(tensor),
                                          .alignment = options.alignment,
                                          .contiguous = options.contiguous,
-                                         .exclusive = options.exclusive,
+                                         .exclusive = options.exclusive || options.constant,
                                          .in_place = options.in_place,
+                                         .constant = options.constant,
                                          .packed = is_packed(dtype) ? tensor : nullptr});
   const ir::Expr outside = to_type(dtype, {ir::constant(options.outside.dtype(), options.outside.bits()), true, where});
   if (outside->bits != 0 && is_packed(dtype))

@@ -317,7 +317,12 @@ void Tracer::emit(ir::StmtNode node, Location where) {
   check_tile_accesses(stmt, *scope_);
   ++time_;
   const ir::Effects effects = ir::effects_of(stmt);
-  for (const ir::Buffer& written : effects.writes) writes_.add(root_of(written), time_);
+  for (const ir::Buffer& written : effects.writes) {
+    const auto declared = std::ranges::find(program().parameters, root_of(written), &ir::Parameter::tensor);
+    if (declared != program().parameters.end() && declared->constant)
+      fail_at(where, "{} is declared constant, so it can't be written.", written->name);
+    writes_.add(root_of(written), time_);
+  }
   if (const ir::Channel channel = ir::channel_of(stmt)) {
     if (channel->kind == ir::ChannelKind::event) writes_.add_event(time_);
     for (const ir::Buffer& tile : channel->tiles) writes_.add(tile, time_);  // a released slot is filled again

@@ -32,6 +32,22 @@ int end_of(const passes::Schedule& group) {
   return group.group.first_thread + group.kernel.threads * group.kernel.teams;
 }
 
+bool fills_sm(const passes::Schedule& group) { return 2 * group.shared_bytes > group.target.shared_bytes; }
+bool lets_next_grid_start(const passes::Schedule& group) {
+  return group.kernel.early_start || group.precedes_early_start;
+}
+
+/// Where the next kernel's blocks fit beside this one's, their first loads should fill the gap between the two, and not
+/// compete with this one's. So they start once a producer that has waited for the last kernel has issued all its loads.
+bool starts_next_grid_when_done(const passes::Schedule& group) {
+  return lets_next_grid_start(group) && !fills_sm(group) && group.group.is_producer && !group.group.is_early;
+}
+
+void lower_body(Context& context, const passes::Schedule& group) {
+  lower_role(context, group.kernel.body);
+  if (starts_next_grid_when_done(group)) context.emit(thread::Signal::start_next_grid);
+}
+
 void add_launch_values(const Program& program, thread::Kernel& kernel) {
   for (int index = 0; index < count_of(program.dynamics); ++index) {
     kernel.plan.parameters.push_back({KernelParameter::Kind::value, index});
@@ -65,7 +81,7 @@ void lower_groups(Context& context, Groups groups, const Expr& thread, int end) 
   const auto lower_rest = [&] { lower_groups(context, groups.subspan(1), thread, end); };
   if (own.group.is_producer && own.kernel.threads == layout::warp_size) {
     context.enter_group(own, integer(0));
-    context.when(equal(thread, integer(own.group.first_thread)), [&] { lower_role(context, own.kernel.body); });
+    context.when(equal(thread, integer(own.group.first_thread)), [&] { lower_body(context, own); });
     return lower_rest();
   }
   const auto lower_own = [&] {
@@ -76,7 +92,7 @@ void lower_groups(Context& context, Groups groups, const Expr& thread, int end) 
     if (own.team)
       context.emit(thread::Let{own.team, ir::apply(Op::warp_uniform, {simplify(thread / own.kernel.threads)})});
     context.enter_group(own, ref(index));
-    lower_role(context, own.kernel.body);
+    lower_body(context, own);
   };
   if (end_of(own) == end) return lower_own();
   const Expr is_own = less(warp_of(thread), integer(end_of(own) / layout::warp_size));
@@ -124,8 +140,12 @@ void set_up(Context& context, Groups groups, const thread::Kernel& kernel) {
     context.emit(plan.cluster > 1 ? thread::StmtNode(thread::Signal::cluster_arrive_relaxed)
                                   : thread::Barrier{0, plan.threads});
   }
-  if (plan.early_start) context.emit(thread::Signal::await_last_grid);
-  if (plan.early_start || groups.front().precedes_early_start) context.emit(thread::Signal::start_next_grid);
+  const passes::Group& last = groups.back().group;
+  context.when(last.is_early ? less(ref(kernel.thread_index), integer(last.first_thread)) : boolean(true), [&] {
+    if (plan.early_start) context.emit(thread::Signal::await_last_grid);
+    if (lets_next_grid_start(groups.front()) && std::ranges::none_of(groups, starts_next_grid_when_done))
+      context.emit(thread::Signal::start_next_grid);
+  });
 }
 
 }  // namespace
@@ -136,8 +156,6 @@ thread::Kernel lower_kernel(const std::vector<passes::Schedule>& groups, const P
   const int threads = round_up(end_of(groups.back()), set_registers ? layout::warpgroup_size : 1);
   // Blocks that needn't meet are scheduled more freely without their cluster.
   const int cluster = std::ranges::any_of(groups, joins_blocks) ? schedule.kernel.cluster : 1;
-  // ptxas doesn't see dynamic shared memory, and would spill to make room for a second block that can't come.
-  const bool fills_sm = 2 * schedule.shared_bytes > schedule.target.shared_bytes;
   thread::Kernel kernel{
       .plan = {.persistent = schedule.kernel.persistent,
                .threads = threads,
@@ -149,7 +167,8 @@ thread::Kernel lower_kernel(const std::vector<passes::Schedule>& groups, const P
       .block_index = schedule.block_index,
       .block_count = schedule.block_count,
       .shared_base = make_var("shared_base", DType::i32, {0, ((cluster - 1) << 24) + (1 << 18) - 1024}, 1024),
-      .min_blocks = set_registers || fills_sm ? 1 : 0,
+      // ptxas doesn't see dynamic shared memory, and would spill to make room for a second block that can't come.
+      .min_blocks = set_registers || fills_sm(schedule) ? 1 : 0,
   };
   for (const Expr& extent : schedule.kernel.grid) kernel.plan.grid.push_back(to_formula(extent, program).value());
   add_launch_values(program, kernel);

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/math.hpp"
+#include "compiler/ir/effects.hpp"
 #include "compiler/ir/fusion.hpp"
 #include "compiler/ir/simplify.hpp"
 #include "compiler/ir/walk.hpp"
@@ -54,6 +55,33 @@ Program with_named_extents(Program program) {
   return program;
 }
 
+/// With one buffer for each view, no pass needs to think about aliasing.
+Block with_one_buffer_for_each_view(Block body, const std::vector<Buffer>& arguments, const Variant& variant) {
+  for (int index = 0; index < count_of(arguments); ++index) {
+    if (arguments[index] && variant.at(index).same_as >= 0)
+      body = redirect(body, arguments[index], arguments[variant.at(index).same_as]);
+  }
+  return body;
+}
+
+/// A kernel lets the next one start only once all before itself have ended. So from a function's second kernel on, only
+/// the one just before may still be running.
+BufferSet settled_buffers(const Kernel& kernel, const Program& program, const Variant& variant) {
+  BufferSet settled;
+  for (const Parameter& parameter : program.parameters) {
+    if (parameter.constant) settled.insert(parameter.tensor);
+  }
+  if (&kernel == &program.kernels.front()) return settled;
+  const std::vector<Buffer> arguments = arguments_of(program);
+  const BufferSet written = effects_of(with_one_buffer_for_each_view((&kernel - 1)->body, arguments, variant)).writes;
+  if (std::ranges::any_of(program.addressed, [&](const Buffer& memory) { return written.contains(memory); }))
+    return settled;
+  for (const Buffer& argument : arguments) {
+    if (argument && !written.contains(argument)) settled.insert(argument);
+  }
+  return settled;
+}
+
 passes::Schedule unscheduled(const Kernel& kernel, const Program& program, const Variant& variant,
                              const Target& target) {
   passes::Schedule schedule{
@@ -73,12 +101,10 @@ passes::Schedule unscheduled(const Kernel& kernel, const Program& program, const
     schedule.views[memory] = {.alignment = static_cast<std::uint8_t>(memory->fixed_alignment), .wide = true};
   const std::vector<Buffer> arguments = arguments_of(program);
   for (int index = 0; index < count_of(arguments); ++index) {
-    if (!arguments[index]) continue;
-    const ViewClass& view = schedule.views[arguments[index]] = variant.at(index);
-    // With one buffer for each view, no pass needs to think about aliasing.
-    if (view.same_as >= 0)
-      schedule.kernel.body = redirect(schedule.kernel.body, arguments[index], arguments[view.same_as]);
+    if (arguments[index]) schedule.views[arguments[index]] = variant.at(index);
   }
+  schedule.kernel.body = with_one_buffer_for_each_view(schedule.kernel.body, arguments, variant);
+  if (schedule.kernel.early_start) schedule.settled = settled_buffers(kernel, program, variant);
   return schedule;
 }
 
@@ -93,6 +119,9 @@ Lowering lower_with_schedules(const Program& traced, const Variant& variant, con
   const Program program = with_named_extents(traced);
   Lowering lowering{.module = {.name = program.name, .target = target}};
   thread::Module& module = lowering.module;
+  for (int index = 0; index < count_of(program.parameters); ++index) {
+    if (program.parameters[index].constant) module.constant_arguments.push_back(index);
+  }
   for (const Kernel& kernel : program.kernels) {
     const auto& roles =
         lowering.roles.emplace_back(passes::run_passes(unscheduled(kernel, program, variant, target), observer));

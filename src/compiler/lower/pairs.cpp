@@ -1,6 +1,7 @@
 #include "compiler/lower/pairs.hpp"
 
 #include <cmath>
+#include <limits>
 
 #include "compiler/ir/arithmetic.hpp"
 
@@ -67,14 +68,36 @@ Expr offset_in_range(const SmallInteger& small) {
   return simplify(value - least);
 }
 
-/// In the significand of 1024, or of 128 for bf16, an integer counts in ones. Null if it doesn't fit.
+/// In the significand of this number, an integer counts in ones: 1024, or 128 for bf16.
+std::int64_t base_of(DType dtype) { return std::int64_t{1} << detail::row_of(dtype).mantissa_bits; }
+
+Expr above_base(const Expr& offset, DType dtype) {
+  const auto pattern = static_cast<std::int64_t>(from_double(static_cast<double>(base_of(dtype)), dtype));
+  return with_bits(dtype, ir::apply(Op::bit_or, {offset, integer(pattern)}));
+}
+
+/// Null if it doesn't fit.
 Expr decode_integer(const SmallInteger& small, DType dtype) {
-  const std::int64_t base = std::int64_t{1} << detail::row_of(dtype).mantissa_bits;
+  const std::int64_t base = base_of(dtype);
   const auto [least, most] = small.range;
+  // The sign bit falls on the lowest bit of the exponent, where it adds `base`.
+  if (dtype == DType::bf16 && least == -base && most == base - 1) {
+    const Expr bits = cast(DType::i32, cast(DType::u8, small.value));
+    return in_pairs(Op::subtract, above_base(masked(bits, 0x7f), dtype), above_base(masked(bits, 0x80), dtype));
+  }
   if (most - least >= base || least < -base || most > 2 * base) return nullptr;
-  const Expr pattern = integer(static_cast<std::int64_t>(from_double(static_cast<double>(base), dtype)));
-  return in_pairs(Op::add, with_bits(dtype, ir::apply(Op::bit_or, {offset_in_range(small), pattern})),
-                  number(static_cast<double>(least - base), dtype));
+  return in_pairs(Op::add, above_base(offset_in_range(small), dtype), number(static_cast<double>(least - base), dtype));
+}
+
+/// For a code less a zero point that isn't constant: the two bases cancel.
+Expr decode_difference(const Expr& value, DType dtype) {
+  if (value->op != Op::subtract || value->operands[1]->op == Op::constant) return nullptr;
+  const auto code = as_small_integer(value->operands[0]), zero = as_small_integer(value->operands[1]);
+  const auto fits = [&](const SmallInteger& small) {
+    return small.range.min == code->range.min && small.range.max - small.range.min < base_of(dtype);
+  };
+  if (!code || !zero || !fits(*code) || !fits(*zero)) return nullptr;
+  return in_pairs(Op::subtract, above_base(offset_in_range(*code), dtype), above_base(offset_in_range(*zero), dtype));
 }
 
 /// Its exponent and fraction go to the low end of the wider exponent, and a product makes up for the bias.
@@ -96,6 +119,7 @@ Expr exactly_as(DType dtype, const Expr& value) {
     return same(cast(value->dtype, rounded), value) ? rounded : nullptr;
   }
   if (const auto small = as_small_integer(value)) {
+    if (Expr decoded = decode_difference(small->value, dtype)) return decoded;
     if (Expr decoded = decode_integer(*small, dtype)) return decoded;
   }
   if (value->op == Op::cast && value->dtype == DType::f32) return exactly_as(dtype, value->operands[0]);
@@ -103,6 +127,26 @@ Expr exactly_as(DType dtype, const Expr& value) {
   if (value->dtype == DType::e5m2 && dtype == DType::f16)
     return with_bits(dtype, cast(DType::i32, reinterpret(DType::u8, value)) * 256);
   return holds_all_values(dtype, value->dtype) ? cast(dtype, value) : nullptr;
+}
+
+/// An f16 scale is the sum of two bf16s, of 8 bits and of 3. A code of up to 5 bits times the second is exact in bf16,
+/// so a multiply-add rounds the whole product once.
+std::optional<PairOperation> with_split_scale(const Expr& code, const Expr& scale) {
+  constexpr int largest_code = 32;
+  const auto small = as_small_integer(code);
+  if (!small || small->range.min < -largest_code || small->range.max > largest_code || scale->op != Op::cast ||
+      scale->operands[0]->dtype != DType::f16)
+    return std::nullopt;
+  const Expr decoded = exactly_as(DType::bf16, code);
+  if (!decoded) return std::nullopt;
+  const auto part_of = [](const Expr& wide, int mask) { return masked(reinterpret(DType::i32, wide), mask); };
+  const auto narrowed = [](const Expr& bits) { return with_bits(DType::bf16, ir::apply(Op::shift_right, {bits, integer(16)})); };
+  const Expr high = part_of(scale, -(1 << 16));
+  // The maximum drops the NaN of an infinite scale, and the sign keeps that of a zero product.
+  const Expr rest = ir::apply(Op::abs, {ir::apply(Op::subtract, {scale, reinterpret(DType::f32, high)})});
+  const Expr low = ir::apply(Op::bit_or, {reinterpret(DType::i32, ir::apply(Op::max, {rest, number(0, DType::f32)})),
+                                          part_of(scale, std::numeric_limits<int>::min())});
+  return PairOperation{Op::fma, decoded, narrowed(high), in_pairs(Op::multiply, decoded, narrowed(low))};
 }
 
 }  // namespace
@@ -118,7 +162,10 @@ std::optional<PairOperation> as_pair_operation(const Expr& value) {
   };
   const Expr& wide = value->operands[0];
   const PairOperation operation{wide->op, narrow(wide->operands[0]), narrow(wide->operands[1])};
-  return operation.left && operation.right ? std::optional(operation) : std::nullopt;
+  if (operation.left && operation.right) return operation;
+  if (value->dtype != DType::bf16 || wide->op != Op::multiply) return std::nullopt;
+  const std::optional<PairOperation> split = with_split_scale(wide->operands[0], wide->operands[1]);
+  return split ? split : with_split_scale(wide->operands[1], wide->operands[0]);
 }
 
 Expr with_pair_operations(const Expr& value) {

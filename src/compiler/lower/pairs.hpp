@@ -7,11 +7,12 @@
 namespace tilejit::lower {
 
 /// A sum, difference or product of two 16-bit floats, made in f32 and rounded back. f32 has over twice their digits, so
-/// rounding twice changes nothing.
+/// rounding twice changes nothing. Or a bf16 multiply-add that gives the product of a small integer and an f16.
 struct PairOperation {
   ir::Op op;
   ir::Expr left;
   ir::Expr right;
+  ir::Expr addend;
 };
 std::optional<PairOperation> as_pair_operation(const ir::Expr& value);
 

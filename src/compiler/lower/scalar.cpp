@@ -128,8 +128,12 @@ void ScalarLowering::lower(const Stmt& stmt) {
             const Expr operand = value(atomic.value);
             const Expr expected = atomic.expected ? value(atomic.expected) : nullptr;
             const Guarded place = locate(atomic.buffer, atomic.indices, is_writer_);
-            if (atomic.waits)
-              return context_.when(place.guard, [&] { context_.emit(thread::AwaitFlag{place.address, operand}); });
+            if (atomic.waits) {
+              return context_.when(place.guard, [&] {
+                context_.emit(thread::AwaitFlag{place.address, expected ? expected : operand, expected != nullptr});
+                if (expected) context_.emit(thread::Write{place.address, operand, boolean(true)});
+              });
+            }
             context_.emit(thread::Atomic{atomic.op, place.address, operand, place.guard, atomic.previous, atomic.order,
                                          expected});
           },

@@ -1,4 +1,4 @@
-// Accumulators to shared memory, and tiles stored or added to global memory by TMA.
+// Accumulators to shared memory, and tiles stored or added to global memory from there.
 #include <numeric>
 
 #include "base/math.hpp"
@@ -62,8 +62,38 @@ Expr unhoistable_lane(Context& context) {
 
 /// The last store from a scratch that lingers may still be reading any part of it.
 void await_last_store(Context& context, const BulkStore& store, int parts, int buffers) {
-  if (store.lingers && (store.repeats || parts % buffers != 0))
+  if (store.lingers && (store.repeats || store.by_threads || parts % buffers != 0))
     context.emit(Wait{store.repeats ? Wait::Kind::bulk : Wait::Kind::bulk_read, 0});
+}
+
+/// Some threads' part in moving rows of the scratch to a place in the target.
+struct Emptying {
+  std::function<std::vector<Expr>(const Expr& row, const Expr& column)> in_scratch;
+  int rows;
+  Expr first_row, first_column;
+  Expr thread;
+  int threads;
+};
+
+void empty_by_threads(Context& context, const BulkStore& store, const Emptying& part) {
+  const Region& target = store.copy.target;
+  const int columns = context.shared_layout(store.scratch).shape.back();
+  const Axis& across = target.axes.back();
+  int width = widest_access(context, target.buffer, across.start, 16 / size_of(store.scratch->dtype));
+  if (across.valid) width = widest_access(context, target.buffer, across.valid, width);
+  const int runs = columns / width, all = part.rows * runs;
+  context.repeat("run", ceil_div(all, part.threads), [&](const Expr& turn) {
+    const Expr run = turn * part.threads + part.thread;
+    const Expr row = simplify(run / runs), column = simplify(run % runs * width);
+    const std::vector position{part.first_row + row, part.first_column + column};
+    context.when(simplify(less(run, integer(all))), [&] {
+      const thread::Registers values{context.declare("run", store.scratch->dtype, std::max(width, 4)), integer(0)};
+      const int moved = width * size_of(store.scratch->dtype) < 4 ? 1 : width;
+      read_run(context, {store.scratch, part.in_scratch(row, column), width, moved}, values);
+      write_run(context, {target.buffer, indices_at(target, position), width, moved}, values,
+                passes::within_valid(target, position));
+    });
+  });
 }
 
 /// Each warp sends its own panels, so no warp waits for another.
@@ -76,7 +106,6 @@ void store_through_panels(Context& context, const BulkStore& store) {
   const int buffers = scratch.shape[1];
   const int columns = scratch.shape.back();
   const int panels = tile.width() / columns;
-  const int map = tensor_map_for(context, target, 16, columns, scratch.swizzle_bytes());
 
   await_last_store(context, store, tile.bands() * panels, buffers);
   context.repeat("m", tile.bands(), [&](const Expr& band) {
@@ -86,7 +115,7 @@ void store_through_panels(Context& context, const BulkStore& store) {
         return std::vector{warp, number % buffers, row, column};
       };
       context.when(store.lingers ? boolean(true) : less_equal(integer(buffers), number), [&] {
-        context.emit(Wait{Wait::Kind::bulk_read, buffers - 1});
+        if (!store.by_threads) context.emit(Wait{Wait::Kind::bulk_read, buffers - 1});
         context.emit(thread::Signal::warp_sync);
       });
       const thread::Registers first{context.registers(store.copy.source.buffer),
@@ -94,11 +123,13 @@ void store_through_panels(Context& context, const BulkStore& store) {
       store_band(context, lane, first, columns, store.scratch->dtype, false, [&](const Expr& row, const Expr& column) {
         return address_of(context, store.scratch, indices(row, column));
       });
-      context.emit(thread::Signal::proxy_fence);
+      const Expr row = tile.first_row(band), column = tile.first_column() + panel * columns;
+      if (!store.by_threads) context.emit(thread::Signal::proxy_fence);
       context.emit(thread::Signal::warp_sync);
+      if (store.by_threads) return empty_by_threads(context, store, {indices, 16, row, column, lane, layout::warp_size});
       context.when(is_zero(context.lane()), [&] {
         store_box(context,
-                  {map, tma_coordinates(target, {tile.first_row(band), tile.first_column() + panel * columns}),
+                  {tensor_map_for(context, target, 16, columns, scratch.swizzle_bytes()), tma_coordinates(target, {row, column}),
                    unswizzled_address_of(context, store.scratch, indices(integer(0), integer(0))), store.copy.adds});
         context.emit(thread::Signal::bulk_commit);
       });
@@ -118,7 +149,6 @@ void store_through_strips(Context& context, const BulkStore& store) {
   const int box_rows = std::gcd(tile.width(), scratch.rows());
   const int box_columns = scratch.panel_bytes / scratch.element_bytes;
   const int panels = scratch.shape.back() / box_columns;
-  const int map = tensor_map_for(context, target, box_rows, box_columns, scratch.swizzle_bytes());
   const int strips = round_up(tile.width(), scratch.rows()) / scratch.rows();
 
   await_last_store(context, store, strips, buffers);
@@ -129,7 +159,7 @@ void store_through_strips(Context& context, const BulkStore& store) {
       return std::vector{tile.column_block(), integer(strip % buffers), row, column};
     };
     if (store.lingers || strip >= buffers) {
-      context.emit(Wait{Wait::Kind::bulk_read, buffers - 1});
+      if (!store.by_threads) context.emit(Wait{Wait::Kind::bulk_read, buffers - 1});
       context.barrier();
     }
     context.repeat("m", tile.bands(), [&](const Expr& band) {
@@ -139,8 +169,15 @@ void store_through_strips(Context& context, const BulkStore& store) {
         return address_of(context, store.scratch, indices(row, tile.first_row(band) + column));
       });
     });
-    context.emit(thread::Signal::proxy_fence);
+    if (!store.by_threads) context.emit(thread::Signal::proxy_fence);
     context.barrier();
+    if (store.by_threads) {
+      empty_by_threads(context, store,
+                       {indices, rows, tile.first_column() + first_row, integer(0),
+                        warp % senders * layout::warp_size + lane, senders * layout::warp_size});
+      continue;
+    }
+    const int map = tensor_map_for(context, target, box_rows, box_columns, scratch.swizzle_bytes());
     context.when(is_zero(context.lane()), [&] {
       const int boxes = rows / box_rows * panels;
       context.repeat("box", round_up(boxes, senders) / senders, [&](const Expr& turn) {
@@ -176,7 +213,7 @@ void lower_matrix_store(Context& context, const MatrixStore& store) {
 
 void lower_bulk_store(Context& context, const BulkStore& store) {
   context.comment((store.copy.adds ? "add " : "copy ") + passes::describe(store.copy));
-  if (store.follows_plain_stores) context.emit(thread::Signal::global_proxy_fence);
+  if (store.follows_plain_stores && !store.by_threads) context.emit(thread::Signal::global_proxy_fence);
   if (store.in_strips) {
     store_through_strips(context, store);
   } else if (store.scratch) {
@@ -190,7 +227,7 @@ void lower_bulk_store(Context& context, const BulkStore& store) {
       context.emit(thread::Signal::bulk_commit);
     });
   }
-  if (!store.lingers) context.emit(Wait{store.repeats ? Wait::Kind::bulk : Wait::Kind::bulk_read, 0});
+  if (!store.lingers && !store.by_threads) context.emit(Wait{store.repeats ? Wait::Kind::bulk : Wait::Kind::bulk_read, 0});
 }
 
 }  // namespace tilejit::lower

@@ -217,10 +217,12 @@ class Vectorizer {
     if (!operation && !unconverted) return collect(value, name, where, later, looped);
     const auto operand = [&](const Expr& part) { return compute(part, name, where, later, looped); };
     const thread::Registers result{context_.declare(name + "_pairs", value->dtype, lanes_), integer(0)};
+    const auto in_pairs = [&](const PairOperation& pair) {
+      return thread::PairArithmetic{pair.op, result, operand(pair.left), operand(pair.right), lanes_,
+                                    pair.addend ? std::optional(operand(pair.addend)) : std::nullopt};
+    };
     const thread::StmtNode step =
-        operation ? thread::StmtNode(thread::PairArithmetic{operation->op, result, operand(operation->left),
-                                                            operand(operation->right), lanes_})
-                  : thread::Move{result, operand(unconverted), lanes_};
+        operation ? thread::StmtNode(in_pairs(*operation)) : thread::Move{result, operand(unconverted), lanes_};
     after_loop_.emplace_back([this, step] { context_.emit(step); });
     return result;
   }

@@ -106,6 +106,7 @@ class WordBuilder {
   }
 
   Word masked(const Expr& source, std::int64_t mask) {
+    if (const Expr word = fields_in_place(source, mask)) return keeping(word, mask);
     if (const Expr fields = spread_fields(source, mask)) return keeping(fields, mask);
     const std::optional<Word> word = build(source);
     return keeping(word && fits(word->range) ? word->bits : side_by_side(source), mask);
@@ -122,24 +123,50 @@ class WordBuilder {
     return bits;
   }
 
-  /// Where each two lanes shift neighbouring fields of one integer down. Bits outside the mask are left undefined.
-  Expr spread_fields(Expr source, std::int64_t mask) {
-    const auto bits = static_cast<int>(std::bit_width(static_cast<std::uint64_t>(mask)));
+  /// A 32-bit integer that is shifted down to each lane's field.
+  struct Shifted {
+    Expr whole, integer, shift;
+  };
+
+  static std::optional<Shifted> as_shifted(Expr source, int bits) {
     while (source->op == Op::cast && is_integer(source->operands[0]->dtype) && bits_of(source->dtype) >= bits &&
            bits_of(source->operands[0]->dtype) >= bits)
       source = source->operands[0];
-    if (source->op != Op::shift_right || bits_of(source->dtype) != 32 || 2 * bits > width_) return nullptr;
+    if (source->op != Op::shift_right || bits_of(source->dtype) != 32) return std::nullopt;
     const Expr& written = source->operands[1];
     const Expr shift = written->op == Op::cast ? written->operands[0] : written;
-    if (shift->dtype != DType::i32 || range_of(shift).min < 0) return nullptr;
+    if (shift->dtype != DType::i32 || range_of(shift).min < 0) return std::nullopt;
+    return Shifted{source, source->operands[0], shift};
+  }
+
+  bool next_field_is(const Shifted& source, int place, int bits_further) const {
+    return same(in_lane(source.integer, place), in_lane(source.integer, place + 1)) &&
+           as_integer(simplify(in_lane(source.shift, place + 1) - in_lane(source.shift, place))) == bits_further;
+  }
+
+  static int bits_in(std::int64_t mask) { return static_cast<int>(std::bit_width(static_cast<std::uint64_t>(mask))); }
+
+  /// Where the lanes' fields lie as far apart in one unsigned integer as the lanes do, as in weights packed for this.
+  Expr fields_in_place(const Expr& source, std::int64_t mask) {
+    const std::optional<Shifted> shifted = as_shifted(source, bits_in(mask));
+    if (!shifted || shifted->whole->dtype != DType::u32) return nullptr;
+    for (int place = 0; place + 1 < count_; ++place) {
+      if (!next_field_is(*shifted, place, width_)) return nullptr;
+    }
+    unpacks_ = true;
+    return in_lane(shifted->whole, 0);
+  }
+
+  /// Where each two lanes shift neighbouring fields of one integer down. Bits outside the mask are left undefined.
+  Expr spread_fields(const Expr& source, std::int64_t mask) {
+    const int bits = bits_in(mask);
+    const std::optional<Shifted> shifted = as_shifted(source, bits);
+    if (!shifted || 2 * bits > width_) return nullptr;
     Expr pairs = word_constant(0);
     for (int place = 0; place < count_; place += 2) {
-      if (!same(in_lane(source->operands[0], place), in_lane(source->operands[0], place + 1)) ||
-          as_integer(simplify(in_lane(shift, place + 1) - in_lane(shift, place))) != bits) {
-        return nullptr;
-      }
+      if (!next_field_is(*shifted, place, bits)) return nullptr;
       const Expr pair =
-          on_words(Op::bit_and, cast(DType::u32, in_lane(source, place)), word_constant((1 << 2 * bits) - 1));
+          on_words(Op::bit_and, cast(DType::u32, in_lane(shifted->whole, place)), word_constant((1 << 2 * bits) - 1));
       pairs = on_words(Op::bit_or, pairs, shifted_left(pair, place * width_));
     }
     unpacks_ = true;
@@ -156,7 +183,7 @@ class WordBuilder {
 }  // namespace
 
 Expr as_part_of_word(const Expr& value, const Var& lane) {
-  constexpr int most_nodes = 48;  // the result holds several copies
+  constexpr int most_nodes = 256;  // the result holds several copies
   const int width = bits_of(value->dtype);
   int nodes = 0;
   if ((width != 8 && width != 16) || (lane->range.max + 1) * width % 32 != 0 ||

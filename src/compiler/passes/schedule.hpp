@@ -27,6 +27,7 @@ struct Obstacle {
 struct Group {
   std::string role;          ///< Its name, if the user gave the kernel roles.
   bool is_producer = false;  ///< It feeds another group's rings. If it is one warp, only its first thread runs.
+  bool is_early = false;     ///< A producer that reads only settled tensors, and so doesn't wait for the last kernel.
   int first_thread = 0;
   int barrier = 0;    ///< The named barrier that joins its threads. Each further team has the next.
   int registers = 0;  ///< For each thread, after setmaxnreg; or 0 if the block keeps those that it starts with.
@@ -80,6 +81,7 @@ struct Schedule {
   ir::Var team;   ///< Set if the block has several.
 
   bool precedes_early_start = false;  ///< The function's next kernel may start before this one ends.
+  ir::BufferSet settled;              ///< In a kernel that starts early, the globals that nothing is still writing.
 
   Group group;
   ThreadBlock block;

@@ -41,6 +41,7 @@ Block clear_past_valid(const std::vector<Copy>& copies, int threads, const Locat
 struct ChannelDraft {
   int first_use;
   int last_use;
+  bool is_early;
   ChannelNode channel;
   Var slot;
   std::vector<Copy> copies;
@@ -103,33 +104,40 @@ class Pipeliner {
  public:
   Pipeliner(Schedule& schedule, std::vector<Fill> fills) : schedule_(schedule), fills_(std::move(fills)) {}
 
-  /// Gives the producer, if there is one.
-  std::optional<Schedule> run() {
+  /// Gives the producers.
+  std::vector<Schedule> run() {
     const Block original = schedule_.kernel.body;
     schedule_.kernel.body = without_unused_lets(rewrite(original));
-    if (rings_.empty()) return std::nullopt;
-    schedule_.channels.insert(schedule_.channels.end(), rings_.begin(), rings_.end());
-
-    Schedule producer = schedule_;
-    producer.group = {.role = schedule_.group.role, .is_producer = true};
-    const bool gathers = std::ranges::any_of(rings_, &ChannelNode::gathered);
-    producer.kernel.threads = gathers ? gathering_threads(schedule_) : layout::warp_size;
-    producer.kernel.teams = 1;
-    producer.kernel.body = producer_body(original);
-    producer.channels = rings_;
-    producer.fragment_layouts.clear();
-    producer.remarks.clear();
-    producer.asides.clear();
-    return producer;
+    std::vector<Schedule> producers;
+    for (const auto& [is_early, work] : work_) {
+      schedule_.channels.insert(schedule_.channels.end(), work.rings.begin(), work.rings.end());
+      Schedule& producer = producers.emplace_back(schedule_);
+      producer.group = {.role = schedule_.group.role, .is_producer = true, .is_early = is_early};
+      const bool gathers = std::ranges::any_of(work.rings, &ChannelNode::gathered);
+      producer.kernel.threads = gathers ? gathering_threads(schedule_) : layout::warp_size;
+      producer.kernel.teams = 1;
+      producer.kernel.body = producer_body(original, work.loads);
+      producer.channels = work.rings;
+      producer.fragment_layouts.clear();
+      producer.remarks.clear();
+      producer.asides.clear();
+    }
+    return producers;
   }
 
  private:
+  using Loads = std::map<const AsyncCopy*, Block>;  ///< What a producer runs in place of each ring's last copy.
+  struct ProducerWork {
+    std::vector<Channel> rings;
+    Loads loads;
+  };
+
   /// The way to each fill, and the fill.
-  Block producer_body(const Block& original) const {
+  static Block producer_body(const Block& original, const Loads& loads) {
     // `slice` takes one statement for another, so each fill passes through it as a branch.
     const Block sliced = slice_with_variables(original, [&](const Stmt& stmt) {
-      const auto load = loads_.find(stmt.as<AsyncCopy>());
-      return load == loads_.end() ? std::nullopt : std::optional(Stmt(If{boolean(true), load->second}, stmt.where()));
+      const auto load = loads.find(stmt.as<AsyncCopy>());
+      return load == loads.end() ? std::nullopt : std::optional(Stmt(If{boolean(true), load->second}, stmt.where()));
     });
     return expand_stmts(sliced, [](const Stmt& stmt, Block& out) {
       const auto* fill = stmt.as<If>();
@@ -174,7 +182,7 @@ class Pipeliner {
     const Buffer slots = make_slots(fill.tile(), fill.slots, schedule_);
     Var slot;
     if (fill.by_producer) {
-      ChannelDraft& draft = draft_for(uses.front(), uses.back(), fill.slots, drafts);
+      ChannelDraft& draft = draft_for(uses.front(), uses.back(), fill, std::span(pieces), at, drafts);
       slot = draft.slot;
       draft.channel.name += (draft.channel.tiles.empty() ? "" : "_") + fill.copies.front()->copy.source.buffer->name;
       draft.channel.tiles.push_back(slots);
@@ -209,11 +217,27 @@ class Pipeliner {
     if (is_copied_over) pieces[uses.back()].emplace_back(AsyncCopyWait{}, pieces[uses.back()].back().where());
   }
 
-  static ChannelDraft& draft_for(int first_use, int last_use, int slots, std::vector<ChannelDraft>& drafts) {
+  /// Tiles that only pass to registers, one after the other, gain nothing from rings of their own.
+  static bool is_brief(std::span<const Block> stretch) {
+    return std::ranges::all_of(stretch, [](const Block& piece) {
+      return std::ranges::all_of(piece, [](const Stmt& stmt) {
+        return stmt.as<Parallel>() && std::ranges::none_of(effects_of(stmt).writes, is_memory);
+      });
+    });
+  }
+
+  static ChannelDraft& draft_for(int first_use, int last_use, const Fill& fill, std::span<const Block> pieces, int at,
+                                 std::vector<ChannelDraft>& drafts) {
     for (ChannelDraft& draft : drafts) {
+      if (draft.is_early != fill.is_early) continue;
       if (draft.first_use == first_use && draft.last_use == last_use) return draft;
+      const int first = std::min(first_use, draft.first_use), last = std::max(last_use, draft.last_use);
+      if (!fill.loop || first <= at || !is_brief(pieces.subspan(first, last - first + 1))) continue;
+      draft.first_use = first;
+      draft.last_use = last;
+      return draft;
     }
-    drafts.push_back({first_use, last_use, {.slots = slots}, make_index("slot", slots)});
+    drafts.push_back({first_use, last_use, fill.is_early, {.slots = fill.slots}, make_index("slot", fill.slots)});
     return drafts.back();
   }
 
@@ -222,7 +246,8 @@ class Pipeliner {
     draft.channel.loaded_by_tma = !draft.loads.empty();
     draft.channel.gathered = !draft.gathers.empty();
     add_mbarriers(draft.channel, schedule_);
-    const Channel channel = rings_.emplace_back(std::make_shared<const ChannelNode>(draft.channel));
+    ProducerWork& work = work_[draft.is_early];
+    const Channel channel = work.rings.emplace_back(std::make_shared<const ChannelNode>(draft.channel));
 
     Block arrival = clear_past_valid(draft.copies, schedule_.kernel.threads, where);
     arrival.emplace(arrival.begin(), ChannelWait{channel, draft.slot}, where);
@@ -230,7 +255,7 @@ class Pipeliner {
     pieces[draft.last_use].emplace_back(ChannelRelease{channel}, where);
 
     ChannelAcquire acquire{channel, draft.slot};
-    Block& fill = loads_[draft.last_copy];
+    Block& fill = work.loads[draft.last_copy];
     for (Copy& copy : draft.loads) {
       for (Axis& axis : copy.source.axes) axis.valid = nullptr;
       const bool is_multicast = std::ranges::count(channel->multicast, copy.target.buffer) > 0;
@@ -248,19 +273,16 @@ class Pipeliner {
 
   Schedule& schedule_;
   std::vector<Fill> fills_;
-  std::vector<Channel> rings_;
   std::map<const For*, AsyncPipeline> pipelines_;
-  std::map<const AsyncCopy*, Block> loads_;  ///< What the producer runs in place of each ring's last copy.
+  std::map<bool, ProducerWork> work_;  ///< By whether the producer is early.
 };
 
 }  // namespace
 
 void pipeline_loops(std::vector<Schedule>& groups, Allowance allowance) {
   std::vector<Schedule> producers;
-  for (Schedule& role : groups) {
-    if (auto producer = Pipeliner(role, plan_pipelines(role, allowance)).run())
-      producers.push_back(*std::move(producer));
-  }
+  for (Schedule& role : groups)
+    std::ranges::move(Pipeliner(role, plan_pipelines(role, allowance)).run(), std::back_inserter(producers));
   std::ranges::move(producers, std::back_inserter(groups));
 }
 

@@ -97,6 +97,7 @@ class Planner {
     });
     if (std::ranges::any_of(fills_, &Fill::by_producer)) plan_block(schedule_.kernel.body, nullptr);
     if (schedule_.target.has(Feature::tma)) account_for_the_rest();
+    if (!schedule_.settled.empty()) start_early();
     return std::move(fills_);
   }
 
@@ -134,6 +135,25 @@ class Planner {
       const Obstacle obstacle = tma_obstacle(copy, copy.source, schedule_);
       decline(stmt, nullptr, "doesn't use TMA", obstacle ? obstacle : stays);
     });
+  }
+
+  void start_early() {
+    const bool has_room = schedule_.block.roles == 1 && std::ranges::none_of(fills_, &Fill::gathers) &&
+                          !lack_of_room_for_producers(schedule_, 2 * layout::warp_size);
+    const auto is_unsettled = [&](const Buffer& input) {
+      return input->space == Space::global && !schedule_.settled.contains(input);
+    };
+    for (Fill& fill : fills_) {
+      if (!fill.by_producer || !fill.loop) continue;
+      if (std::ranges::any_of(effects_of(fill.slice_of(schedule_.kernel.body)).reads, is_unsettled)) continue;
+      fill.is_early = has_room;
+      if (has_room) continue;
+      const Copy& copy = fill.copies.front()->copy;
+      schedule_.asides.push_back({Remark::Kind::pipeline, copy.where,
+                                  fmt::format("the copy from {} waits for the last kernel: a block with roles, gathers "
+                                              "or no warp to spare has no second producer",
+                                              describe(copy))});
+    }
   }
 
   void plan_block(const Block& block, const For* loop) {

@@ -12,6 +12,7 @@ struct Fill {
   const ir::For* loop = nullptr;  ///< Null outside pipelined loops.
   int slots = 1;
   bool by_producer = false;      ///< By TMA, unless it gathers.
+  bool is_early = false;         ///< By the producer that doesn't wait for the last kernel.
   std::vector<ir::Copy> shares;  ///< If the cluster loads the tile together, this block's part of each copy.
 
   const ir::Buffer& tile() const { return copies.front()->copy.target.buffer; }
@@ -29,7 +30,7 @@ struct Fill {
 /// A producer issues it if it gathers or the regions suit TMA, and 3 holds for the whole kernel. It may read only
 /// globals, and variables that follow from them, which 3 then leaves out. With one stage it runs ahead only that way,
 /// from the release of its single slot. Once there is a producer, it also takes the fills outside pipelined loops that
-/// it can, with one slot each.
+/// it can, with one slot each. A second producer takes a loop's fills that read only settled tensors.
 std::vector<Fill> plan_pipelines(Schedule& schedule, Allowance allowance);
 
 /// Of a producer that gathers.

@@ -93,7 +93,12 @@ class CopySelector {
       declined.back().names.push_back(form.name);
     }
     for (const DeclinedForms& forms : declined) schedule_.remarks.push_back(remark_on(stmt, copy, forms));
-    return chosen ? with_form(*chosen, stmt, copy, in_loop) : stmt;
+    if (chosen) return with_form(*chosen, stmt, copy, in_loop);
+    if (declined.empty() || !may_empty_scratch_by_threads(copy, in_loop) || staging_obstacle(copy)) return stmt;
+    BulkStore store = through_scratch(copy, stmt.where());
+    store.lingers = schedule_.kernel.persistent;
+    store.by_threads = true;
+    return {std::move(store), stmt.where()};
   }
 
   Stmt select_gather(const Stmt& stmt) const {
@@ -224,10 +229,24 @@ class CopySelector {
     return copy.target.axes.back().size / (warps.transposed ? 1 : warps.columns) * size_of(copy.target.buffer->dtype);
   }
 
+  /// An accumulator's own stores write 16 bytes of a row at most. From the scratch, a warp writes whole lines.
+  bool may_empty_scratch_by_threads(const Copy& copy, bool in_loop) const {
+    return route_of(copy) == CopyRoute::tile_to_global && copy.allow_tma && accumulator_warps(copy.source) &&
+           copy.target.axes.back().kept && schedule_.views.at(copy.target.buffer).alignment > 0 &&
+           (!in_loop || is_on_grid(copy.target));
+  }
+
   Obstacle store_obstacle(const Copy& copy) const {
+    if (stores_ == schedule_.block.maps_for_stores()) return too_many_maps();
+    if (Obstacle obstacle = staging_obstacle(copy)) return obstacle;
+    if (Obstacle obstacle = tma_obstacle(copy, copy.target, schedule_)) return obstacle;
+    return accumulator_warps(copy.source) ? Obstacle{} : tma_obstacle(copy.source, schedule_);
+  }
+
+  /// To a store from shared memory that nothing waits for.
+  Obstacle staging_obstacle(const Copy& copy) const {
     const Buffer& tensor = copy.target.buffer;
     const auto warps = accumulator_warps(copy.source);
-    if (stores_ == schedule_.block.maps_for_stores()) return too_many_maps();
     if (warps && allowance_.store_panels == 0) return {"shared memory is short", "use fewer stages or smaller tiles"};
     if (warps && (panel_row_bytes(copy, *warps) % 32 != 0 || size_of(tensor->dtype) > 4)) {
       return {"a warp's columns make no swizzled panel",
@@ -242,27 +261,33 @@ class CopySelector {
               copy.adds ? fmt::format("only add to {} in this kernel, and fill or read it in another", tensor->name)
                         : fmt::format("make this the kernel's only write of {}, and its last use", tensor->name)};
     }
-    if (Obstacle obstacle = tma_obstacle(copy, copy.target, schedule_)) return obstacle;
-    return warps ? Obstacle{} : tma_obstacle(copy.source, schedule_);
+    return {};
   }
 
   Stmt bulk_store(const Stmt& stmt, const Copy& copy, bool in_loop) {
     ++stores_;
-    // Additions commute, so none waits for an earlier one to land.
-    BulkStore store{.copy = copy, .repeats = in_loop && !copy.adds};
+    BulkStore store = through_scratch(copy, stmt.where());
+    store.repeats = in_loop && !copy.adds;  // additions commute, so none waits for an earlier one to land
     const Expr suits = suits_bulk_store(copy.target);
-    if (const auto warps = accumulator_warps(copy.source)) {
-      const int row_bytes = panel_row_bytes(copy, *warps);
-      store.lingers =
-          store.repeats ? is_true(suits) && is_on_grid(copy.target) : in_loop || schedule_.kernel.persistent;
-      store.in_strips = warps->transposed;
-      store.scratch = store.in_strips ? make_strips(copy, row_bytes, *warps, stmt.where())
-                                      : make_panels(copy, row_bytes, *warps, stmt.where());
-    }
+    if (store.scratch)
+      store.lingers = store.repeats ? is_true(suits) && is_on_grid(copy.target) : in_loop || schedule_.kernel.persistent;
     const Expr takes_tma = simplify(both(suits, in_bounds(copy.source)));
     const bool place_decides = is_on_grid(copy.target) && !has_valid(copy.target) && is_whole(copy.source);
     store.follows_plain_stores = store.repeats && !is_true(takes_tma) && !place_decides;
-    return either_way(takes_tma, store, stmt);
+    BulkStore otherwise = store;
+    otherwise.by_threads = true;
+    return either_way(takes_tma, store, may_empty_scratch_by_threads(copy, in_loop) ? Stmt(otherwise, stmt.where()) : stmt);
+  }
+
+  /// Only an accumulator needs any.
+  BulkStore through_scratch(const Copy& copy, const Location& where) {
+    const auto warps = accumulator_warps(copy.source);
+    if (!warps) return {.copy = copy};
+    const int row_bytes = panel_row_bytes(copy, *warps);
+    return {.copy = copy,
+            .scratch = warps->transposed ? make_strips(copy, row_bytes, *warps, where)
+                                         : make_panels(copy, row_bytes, *warps, where),
+            .in_strips = warps->transposed};
   }
 
   /// A few panels of 16 rows for each warp.

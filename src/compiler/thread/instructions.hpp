@@ -78,6 +78,7 @@ struct PairArithmetic {
   Registers left;
   Registers right;
   int count = 0;
+  std::optional<Registers> addend;  ///< Of `fma`, in bf16.
 };
 
 /// result = guard ? *source : 0.
@@ -135,10 +136,11 @@ struct AddVector {
   Expr guard;
 };
 
-/// Spins with ld.acquire until a global integer is at least `value`.
+/// Spins with ld.acquire until a global integer is at least `value`, or with `exactly` equals it.
 struct AwaitFlag {
   Address flag;
   Expr value;
+  bool exactly = false;
 };
 
 struct Print {
@@ -191,7 +193,7 @@ enum class Signal : std::uint8_t {
   cluster_arrive_relaxed,  ///< barrier.cluster.arrive.relaxed: orders only what an `mbarrier_fence` stands behind.
   cluster_wait,            ///< barrier.cluster.wait.acquire
   start_next_grid,         ///< griddepcontrol.launch_dependents
-  await_last_grid,         ///< griddepcontrol.wait. Before it, a kernel that starts early may not touch global memory.
+  await_last_grid,         ///< griddepcontrol.wait. Before it, a kernel that starts early reads only settled tensors.
 };
 
 /// Waits until at most `pending` of this thread's committed groups are unfinished.

@@ -79,6 +79,7 @@ struct Module {
   std::string name;
   Target target;
   std::vector<Kernel> kernels;  ///< Launched in order.
+  std::vector<int> constant_arguments;
   std::vector<Remark> remarks;
 };
 

@@ -15,7 +15,10 @@ void for_each_operand(StmtNode& node, const Visit& visit) {
           [&](Let& let) { all(let.value); },
           [&](Assign& assign) { all(assign.target, assign.value); },
           [&](Move& move) { all(move.target, move.source); },
-          [&](PairArithmetic& pairs) { all(pairs.target, pairs.left, pairs.right); },
+          [&](PairArithmetic& pairs) {
+            all(pairs.target, pairs.left, pairs.right);
+            if (pairs.addend) all(*pairs.addend);
+          },
           [&](For& loop) { all(loop.start, loop.stop, loop.body, loop.goes_on); },
           [&](If& branch) { all(branch.condition, branch.then_body, branch.else_body); },
           [&](Read& read) { all(read.source, read.guard); },

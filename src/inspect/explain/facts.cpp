@@ -32,11 +32,13 @@ void add_roles(const thread::Kernel& kernel, const Roles& groups, std::vector<Fa
           {"roles", fmt::format("threads {}-{}: {}{}", first, first + count - 1, job,
                                 group.registers > 0 ? fmt::format(", with {} registers", group.registers) : "")});
     };
-    if (group.is_producer)
-      return add(group.first_thread, kernel.plan.threads - group.first_thread,
-                 std::ranges::any_of(own.channels, &ir::ChannelNode::gathered)
-                     ? "the producer, which gathers and loads"
-                     : "the producer, which issues TMA loads");
+    if (group.is_producer) {
+      std::string job = "the producer, which issues TMA loads";
+      if (std::ranges::any_of(own.channels, &ir::ChannelNode::gathered)) job = "the producer, which gathers and loads";
+      if (group.is_early) job = "a producer that loads before the last kernel has ended";
+      add(group.first_thread, &own == &groups.back() ? kernel.plan.threads - group.first_thread : own.kernel.threads, job);
+      continue;
+    }
     for (int team = 0; team < own.kernel.teams; ++team) {
       std::string job = groups.size() > 1 ? "consumers" : "all the work";
       if (own.kernel.teams > 1) job = fmt::format("team {}", team);

@@ -101,6 +101,10 @@ class OperationReader {
   }
 
   void describe(const BulkStore& store) {
+    if (store.by_threads) {
+      return say(Kind::operation, "copy {}: where TMA can't, the threads store whole rows from {}",
+                 passes::describe(store.copy), store.scratch->name);
+    }
     const std::string_view panels =
         store.in_strips ? "the warps send strips of rows together" : "each warp sends its own panels";
     say(Kind::operation, "{} {}: {}{}", store.copy.adds ? "add" : "copy", passes::describe(store.copy),

@@ -5,6 +5,8 @@
 
 #include <bit>
 
+#include "compiler/ir/program.hpp"
+
 namespace tilejit::sim {
 namespace {
 
@@ -45,6 +47,17 @@ std::vector<Argument> bind_arguments(const Signature& signature, const BoundCall
     }
   }
   return arguments;
+}
+
+void require_flags_taken(const std::vector<Argument>& arguments) {
+  constexpr int bytes = sizeof ir::raised_flag;
+  for (const Argument& argument : arguments) {
+    if (argument.dtype != DType::u64) continue;
+    for (std::size_t at = 0; at < argument.origins.size(); at += bytes) {
+      if (argument.origins[at] == Origin::defined && load_bits(argument.data + at, DType::u64) == ir::raised_flag)
+        fail_at(argument.where, "flag {} of {} is raised, but no block takes it.", at / bytes, argument.name);
+    }
+  }
 }
 
 Argument all_memory(const ir::Buffer& buffer) {

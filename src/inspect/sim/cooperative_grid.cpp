@@ -12,8 +12,11 @@ void CooperativeGrid::run(std::string_view kernel, std::int64_t blocks, int bloc
   blocks_.run(static_cast<int>(blocks), body);
 }
 
-void CooperativeGrid::await(const std::byte* counter, DType dtype, Value value) {
-  const auto is_reached = [&] { return Value{load_bits(counter, dtype)}.integer() >= value.integer(); };
+void CooperativeGrid::await(const std::byte* counter, DType dtype, Value value, bool exactly) {
+  const auto is_reached = [&] {
+    const Value seen{load_bits(counter, dtype)};
+    return exactly ? seen.bits == value.bits : seen.integer() >= value.integer();
+  };
   if (!is_reached() && !blocks_.await(is_reached))
     fail("this wait never ends: every block must reach each grid_barrier, and some flag or block stays behind");
 }

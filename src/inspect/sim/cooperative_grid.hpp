@@ -12,8 +12,8 @@ class CooperativeGrid {
   /// Calls `body` with each block's number. Throws if a GPU with the CPU devices' traits couldn't hold them all.
   void run(std::string_view kernel, std::int64_t blocks, int blocks_on_sm, const std::function<void(int)>& body);
 
-  /// Lets the other blocks run until the counter is at least `value`. Throws if they never raise it.
-  void await(const std::byte* counter, DType dtype, Value value);
+  /// Lets the other blocks run until the counter is at least `value`, or `exactly` that. Throws if it never is.
+  void await(const std::byte* counter, DType dtype, Value value, bool exactly);
 
  private:
   Coroutines blocks_;

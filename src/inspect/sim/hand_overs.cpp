@@ -22,7 +22,12 @@ std::optional<int> HandOvers::hidden_writer(const std::byte* element, int block,
   return writer;
 }
 
-void require_flag_reached(std::string_view name, DType dtype, Value flag, Value value, const Origins& origins) {
+void require_flag_reached(std::string_view name, DType dtype, Value flag, Value value, bool exactly,
+                          const Origins& origins) {
+  if (exactly) {
+    if (flag.defined() && flag.bits == value.bits) return;
+    fail("this wait may never end: no block that comes earlier in the grid leaves this one of {} raised", name);
+  }
   const Value highest = combine(ir::Op::max, dtype, flag, value);
   if (!highest.defined()) fail("{}", origins.explain(highest.origin, fmt::format("a wait on {}", name)));
   if (highest.bits == flag.bits) return;

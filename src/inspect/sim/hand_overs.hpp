@@ -43,7 +43,9 @@ class HandOvers {
   std::unordered_map<const std::byte*, Releases> flags_;
 };
 
-/// Throws unless `flag` is at least `value`. Blocks run in order, so all that may be waited for have ended.
-void require_flag_reached(std::string_view name, DType dtype, Value flag, Value value, const Origins& origins);
+/// Throws unless `flag` is at least `value`, or `exactly` that. Blocks run in order, so all that may be waited for have
+/// ended.
+void require_flag_reached(std::string_view name, DType dtype, Value flag, Value value, bool exactly,
+                          const Origins& origins);
 
 }  // namespace tilejit::sim

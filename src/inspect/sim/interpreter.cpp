@@ -40,10 +40,11 @@ Runner compile(const ir::Atomic& atomic, Context& context) {
     const std::int64_t offset = target.locate(frame);
     frame.slots[slot] = {};
     if (offset == Array::outside) return;
+    const Value awaited = expected ? (*expected)(frame) : operand;
     if (atomic.waits && context.grid()) {
       Visibility::Block own = context.visibility().switch_to({});
       try {
-        context.grid()->await(array.at(offset).data, array.dtype(), operand);
+        context.grid()->await(array.at(offset).data, array.dtype(), awaited, expected.has_value());
       } catch (const Error& error) {
         fail_at(target.where, "{}", error.what());
       }
@@ -54,15 +55,16 @@ Runner compile(const ir::Atomic& atomic, Context& context) {
     const Value previous = frame.slots[slot] = array.read(offset);
     if (!atomic.waits) {
       const Value updated = expected
-                                ? swapped_if(previous, (*expected)(frame), operand)
+                                ? swapped_if(previous, awaited, operand)
                                 : combine_atomically(atomic.op, array.dtype(), atomic.buffer->space, previous, operand);
       return array.write(offset, updated, target.where, true);
     }
     try {
-      require_flag_reached(array.name(), array.dtype(), previous, operand, context.origins());
+      require_flag_reached(array.name(), array.dtype(), previous, awaited, expected.has_value(), context.origins());
     } catch (const Error& error) {
       fail_at(target.where, "{}", error.what());
     }
+    if (expected) array.write(offset, operand, target.where, true);
   };
 }
 
@@ -266,6 +268,7 @@ void interpret(const ir::Program& program, const BoundCall& call) {
                                     [](const ir::Expr& expr) { return ir::rewrite(expr, ir::factor_exponent); });
     run_kernel(kernel, context);
   }
+  require_flags_taken(context.arguments());
 }
 
 }  // namespace tilejit::sim

@@ -1,6 +1,7 @@
 #include "inspect/sim/simulator.hpp"
 
 #include <random>
+#include <utility>
 
 #include "inspect/sim/models/models.hpp"
 #include "runtime/artifact/geometry.hpp"
@@ -47,9 +48,11 @@ void simulate(const thread::Module& module, const Signature& signature, const Bo
   Origins origins;
   std::vector<Argument> arguments =
       bind_arguments(signature, call, declarations(module, call.arguments.size()), origins);
+  for (const int index : module.constant_arguments) arguments.at(index).is_changed = false;
   std::mt19937_64 random(seed);
   for (const thread::Kernel& kernel : module.kernels) {
     Launch launch{kernel, module.target, arguments, origins, count_blocks(kernel.plan, call, seed)};
+    for (Argument& argument : arguments) argument.is_settled = !std::exchange(argument.is_changed, false);
     if (launch.blocks == 0) continue;
     check_resources(kernel.plan, module.target, launch.blocks);
     for (const TensorMapRecipe& recipe : kernel.plan.tensor_maps)
@@ -69,6 +72,7 @@ void simulate(const thread::Module& module, const Signature& signature, const Bo
       Cluster(launch, forwards ? turn : launch.blocks - kernel.plan.cluster - turn, random()).run();
     }
   }
+  require_flags_taken(arguments);
 }
 
 }  // namespace tilejit::sim

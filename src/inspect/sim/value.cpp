@@ -36,6 +36,11 @@ Value combine(ir::Op op, DType dtype, Value a, Value b) {
   return convert(Value{result, merge(a.origin, b.origin)}, wide, dtype);
 }
 
+Value multiply_add(DType dtype, Value a, Value b, Value c) {
+  const double result = to_double(a.bits, dtype) * to_double(b.bits, dtype) + to_double(c.bits, dtype);
+  return {from_double(result, dtype), merge(a.origin, merge(b.origin, c.origin))};
+}
+
 Value combine_atomically(ir::Op op, DType dtype, ir::Space space, Value old, Value operand) {
   if (op == ir::Op::exchange) return operand;
   if (op != ir::Op::add || dtype != DType::f32 || space != ir::Space::global) return combine(op, dtype, old, operand);

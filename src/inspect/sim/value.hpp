@@ -44,7 +44,10 @@ Value convert(Value value, DType from, DType to);
 /// `op` on two values of any one dtype, done in its `arithmetic_type`.
 Value combine(ir::Op op, DType dtype, Value a, Value b);
 
-/// The same by an atomic. One that adds f32 in global memory takes subnormals for 0.
+/// `a * b + c` on 16-bit floats, rounded once.
+Value multiply_add(DType dtype, Value a, Value b, Value c);
+
+/// `combine` by an atomic. One that adds f32 in global memory takes subnormals for 0.
 Value combine_atomically(ir::Op op, DType dtype, ir::Space space, Value old, Value operand);
 
 /// What a compare-and-swap leaves in an element.

@@ -98,6 +98,11 @@ class OperationCall {
     return {operation_->name(), operation_->prepare(values_), std::move(operands_), keywords};
   }
 
+  std::vector<std::int64_t> output_shape() const {
+    const Dims shape = operation_->output_shape(values_);
+    return {shape.begin(), shape.end()};
+  }
+
   TuneResult tune(nb::handle stream, bool again) const {
     const std::optional<Stream> chosen = to_stream(operation_->name(), stream);
     const TuneOptions how{.stream = chosen ? *chosen : operands_.stream(), .again = again};
@@ -216,6 +221,7 @@ void bind_operation(nb::module_& module) {
             return OperationCall(self, values).launch({stream, Py_None}).workspace_bytes();
           },
           nb::kw_only(), "stream"_a = nb::none(), "values"_a)
+      .def("output_shape", [](const Operation& self, const nb::kwargs& values) { return OperationCall(self, values).output_shape(); })
       .def(
           "tune",
           [](const Operation& self, nb::handle stream, bool again, const nb::kwargs& values) {

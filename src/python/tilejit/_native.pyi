@@ -49,6 +49,9 @@ class Operation:
     def __call__(self, *, stream: int | None = None, workspace: object = None, **values: object) -> None: ...
     def bind(self, *, stream: int | None = None, workspace: object = None, **values: object) -> BoundLaunch: ...
     def workspace_bytes(self, *, stream: int | None = None, **values: object) -> int: ...
+    def output_shape(self, **values: object) -> list[int]:
+        """For an operation that decides it, as `pack_weights` does."""
+
     def tune(self, *, stream: int | None = None, again: bool = False, **values: object) -> TuneResult:
         """Times its tunings for such a call, and stores the winner for later ones. Writes to no argument."""
 

@@ -51,8 +51,8 @@ int blocks_on_whole_gpu(const Gpu& gpu, const KernelPlan& plan, CUfunc_st* funct
 }
 
 Status start(const Driver& driver, const KernelPlan& plan, CUfunc_st* function, int blocks, CUstream_st* stream,
-             void** parameters) {
-  if (!plan.early_start && !plan.cooperative) {
+             void** parameters, bool may_start_early) {
+  if (!(plan.early_start && may_start_early) && !plan.cooperative) {
     return driver.launch(function, static_cast<unsigned>(blocks), 1, 1, static_cast<unsigned>(plan.threads), 1, 1,
                          static_cast<unsigned>(plan.shared_bytes), stream, parameters, nullptr);
   }
@@ -161,17 +161,19 @@ void Executable::launch(const BoundCall& call, const CheckedStream& stream) cons
   unsigned long long id = 0;
   const bool in_own_context =
       stream.in_current_context && gpu_->driver().context_id(nullptr, &id) == Status::success && id == context_id_;
-  for (const Kernel& kernel : kernels_) launch(kernel, call, stream, in_own_context);
+  // A kernel that starts early counts on the one before it having waited for all the rest.
+  bool may_start_early = true;
+  for (const Kernel& kernel : kernels_) may_start_early = launch(kernel, call, stream, in_own_context, may_start_early);
   if (stream.in_separate_context) [[unlikely]]
     gpu_->await(stream);
 }
 
-inline void Executable::launch(const Kernel& kernel, const BoundCall& call, const CheckedStream& stream,
-                               bool in_own_context) const {
+inline bool Executable::launch(const Kernel& kernel, const BoundCall& call, const CheckedStream& stream,
+                               bool in_own_context, bool may_start_early) const {
   const KernelPlan& plan = kernel.plan;
   int blocks = kernel.fixed_blocks ? *kernel.fixed_blocks : block_count(plan, call.values);
   if (plan.persistent) blocks = std::min(blocks, resident_blocks(kernel, stream));
-  if (blocks == 0) return;
+  if (blocks == 0) return false;
 
   const Driver& driver = gpu_->driver();
   std::array<TensorMap, max_tensor_maps> maps;
@@ -183,8 +185,9 @@ inline void Executable::launch(const Kernel& kernel, const BoundCall& call, cons
   });
   // Given a CUkernel in place of a CUfunction, the driver picks the code for the stream's context, which takes longer.
   CUfunc_st* function = in_own_context ? kernel.function : reinterpret_cast<CUfunc_st*>(kernel.handle);
-  const Status status = start(driver, plan, function, blocks, stream.handle, parameters.data());
+  const Status status = start(driver, plan, function, blocks, stream.handle, parameters.data(), may_start_early);
   if (status != Status::success) driver.raise(status, "launch " + plan.symbol);
+  return true;
 }
 
 }  // namespace tilejit::cuda

@@ -45,7 +45,9 @@ class Executable {
   static Place place_of(const KernelParameter& parameter);
   Kernel load(const Artifact& artifact, const KernelPlan& plan) const;
   int resident_blocks(const Kernel& kernel, const CheckedStream& stream) const;
-  void launch(const Kernel& kernel, const BoundCall& call, const CheckedStream& stream, bool in_own_context) const;
+  /// False if the grid is empty.
+  bool launch(const Kernel& kernel, const BoundCall& call, const CheckedStream& stream, bool in_own_context,
+              bool may_start_early) const;
 
   const Gpu* gpu_;
   CUlib_st* library_ = nullptr;

@@ -81,7 +81,7 @@ std::uint64_t ParameterList::bits_of(std::size_t index, const Parameter& value) 
 
 bool ParameterList::takes_list_of(std::size_t count) const {
   for (std::size_t i = count; i < types_.size(); ++i) {
-    if (names_.empty() || !follows_gpu(i)) return false;
+    if (names_.empty() || !(follows_gpu(i) || has_one_default(i))) return false;
   }
   return count <= types_.size();
 }
@@ -96,8 +96,12 @@ std::vector<Parameter> ParameterList::convert(std::span<const Parameter> values)
     converted[i].bits = bits_of(i, values[i]);
     if (types_[i].kind == Kind::text) converted[i].text = values[i].text;
   }
-  for (std::size_t i = values.size(); i < types_.size(); ++i)
-    converted[i].bits = bits_of(i, to_parameter(GpuTraits{}.*declarations_[i].trait_));
+  for (std::size_t i = values.size(); i < types_.size(); ++i) {
+    const ParameterDeclaration& declared = declarations_[i];
+    const Parameter value = follows_gpu(i) ? to_parameter(GpuTraits{}.*declared.trait_) : to_parameter(declared.defaults_[0]);
+    converted[i].bits = bits_of(i, value);
+    converted[i].text = value.text;
+  }
   return converted;
 }
 

@@ -29,7 +29,8 @@ class ParameterList {
   const std::vector<std::string>& names() const { return names_; }
   const std::vector<Parameter>& types() const { return types_; }
 
-  /// A list may end before last parameters that follow the GPU. `convert` gives them an H100's traits.
+  /// A list may end before last parameters that have one default, or follow the GPU. `convert` gives those an H100's
+  /// traits.
   bool takes_list_of(std::size_t count) const;
 
   /// Gives each value in its parameter's type. Throws, naming the parameter, for one that doesn't fit.
@@ -59,6 +60,7 @@ class ParameterList {
   /// For people: "required", "bf16", "each of 0, 64".
   std::string default_text(std::size_t index) const;
   bool follows_gpu(std::size_t index) const { return declarations_[index].trait_ != nullptr; }
+  bool has_one_default(std::size_t index) const { return declarations_[index].defaults_.size() == 1; }
   ContextLimit limit(std::size_t index) const { return declarations_[index].limit_; }
   const std::vector<std::string>& value_names(std::size_t index) const { return declarations_[index].value_names_; }
 

@@ -74,6 +74,15 @@ TensorView TensorView::transposed() const {
   return result;
 }
 
+TensorView TensorView::part(std::int64_t byte_offset, DType dtype, const Dims& shape, const Dims& strides) const {
+  Pointer first = data_;
+  if (first.address != nullptr) first.address = static_cast<std::byte*>(first.address) + byte_offset;
+  TensorView result = allocated(first, dtype, shape, strides, device_);
+  if (fault_ != nullptr) result.fault_ = fault_;
+  result.was_unallocated_ = was_unallocated_;
+  return result;
+}
+
 std::optional<TensorView> TensorView::merged(int count) const {
   const int rank = shape_.size();
   if (count < 0 || count > rank) fail("a view of shape {} has no {} dimensions to merge.", to_string(shape_), count);

@@ -65,6 +65,7 @@ class Context {
 
   TermCompiler& terms() { return terms_; }
   const Origins& origins() const { return origins_; }
+  const std::vector<Argument>& arguments() const { return arguments_; }
   Independence& independence() { return independence_; }
   Lockstep& lockstep() { return lockstep_; }
 

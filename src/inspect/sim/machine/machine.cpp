@@ -71,7 +71,10 @@ Bytes Machine::global(Argument& argument, std::int64_t offset, int bytes, int al
     fail("misaligned {} of {}: the address of element offset {} is no multiple of {} bytes", access.site->instruction,
          argument.name, offset / size_of(argument.dtype), alignment);
   }
-  if (launch.kernel.plan.early_start) cluster.require_last_grid_ended(access, observer);
+  const bool writes = access.site->mode != Mode::read;
+  argument.is_changed |= writes;
+  if (launch.kernel.plan.early_start && (writes || !argument.is_settled))
+    cluster.require_last_grid_ended(access, observer);
   if (!argument.written) return result;
   cluster.races.global(result.data, bytes, access, observer);
   return cluster.flags ? cluster.flags->touch(argument, result, bytes, access, observer) : result;

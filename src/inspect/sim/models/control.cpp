@@ -80,11 +80,15 @@ void assemble(const thread::PairArithmetic& pairs, Assembler& assembler) {
                         pairs.right.array->dtype == dtype,
                     "its operands are all f16 or all bf16");
   const int size = size_of(dtype), bytes = pairs.count * size;
-  assembler.emit([left = assembler.words(pairs.left, bytes), right = assembler.words(pairs.right, bytes),
+  const auto addend = pairs.addend ? std::optional(assembler.words(*pairs.addend, bytes)) : std::nullopt;
+  assembler.emit([left = assembler.words(pairs.left, bytes), right = assembler.words(pairs.right, bytes), addend,
                   target = assembler.words(pairs.target, bytes), op = pairs.op, dtype, size, bytes](Thread& thread) {
     const Bytes a = left(thread), b = right(thread), out = target(thread);
-    for (int at = 0; at < bytes; at += size)
-      (out + at).store(dtype, combine(op, dtype, (a + at).load(dtype), (b + at).load(dtype)));
+    for (int at = 0; at < bytes; at += size) {
+      const Value x = (a + at).load(dtype), y = (b + at).load(dtype);
+      (out + at).store(dtype, addend ? multiply_add(dtype, x, y, ((*addend)(thread) + at).load(dtype))
+                                     : combine(op, dtype, x, y));
+    }
   });
 }
 

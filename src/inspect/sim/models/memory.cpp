@@ -136,11 +136,12 @@ void assemble(const thread::AwaitFlag& wait, Assembler& assembler) {
   require_flag(wait.flag, assembler);
   assembler.launch().waits_for_blocks = true;
   assembler.emit([flag = assembler.memory(wait.flag, Mode::atomic), value = assembler.terms().compile(wait.value),
-                  dtype](Thread& thread) {
-    if (CooperativeGrid* grid = thread.machine->launch.grid) grid->await(flag.locate(thread), dtype, value(thread));
+                  dtype, exactly = wait.exactly](Thread& thread) {
+    if (CooperativeGrid* grid = thread.machine->launch.grid)
+      grid->await(flag.locate(thread), dtype, value(thread), exactly);
     thread.machine->cluster.flags.value().acquire(thread.index, flag.locate(thread));
     const Value seen = flag(thread, size_of(dtype), size_of(dtype)).load(dtype);
-    require_flag_reached(flag.argument->name, dtype, seen, value(thread), thread.machine->launch.origins);
+    require_flag_reached(flag.argument->name, dtype, seen, value(thread), exactly, thread.machine->launch.origins);
   });
 }
 
