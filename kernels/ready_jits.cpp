@@ -4,6 +4,7 @@
 #include "attention/trace.hpp"
 #include "gemm/trace.hpp"
 #include "host/operations.hpp"
+#include "moe/trace.hpp"
 #include "rows/trace.hpp"
 #include "weights/trace.hpp"
 

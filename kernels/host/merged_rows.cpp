@@ -15,6 +15,11 @@ TensorView MergedRows::vector(std::string_view name, const TensorView& view) con
   return merge(name, view, std::nullopt);
 }
 
+TensorView MergedRows::scales(const TensorView& view, OutScaling scaling, std::optional<std::int64_t> length) const {
+  if (scaling == OutScaling::token) return vector("out_scale", view);
+  return matrix("out_scale", view, (length.value_or(shape_[shape_.size() - 1]) + scale_block - 1) / scale_block);
+}
+
 TensorView MergedRows::merge(std::string_view name, const TensorView& view, std::optional<std::int64_t> columns) const {
   const int count = shape_.size() - 1;
   Dims wanted;

@@ -16,7 +16,7 @@ concept HasFields = requires { Fields<T>::names; };
 
 template <HasFields Struct>
 inline constexpr auto field_names = [] {
-  std::array<std::string_view, std::ranges::count(Fields<Struct>::names, ',') + 1> names;
+  std::array<std::string_view, std::tuple_size_v<decltype(Fields<Struct>::of(std::declval<Struct&>()))>> names;
   std::string_view rest = Fields<Struct>::names;
   for (std::string_view& name : names) {
     name = rest.substr(0, rest.find(','));

@@ -4,6 +4,7 @@
 
 #include "attention/host/parameters.hpp"
 #include "gemm/host/parameters.hpp"
+#include "moe/host/parameters.hpp"
 #include "rows/host/parameters.hpp"
 
 namespace tilejit::kernels {
@@ -14,7 +15,7 @@ void for_each_operation(const auto& visit) {
     (visit.template operator()<Parameters>(), ...);
   }(static_cast<
       std::tuple<AttentionParameters, PagedDecodeParameters, GemmParameters, RmsNormParameters, LayerNormParameters,
-                 SoftmaxParameters, RmsNormBackwardParameters, LayerNormBackwardParameters, PackWeightsParameters, QuantizedGemmParameters>*>(nullptr));
+                 SoftmaxParameters, RmsNormBackwardParameters, LayerNormBackwardParameters, PackWeightsParameters, QuantizedGemmParameters, QuantizeParameters, RouteParameters, SortByExpertParameters, CombineParameters, MoeParameters>*>(nullptr));
 }
 
 /// The result of `visit<Parameters>()` for the operation of this name, if there is one.

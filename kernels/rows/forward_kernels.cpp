@@ -5,6 +5,7 @@
 
 #include "rows/coefficients.hpp"
 #include "rows/kernels.hpp"
+#include "rows/quantized_rows.hpp"
 #include "rows/shrunk_rows.hpp"
 
 namespace tilejit::kernels {
@@ -15,6 +16,12 @@ T::Expr first_column(const RowPlan& plan, const T::Expr& row) {
   if (plan.boundary == 1) return 0;
   const int unit = std::gcd(plan.length, plan.vector), period = plan.boundary / unit;
   return T::floormod(T::floormod(row, period) * (plan.length / unit % period), period) * -unit;
+}
+
+/// `value` at a column within the row, and `otherwise` beyond its ends.
+T::Expr within_row(const RowPlan& plan, const T::Expr& column, const T::Expr& value, const T::Expr& otherwise) {
+  if (plan.boundary > 1) return T::select(column >= 0 && column < plan.length, value, otherwise);
+  return plan.overhangs() ? T::select(column < length_of(plan), value, otherwise) : value;
 }
 
 /// A block's piece of its rows, in f32, and the place where it is kept from one use to the next.
@@ -62,6 +69,17 @@ class Piece {
   /// Takes a value of the piece, its row in the piece, and what gives its coefficients by their numbers.
   using Result = std::function<T::Expr(const T::Expr& value, const T::Expr& i, const Coefficient& coefficient)>;
 
+  /// Brings back the piece at this row and column of `in`, and gives what it results in: 0 past the row's end.
+  T::Tile results(const T::Tensor& in, const T::Expr& row, const T::Expr& column, const Coefficients& coefficients, const Result& result) const {
+    reload(in(row, column));
+    T::Tile tile = alloc_piece(plan_, "results");
+    const Coefficients::Reader read = coefficients.at(0, column);
+    for (auto [i, j] : T::Parallel(plan_.rows, plan_.width())) {
+      tile(i, j) = within_row(plan_, column + j, result(values_(i, j), i, [&, i = i, j = j](std::size_t number) { return read(number, i, j); }), 0);
+    }
+    return tile;
+  }
+
   /// Brings back the piece at this row and column of `in`, and writes what it results in to `out`.
   void finish(const T::Tensor& in, const T::Tensor& out, const T::Expr& row, const T::Expr& column,
               const Coefficients& coefficients, const Result& result) const {
@@ -97,12 +115,6 @@ class Piece {
   std::optional<T::Tile> kept_;
 };
 
-/// `value` at a column within the row, and `otherwise` beyond its ends.
-T::Expr within_row(const RowPlan& plan, const T::Expr& column, const T::Expr& value, const T::Expr& otherwise) {
-  if (plan.boundary > 1) return T::select(column >= 0 && column < plan.length, value, otherwise);
-  return plan.overhangs() ? T::select(column < length_of(plan), value, otherwise) : value;
-}
-
 /// Of a positive number. A division would call a subroutine, around which ptxas spends twice the registers.
 T::Expr reciprocal(const T::Expr& value) {
   const auto root = T::rsqrt(value), estimate = root * root;
@@ -120,11 +132,12 @@ void store_per_row(const T::Tile& values, const std::optional<T::Tensor>& target
 void trace_rms_norm(const RowPlan& plan, RmsNormFlags has) {
   const auto M = T::dynamic("rows");
   const auto N = length_of(plan);
-  const T::Tensor x("x", {M, N}, plan.dtype), out("out", {M, N}, plan.dtype);
+  const T::Tensor x("x", {M, N}, plan.dtype), out("out", {M, N}, has.out.scaling == OutScaling::none ? plan.dtype : has.out.dtype);
   const auto weight = tensor_if(has.weight, "weight", {N}, plan.dtype);
   const auto addend = tensor_if(has.residual, "addend", {M, N}, plan.dtype, {.exclusive = false});
   const auto sum = tensor_if(has.residual, "sum", {M, N}, plan.dtype, {.in_place = true});  // `out` may overwrite it
   const auto rstd = tensor_if(has.rstd, "rstd", {M}, T::f32);
+  const auto out_scale = declare_out_scale(plan, has.out, M);
   const T::Scalar eps("eps", T::f32);
   const Coefficients coefficients(plan, {weight});
 
@@ -159,13 +172,18 @@ void trace_rms_norm(const RowPlan& plan, RmsNormFlags has) {
         }
       });
     }
-    for_each_piece(plan, rank, start, [&](const T::Expr& column) {
-      piece.finish(sum.value_or(x), out, row, column, coefficients,
-                   [&](const T::Expr& value, const T::Expr& i, const Piece::Coefficient& coefficient) {
-                     const auto normal = value * scale(i);
-                     return weight ? normal * coefficient(0) : normal;
-                   });
-    });
+    const auto normalized = [&](const T::Expr& value, const T::Expr& i, const Piece::Coefficient& coefficient) {
+      const auto normal = value * scale(i);
+      return weight ? normal * coefficient(0) : normal;
+    };
+    if (out_scale) {
+      QuantizedRows{plan, has.out, out, *out_scale, row, rank}.store(
+          [&](const T::Expr& column) { return piece.results(sum.value_or(x), row, column, coefficients, normalized); });
+    } else {
+      for_each_piece(plan, rank, start, [&](const T::Expr& column) {
+        piece.finish(sum.value_or(x), out, row, column, coefficients, normalized);
+      });
+    }
     store_per_row(scale, rstd, rank, row);
   }
 }

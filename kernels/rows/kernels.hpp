@@ -4,8 +4,11 @@
 
 namespace tilejit::kernels {
 
-/// Takes x, out, [weight], [addend, sum], [rstd], eps.
+/// Takes x, out, [weight], [addend, sum], [rstd], [out_scale], eps.
 void trace_rms_norm(const RowPlan& plan, RmsNormFlags has);
+
+/// Takes x, out, out_scale.
+void trace_quantize(const RowPlan& plan, const QuantizedOut& format);
 
 /// Takes x, out, [weight], [bias], [mean], [rstd], eps.
 void trace_layer_norm(const RowPlan& plan, LayerNormFlags has);

@@ -5,6 +5,7 @@ namespace tilejit::kernels {
 
 inline void trace(const RmsNormParameters& parameters) { trace_rms_norm(parameters.plan(), parameters.has); }
 inline void trace(const LayerNormParameters& parameters) { trace_layer_norm(parameters.plan(), parameters.has); }
+inline void trace(const QuantizeParameters& parameters) { trace_quantize(parameters.plan(), parameters.has.out); }
 inline void trace(const SoftmaxParameters& parameters) { trace_softmax(parameters.plan()); }
 
 template <class Ready, bool is_layer_norm, int revision>

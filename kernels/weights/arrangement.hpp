@@ -41,10 +41,10 @@ class Arrangement {
   /// An e2m1 code at the low end of a 16-bit float's exponent, where it is `e2m1_bias` powers of two too small. Three
   /// pairs lie as bf16 has them but for a shift, and the fourth in the bits between.
   static T::Expr small_e2m1(const T::Expr& word, const T::Expr& pair, const T::Expr& half, DType dtype) {
-    const auto last = (word << 1 & 0x8000'8000U) | (word >> 3 & 0x0180'0180U) | (word >> 7 & 0x0040'0040U);
-    const auto as_bf16 = T::select(pair < 3, word << 3 * pair, last);
-    const auto both = dtype == T::bf16 ? as_bf16 : (as_bf16 & 0x8000'8000U) | (as_bf16 << 3 & 0x0e00'0e00U);
-    return T::reinterpret(dtype, T::cast(T::u16, both >> 16 * half & (dtype == T::bf16 ? 0x81c0 : 0x8e00)));
+    const auto as_bf16 = T::select(pair < 3, word << 3 * pair & 0x81c0'81c0U,
+                                   (word << 1 & 0x8000'8000U) | (word >> 3 & 0x0180'0180U) | (word >> 7 & 0x0040'0040U));
+    const auto both = dtype == T::bf16 ? as_bf16 : (as_bf16 & 0x8000'8000U) + (as_bf16 & 0x01c0'01c0U) * 8;
+    return T::reinterpret(dtype, T::cast(T::u16, both >> 16 * half & 0xffff));
   }
   static int e2m1_bias(DType dtype) { return dtype == T::bf16 ? 126 : 14; }
 

@@ -102,9 +102,15 @@ class Unpacker {
     return values;
   }
 
+  /// Whether bytes are scaled in f32. They then get there from the top of a word, since converting an i8 is slow.
+  bool is_widened() const {
+    return form_.kind == CodeKind::integer && form_.bits == 8 && !form_.zeros && form_.scales && form_.scales->dtype != step_.dtype;
+  }
+
   T::Expr factor_of(const T::Expr& scale) const {
-    if (form_.kind != CodeKind::e2m1) return scale;
+    if (form_.kind != CodeKind::e2m1) return is_widened() ? scale * 0x1p-24F : scale;
     const bool is_exponent = scale.dtype() == T::u8;
+    if (is_exponent && step_.dtype == T::bf16) return T::reinterpret(T::bf16, T::cast(T::u16, (scale + Arrangement::e2m1_bias(T::bf16)) << 7));
     const auto value = is_exponent ? T::reinterpret(T::f32, scale << 23) : scale;
     return T::cast(step_.dtype, value * std::ldexp(1.0F, Arrangement::e2m1_bias(step_.dtype) - (is_exponent ? 0 : form_.nvfp4_headroom)));
   }
@@ -114,6 +120,7 @@ class Unpacker {
     const auto field = arrangement_.field(word, pair, half);
     if (form_.kind == CodeKind::e4m3) return T::reinterpret(T::e4m3, T::cast(T::u8, field));
     if (form_.bits == 4) return T::cast(T::i32, field & 15) - (middle ? *middle & 15 : T::Expr(8));
+    if (is_widened()) return T::cast(T::i32, field << 24);
     const auto code = T::cast(T::i8, field);
     return middle ? T::cast(step_.dtype, T::cast(step_.dtype, code) - *middle) : code;
   }

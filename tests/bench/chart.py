@@ -4,6 +4,7 @@ import argparse
 import html
 import json
 import math
+import re
 import statistics
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -23,11 +24,12 @@ def _ratio(row: Json) -> float | None:
 
 
 def _by_suite(rows: Iterable[Json]) -> dict[str, list[Json]]:
-    """Leaves out the cases that pass without being timed against a peer."""
+    """Leaves out the cases that pass without being timed against a peer. Each tag counts as a suite."""
     suites: dict[str, list[Json]] = {}
     for row in rows:
         if _ratio(row) or row.get("failed"):
-            suites.setdefault(row["suite"], []).append(row)
+            tag = re.search(r" \[\w+\]$", row["case"])
+            suites.setdefault(row["suite"] + (tag[0] if tag else ""), []).append(row)
     return suites
 
 

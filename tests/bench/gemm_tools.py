@@ -9,12 +9,13 @@ from torch import Tensor
 
 import tilejit
 from method import Contest, Launch, run_contests
-from options import Options, sizes
+from options import Options, parse_settings, sizes
 from report import Report
 
 # Settings that leave each choice to the cost model. A tile is M x N x K, and a cluster M x N.
-TUNING = "tile=auto stages=0 splits=0 cluster=0x0 teams=0"
-_TUNING_NAMES = ("tile_m", "tile_n", "tile_k", "stages", "splits", "cluster_m", "cluster_n", "teams")
+TUNING = "tile=auto stages=0 splits=0 cluster=0x0 teams=0 schedule=by_model"
+_TUNING_NAMES = ("tile_m", "tile_n", "tile_k", "stages", "splits", "cluster_m", "cluster_n", "teams", "schedule")
+Tuning = dict[str, object]
 
 
 @dataclasses.dataclass
@@ -37,21 +38,22 @@ class Product:
     def _values(self) -> dict[str, object]:
         return vars(self) | {"scaling": "none" if self.a_scale is None else "tensor", "tf32": True}
 
-    def bind(self, tuning: Sequence[int]) -> Launch:
-        return tilejit.Operation("gemm").bind(**self._values(), **dict(zip(_TUNING_NAMES, tuning, strict=True)))
+    def bind(self, tuning: Tuning) -> Launch:
+        return tilejit.Operation("gemm").bind(**self._values(), **tuning)
 
-    def tune(self) -> list[int]:
+    def tune(self) -> Tuning:
         result = tilejit.Operation("gemm").tune(**self._values(), again=True)
         parameters = dict(re.findall(r"(\w+)=(\w+)", result.trials[result.winner].name))
-        return [int(parameters[name]) for name in _TUNING_NAMES]
+        return {name: int(text) if (text := parameters[name]).isdigit() else text for name in _TUNING_NAMES}
 
 
 Bind = Callable[[Product], Launch]
 
 
-def _bind_as_set(product: Product, tile: str, stages: str, splits: str, cluster: str, teams: str) -> Launch:
+def tuning_of(tile: str, stages: str, splits: str, cluster: str, teams: str, schedule: str) -> Tuning:
     tiles = (0, 0, 0) if tile == "auto" else sizes(tile)
-    return product.bind([*tiles, int(stages), int(splits), *sizes(cluster), int(teams)])
+    values = [*tiles, int(stages), int(splits), *sizes(cluster), int(teams), schedule]
+    return dict(zip(_TUNING_NAMES, values, strict=True))
 
 
 def run_products(
@@ -62,10 +64,8 @@ def run_products(
     def with_bind(maker: Callable[..., Contest], tuned: bool) -> Callable[..., Contest]:
         @functools.wraps(maker)
         def make(**settings: str) -> Contest:
-            tuning = {key: settings.pop(key) for key in ("tile", "stages", "splits", "cluster", "teams")}
-            if not tuned:
-                return maker(functools.partial(_bind_as_set, **tuning), **settings)
-            return maker(lambda product: product.bind(product.tune()), **settings)
+            tuning = tuning_of(**{key: settings.pop(key) for key in next(parse_settings(TUNING))})
+            return maker(lambda product: product.bind(product.tune() if tuned else tuning), **settings)
 
         return make
 

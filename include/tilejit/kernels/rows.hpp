@@ -27,6 +27,7 @@ struct NormOptions {
   float eps = 1e-5F;
   RowTuning tuning = {};
   bool background = false;  ///< One slower binary serves every new N, while its own is compiled on another thread.
+  bool power_of_two_scales = false;  ///< Rounds RMSNorm's `out_scale` up, as for ue8m0.
 };
 
 /// `sum = x + addend`, rounded to the dtype, is stored and then normalised in the place of `x`.
@@ -41,6 +42,7 @@ struct RmsNormArguments {
   std::optional<TensorView> weight = std::nullopt;
   std::optional<Residual> residual = std::nullopt;
   std::optional<TensorView> rstd = std::nullopt;  ///< Written.
+  std::optional<TensorView> out_scale = std::nullopt;  ///< If given, `out` is quantized as by `Quantize`.
 };
 
 /// `out = x * rstd * weight`, where `rstd = 1 / sqrt(mean(x^2) + eps)`.
@@ -91,6 +93,28 @@ class Softmax : public ReadyOperation<Softmax, SoftmaxArguments, SoftmaxOptions>
 
   PreparedLaunch prepare(const Arguments& arguments, const Options& options = {}) const;
   TuneResult tune(const Arguments& arguments, const TuneOptions& options = {}) const;
+};
+
+struct QuantizeArguments {
+  TensorView x;
+  TensorView out;        ///< e4m3, e5m2 or i8.
+  TensorView out_scale;  ///< Written: f32 [rows] by token, or [rows, ceil(N / 128)] by block.
+};
+
+struct QuantizeOptions {
+  bool power_of_two_scales = false;  ///< Rounds the scales up, as for ue8m0.
+  RowTuning tuning = {};
+  bool background = false;  ///< As in `NormOptions`.
+};
+
+/// `out = x / out_scale`, where a scale maps the largest magnitude that it covers to the dtype's.
+class Quantize : public ReadyOperation<Quantize, QuantizeArguments, QuantizeOptions> {
+ public:
+  static constexpr std::string_view name = "quantize";
+  using ReadyOperation::ReadyOperation;
+
+  PreparedLaunch prepare(const Arguments& arguments, const Options& options = {}) const;
+  TuneResult tune(const Arguments& arguments, const Options& options = {}, const TuneOptions& how = {}) const;
 };
 
 /// The first four are as in `RowTuning`, but here a block works through many rows.

@@ -34,11 +34,8 @@ void merge_rows(std::string_view operation, GemmArguments& arguments, const Gemm
   const MergedRows rows(operation, arguments.a);
   const std::int64_t n = arguments.b.shape()[options.transpose_b ? 0 : 1];
   arguments.a = rows.matrix("a", arguments.a);
-  if (out_scaling_of(operation, arguments.out, arguments.out_scale) == OutScaling::block) {
-    arguments.out_scale = rows.matrix("out_scale", *arguments.out_scale, lang::ceildiv(n, scale_block));
-  } else if (arguments.out_scale) {
-    arguments.out_scale = rows.vector("out_scale", *arguments.out_scale);
-  }
+  if (arguments.out_scale)
+    arguments.out_scale = rows.scales(*arguments.out_scale, out_scaling_of(operation, arguments.out, arguments.out_scale), n);
   arguments.out = rows.matrix("out", arguments.out, n);
   if (arguments.residual) arguments.residual = rows.matrix("residual", *arguments.residual, n);
 }

@@ -98,7 +98,7 @@ struct GemmTiling : GemmTuning {
   /// Whether the next kernel's block fits beside this one, so that it can load constant weights while this one ends.
   bool leaves_room(int shared_bytes) const {
     return problem.constant_weights && is_hopper(gpu) && 2 * shared_bytes <= gpu.shared_bytes - 1024 && teams == 1 &&
-           (accumulator_registers() + operand_registers() + 40) * (threads() + 64) <= 32768;
+           (accumulator_registers() + operand_registers() + 40) * (threads() + 64) <= 30720;
   }
   /// Beside the stages, with so many panels of the stores for each warp.
   int other_bytes(int panels) const {

@@ -12,17 +12,29 @@ float checked_eps(std::string_view operation, float eps) {
   return eps;
 }
 
-RowCall<RmsNormParameters> call_of(const RmsNormArguments& given, float eps) {
-  const auto& [x, out, weight, residual, rstd] = given;
+QuantizedOut quantized_out(std::string_view operation, const TensorView& out, const std::optional<TensorView>& out_scale, bool power_of_two_scales) {
+  return {out_scaling_of(operation, out, out_scale), out_scale ? out.dtype() : QuantizedOut{}.dtype, power_of_two_scales};
+}
+
+RowCall<QuantizeParameters> call_of(const QuantizeArguments& given, const QuantizeOptions& options) {
+  const RowViews views(Quantize::name, given.x);
+  const TensorView result = views.matrix("out", given.out);
+  const QuantizedOut quantized = quantized_out(Quantize::name, given.out, given.out_scale, options.power_of_two_scales);
+  return {{quantized}, result, present(views.matrix("x", given.x), result, views.scales(given.out_scale, quantized.scaling))};
+}
+
+RowCall<RmsNormParameters> call_of(const RmsNormArguments& given, const NormOptions& options) {
+  const auto& [x, out, weight, residual, rstd, out_scale] = given;
   const RowViews views(RmsNorm::name, x);
   const TensorView result = views.matrix("out", out);
+  const QuantizedOut quantized = quantized_out(RmsNorm::name, out, out_scale, options.power_of_two_scales);
   std::optional<TensorView> addend, sum;
   if (residual) addend = views.matrix("addend", residual->addend);
   if (residual) sum = views.matrix("sum", residual->sum);
-  return {{weight.has_value(), residual.has_value(), rstd.has_value()},
+  return {{weight.has_value(), residual.has_value(), rstd.has_value(), quantized},
           result,
           present(views.matrix("x", x), result, weight, addend, sum, views.vector("rstd", rstd),
-                  checked_eps(RmsNorm::name, eps))};
+                  views.scales(out_scale, quantized.scaling), checked_eps(RmsNorm::name, options.eps))};
 }
 
 RowCall<LayerNormParameters> call_of(const LayerNormArguments& given, float eps) {
@@ -64,14 +76,15 @@ RowCall<LayerNormBackwardParameters> call_of(const LayerNormBackwardArguments& g
 }  // namespace
 
 PreparedLaunch RmsNorm::prepare(const RmsNormArguments& arguments, const NormOptions& options) const {
-  return call_of(arguments, options.eps).prepare(jit(), options.tuning, options.background);
+  return call_of(arguments, options).prepare(jit(), options.tuning, options.background);
 }
 
 TuneResult RmsNorm::tune(const RmsNormArguments& arguments, const TuneOptions& options) const {
-  return call_of(arguments, NormOptions{}.eps).tune(jit(), options);
+  return call_of(arguments, NormOptions{}).tune(jit(), options);
 }
 
 PreparedLaunch LayerNorm::prepare(const LayerNormArguments& arguments, const NormOptions& options) const {
+  check_out_scaling(name, OutScaling::none, arguments.out.dtype(), options.power_of_two_scales);
   return call_of(arguments, options.eps).prepare(jit(), options.tuning, options.background);
 }
 
@@ -85,6 +98,14 @@ PreparedLaunch Softmax::prepare(const SoftmaxArguments& arguments, const Softmax
 
 TuneResult Softmax::tune(const SoftmaxArguments& arguments, const TuneOptions& options) const {
   return call_of(arguments).tune(jit(), options);
+}
+
+PreparedLaunch Quantize::prepare(const QuantizeArguments& arguments, const QuantizeOptions& options) const {
+  return call_of(arguments, options).prepare(jit(), options.tuning, options.background);
+}
+
+TuneResult Quantize::tune(const QuantizeArguments& arguments, const QuantizeOptions& options, const TuneOptions& how) const {
+  return call_of(arguments, options).tune(jit(), how);
 }
 
 PreparedLaunch RmsNormBackward::prepare(const RmsNormBackwardArguments& arguments,

@@ -8,7 +8,8 @@
 namespace tilejit::kernels {
 
 TILEJIT_FIELDS(Residual, addend, sum);
-TILEJIT_FIELDS(RmsNormArguments, x, out, weight, residual, rstd);
+TILEJIT_FIELDS(RmsNormArguments, x, out, weight, residual, rstd, out_scale);
+TILEJIT_FIELDS(QuantizeArguments, x, out, out_scale);
 TILEJIT_FIELDS(LayerNormArguments, x, out, weight, bias, mean, rstd);
 TILEJIT_FIELDS(SoftmaxArguments, x, out);
 TILEJIT_FIELDS(RmsNormBackwardArguments, x, rstd, out_gradient, x_gradient, weight, weight_gradient);
@@ -16,7 +17,8 @@ TILEJIT_FIELDS(LayerNormBackwardArguments, x, mean, rstd, out_gradient, x_gradie
                bias_gradient);
 TILEJIT_FIELDS(RowTuning, threads, rows, cluster, vector, storage);
 TILEJIT_FIELDS(NormBackwardTuning, threads, rows, cluster, vector, stages, blocks);
-TILEJIT_FIELDS(NormOptions, eps, tuning, background);
+TILEJIT_FIELDS(NormOptions, eps, tuning, background, power_of_two_scales);
+TILEJIT_FIELDS(QuantizeOptions, power_of_two_scales, tuning, background);
 TILEJIT_FIELDS(SoftmaxOptions, tuning, background);
 TILEJIT_FIELDS(NormBackwardOptions, tuning, background);
 
@@ -25,6 +27,17 @@ constexpr std::array<std::string_view, 3> names_of(RowStorage /*any*/) { return 
 /// For an optional argument that is as often there as not, so that a manifest warms both.
 inline constexpr EachOf either_way{false, true};
 
+struct QuantizedOut {
+  static void list(auto& self, auto&& parameter, OutScaling usual) {
+    parameter(self.scaling, "out_scaling", usual);
+    parameter(self.dtype, "out_dtype", DType::e4m3);
+    parameter(self.power_of_two_scales, "power_of_two_scales", false);
+  }
+  OutScaling scaling = OutScaling::none;
+  DType dtype = DType::e4m3;  ///< Counts only with scales.
+  bool power_of_two_scales = false;
+};
+
 // Which optional arguments a call has.
 struct RmsNormFlags {
   static void list(auto& self, auto&& parameter) {
@@ -32,7 +45,15 @@ struct RmsNormFlags {
     parameter(self.residual, "residual", false);
     parameter(self.rstd, "rstd", false);
   }
+  static constexpr OutScaling usual_scaling = OutScaling::none;
   bool weight, residual, rstd;
+  QuantizedOut out;
+};
+
+struct QuantizeFlags {
+  static void list(auto& /*self*/, auto&& /*parameter*/) {}
+  static constexpr OutScaling usual_scaling = OutScaling::token;
+  QuantizedOut out;
 };
 
 struct LayerNormFlags {
@@ -67,6 +88,7 @@ struct RowParameters {
     Ready::name, revision
   };
   static constexpr bool is_backward = std::same_as<Tuning, NormBackwardTuning>;
+  static constexpr bool may_quantize = requires { Flags::usual_scaling; };
 
   static void list(auto& self, auto&& parameter) {
     parameter(self.dtype, "dtype", DType::bf16);
@@ -88,9 +110,14 @@ struct RowParameters {
     } else {
       parameter(self.tuning.storage, "storage", RowStorage::by_rule);
     }
+    if constexpr (may_quantize) QuantizedOut::list(self.has.out, parameter, Flags::usual_scaling);
   }
 
-  RowProblem problem() const { return {Ready::name, dtype, length, gpu}; }
+  RowProblem problem() const {
+    RowProblem result{Ready::name, dtype, length, gpu};
+    if constexpr (may_quantize) result.out_scaling = has.out.scaling;
+    return result;
+  }
   auto plan() const {
     if constexpr (is_backward) {
       return plan_backward(problem(), tuning);
@@ -98,7 +125,13 @@ struct RowParameters {
       return plan_forward(problem(), tuning);
     }
   }
-  void check(std::string_view /*operation*/) const { plan(); }
+  void check(std::string_view operation) const {
+    if constexpr (may_quantize) {
+      check_out_scaling(operation, has.out.scaling, has.out.dtype, has.out.power_of_two_scales);
+      require(has.out.scaling != OutScaling::none || Flags::usual_scaling == OutScaling::none, operation, "out_scaling", 0, "token or block");
+    }
+    plan();
+  }
 
   DType dtype;
   int length;
@@ -107,7 +140,8 @@ struct RowParameters {
   Tuning tuning;
 };
 
-using RmsNormParameters = RowParameters<RmsNorm, RmsNormFlags, 1>;
+using RmsNormParameters = RowParameters<RmsNorm, RmsNormFlags, 2>;
+using QuantizeParameters = RowParameters<Quantize, QuantizeFlags, 1>;
 using LayerNormParameters = RowParameters<LayerNorm, LayerNormFlags, 1>;
 using SoftmaxParameters = RowParameters<Softmax, SoftmaxFlags, 1>;
 using RmsNormBackwardParameters = RowParameters<RmsNormBackward, GradientFlags<false>, 1>;

@@ -30,7 +30,7 @@ bool has_clusters(const RowProblem& problem) { return problem.gpu.capability >= 
 
 /// Checks all that the rules compute with, and returns the vector.
 int checked_vector(const RowProblem& problem, const RowTuning& tuned) {
-  const auto [name, dtype, length, gpu] = problem;
+  const auto [name, dtype, length, gpu, out_scaling] = problem;
   require(dtype == DType::f32 || dtype == DType::f16 || dtype == DType::bf16, name, "the dtype of x", dtype,
           "f32, f16 or bf16");
   require(length > 0 && length <= longest_row, name, "the row length of x", length, "from 1 to 2^30");
@@ -155,6 +155,11 @@ RowPlan plan_by_words(const RowProblem& problem, const RowTuning& tuned) {
   const int most = in_shared ? (is_short_of_registers ? in_crowded_shared : 2 * many * in_word) : in_registers;
   plan = cut_into_pieces(problem, plan, most, few * in_word);
   plan.in_shared = in_shared && plan.trips == 1;
+  if (problem.out_scaling == OutScaling::block) {
+    const int unit = scale_block / std::gcd(scale_block, threads * vector);
+    plan.steps = ceildiv(plan.steps, unit) * unit;
+  }
+  if (problem.out_scaling != OutScaling::none) return plan;
   plan = start_on_boundaries(plan, most);
   return is_lone && cluster > 1 && plan.trips == 1 && tuned.threads == 0 ? end_near_last_step(plan, most) : plan;
 }

@@ -4,6 +4,8 @@
 #include <tilejit/kernels/rows.hpp>
 #include <vector>
 
+#include "host/out_scaling.hpp"
+
 namespace tilejit::kernels {
 
 inline constexpr int longest_row = 1 << 30;
@@ -13,6 +15,7 @@ struct RowProblem {
   DType dtype;
   int length;  ///< Or `any_extent`.
   GpuTraits gpu;
+  OutScaling out_scaling = OutScaling::none;
 
   /// LayerNorm has three sums to exchange and two vectors to read, and gains from spreading them over more elements.
   bool is_heavy() const { return operation == "layer_norm"; }
@@ -21,7 +24,7 @@ struct RowProblem {
     const int bytes = size_of(dtype);
     // With its two vectors, LayerNorm loses the most by moving 16-bit elements one at a time.
     const int fewest_bytes = is_heavy() && bytes == 2 && length % 2 != 0 ? 4 << 10 : 32 << 10;
-    return !operation.ends_with("backward") && length > fewest_bytes / bytes && length % (16 / bytes) != 0;
+    return !operation.ends_with("backward") && out_scaling == OutScaling::none && length > fewest_bytes / bytes && length % (16 / bytes) != 0;
   }
 };
 

@@ -20,6 +20,9 @@ class RowViews {
   std::optional<TensorView> vector(std::string_view name, const std::optional<TensorView>& view) const {
     return rows_ && view ? rows_->vector(name, *view) : view;
   }
+  std::optional<TensorView> scales(const std::optional<TensorView>& view, OutScaling scaling) const {
+    return rows_ && view ? rows_->scales(*view, scaling) : view;
+  }
 
  private:
   std::optional<MergedRows> rows_;

@@ -187,9 +187,23 @@ std::string advanced(const std::string& base, const Code& offset) {
   return offset.text == "0" ? base : infix(Op::add, {base}, offset).text;
 }
 
+/// Whether it keeps the same bits of both halves of a word.
+bool masks_halves(const Expr& expr) {
+  if (expr->op != Op::bit_and || expr->dtype != DType::u32 || expr->operands[1]->op != Op::constant) return false;
+  return expr->operands[1]->bits >> 16 == (expr->operands[1]->bits & 0xffff);
+}
+
 }  // namespace
 
 Code print_expr(Context& context, const Expr& expr) {
+  // NVRTC would take the halves apart, and ptxas would spend an instruction on each constant.
+  const bool sets_bits = expr->op == Op::bit_or && masks_halves(expr->operands[0]) && expr->operands[1]->op == Op::constant;
+  if (sets_bits || masks_halves(expr)) {
+    std::vector<Code> operands;
+    for (const Expr& operand : (sets_bits ? expr->operands[0] : expr)->operands) operands.push_back(print_expr(context, operand));
+    if (sets_bits) operands.push_back(print_expr(context, expr->operands[1]));
+    return call(context.prelude.helper(sets_bits ? "mask_and_set" : "mask"), operands);
+  }
   if (expr->op == Op::add && expr->operands[1]->op == Op::dot4) {  // ptxas doesn't join them
     const std::vector<Expr>& factors = expr->operands[1]->operands;
     return call("::__dp4a", {print_expr(context, factors[0]), print_expr(context, factors[1]),

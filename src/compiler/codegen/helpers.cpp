@@ -51,6 +51,14 @@ template <class T> DEVICE T get(const u32* words, u32 i) {
   #pragma unroll
   for (int i = 0; i < count; i += 2) target[i / 2] = tj::pack_bf16(source[i], source[i + 1]);
 })"},
+    {"mask", R"(DEVICE u32 mask(u32 word, u32 kept) {
+  asm("and.b32 %0, %0, %1;" : "+r"(word) : "r"(kept));
+  return word;
+})"},
+    {"mask_and_set", R"(DEVICE u32 mask_and_set(u32 word, u32 kept, u32 ones) {
+  asm("lop3.b32 %0, %0, %1, %2, 0xea;" : "+r"(word) : "r"(kept), "r"(ones));
+  return word;
+})"},
     {"in_pairs",
      R"(template <int count, auto operation, class... Word> DEVICE void in_pairs(u32* target, const Word*... operands) {
   #pragma unroll

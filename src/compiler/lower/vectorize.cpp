@@ -81,9 +81,21 @@ class Vectorizer {
 
   bool is_invariant(const Expr& expr) const { return !uses(expr, lane_) && is_known_ahead(expr); }
 
-  Expr in_words(const Expr& value) const {
-    const Expr part = is_known_ahead(value) && !reads_any(value, written_) ? as_part_of_word(value, lane_) : nullptr;
-    return part ? part : value;
+  Expr word_for(const Expr& value) const {
+    return is_known_ahead(value) && !reads_any(value, written_) ? word_holding(value, lane_) : nullptr;
+  }
+
+  /// Computes whole words before the loop, where they can be, and gives a lane's part of them.
+  Expr in_words(const Expr& value, const std::string& name) {
+    const Expr word = word_for(value);
+    if (!word) return value;
+    const int width = bits_of(value->dtype), in_word = 32 / width;
+    const Buffer words = context_.declare(name + "_words", DType::u32, lanes_ / in_word);
+    context_.repeat("word", lanes_ / in_word, [&](const Expr& number) {
+      context_.emit(thread::Assign{{words, number}, scalar_.value(substitute(word, lane_, number * in_word))});
+    });
+    const Expr part = ir::apply(Op::shift_right, {load(words, {simplify(ref(lane_) / in_word)}), cast(DType::u32, simplify(ref(lane_) % in_word * width))});
+    return reinterpret(value->dtype, cast(width == 8 ? DType::u8 : DType::u16, part));
   }
 
   /// At least a word, which is what instructions move.
@@ -205,7 +217,7 @@ class Vectorizer {
       if (const auto registers = as_registers(value->buffer, value->operands)) return *registers;
     }
     const Buffer array = declare_run(name, value->dtype, lanes_);
-    looped.emplace_back(Store{array, {ref(lane_)}, in_words(value)}, where);
+    looped.emplace_back(Store{array, {ref(lane_)}, in_words(value, name)}, where);
     return {array, integer(0)};
   }
 
@@ -249,7 +261,7 @@ class Vectorizer {
     if (const auto target = as_registers(store.buffer, store.indices)) {
       const Expr value = with_pair_operations(store.value);
       const bool is_move = value->op == Op::load && value->buffer->space == Space::local && !value->operands.empty();
-      if (!is_move && !converted_in_pairs(value) && in_words(value) == value) return false;
+      if (!is_move && !converted_in_pairs(value) && !word_for(value)) return false;
       const thread::Move move{*target, prepare(value, store.buffer->name, where, later, looped), lanes_};
       after_loop_.emplace_back([this, move] { context_.emit(move); });
       return true;

@@ -26,7 +26,7 @@ class WordBuilder {
   WordBuilder(const Var& lane, int width)
       : lane_(lane), width_(width), count_(32 / width), first_(simplify(ref(lane) / count_ * count_)) {}
 
-  Expr part_of(const Expr& value) {
+  Expr word_of(const Expr& value) {
     if (value->op != Op::cast || !is_integer(value->dtype)) return nullptr;
     const std::optional<Word> word = build(value->operands[0]);
     if (!word || !unpacks_) return nullptr;
@@ -37,8 +37,7 @@ class WordBuilder {
       if (!fits({word->range.min + half, word->range.max + half})) return nullptr;
       bits = on_words(Op::bit_xor, on_words(Op::add, bits, in_each(half)), in_each(half));
     }
-    return cast(value->dtype,
-                on_words(Op::shift_right, bits, cast(DType::u32, simplify(ref(lane_) % count_ * width_))));
+    return bits;
   }
 
  private:
@@ -182,16 +181,14 @@ class WordBuilder {
 
 }  // namespace
 
-Expr as_part_of_word(const Expr& value, const Var& lane) {
+Expr word_holding(const Expr& value, const Var& lane) {
   constexpr int most_nodes = 256;  // the result holds several copies
   const int width = bits_of(value->dtype);
   int nodes = 0;
   if ((width != 8 && width != 16) || (lane->range.max + 1) * width % 32 != 0 ||
       any_node(value, [&](const Expr& /*node*/) { return ++nodes > most_nodes; }))
     return nullptr;
-  const bool is_reinterpreted = value->op == Op::reinterpret;
-  const Expr part = WordBuilder(lane, width).part_of(is_reinterpreted ? value->operands[0] : value);
-  return part ? reinterpret(value->dtype, part) : nullptr;
+  return WordBuilder(lane, width).word_of(value->op == Op::reinterpret ? value->operands[0] : value);
 }
 
 }  // namespace tilejit::lower

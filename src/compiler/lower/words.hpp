@@ -4,10 +4,10 @@
 
 namespace tilejit::lower {
 
-/// The same 8- or 16-bit value, as its part of a word that neighbouring lanes have in common. Null unless it unpacks
-/// small fields, and no lane could carry into the next. Any lane must be able to evaluate it for the others.
+/// The u32 word that holds this lane's 8- or 16-bit value beside its neighbours'. Null unless it unpacks small fields,
+/// and no lane could carry into the next. Any lane must be able to evaluate it for the others.
 ///
-///   u16(byte >> 4 * lane & 15 | 0x6400)   ->   u16(((byte | byte << 12) & 0x000f000f | 0x64006400) >> 16 * lane)
-ir::Expr as_part_of_word(const ir::Expr& value, const ir::Var& lane);
+///   u16(byte >> 4 * lane & 15 | 0x6400)   ->   (byte | byte << 12) & 0x000f000f | 0x64006400
+ir::Expr word_holding(const ir::Expr& value, const ir::Var& lane);
 
 }  // namespace tilejit::lower

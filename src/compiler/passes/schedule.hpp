@@ -54,6 +54,7 @@ struct ThreadBlock {
   int threads = 0;           ///< Of all the roles and teams; the producers come after them.
   int consumer_threads = 0;  ///< Those of them that share the registers which a loading warpgroup leaves.
   ir::BufferSet exchanged;   ///< Shared tiles that several roles touch, and such globals if one writes them.
+  bool shares_sm = false;    ///< It keeps to half of an SM's registers, so that the next kernel's block can start.
   int roles_own_maps = 0;    ///< The tensor maps of the TMA loads that roles issue themselves.
   std::map<ir::Channel, Wiring> wiring;
 
@@ -101,6 +102,9 @@ struct Schedule {
   std::vector<LoopEstimate> loop_estimates;  ///< In program order.
   std::vector<Remark> remarks;
   std::vector<Remark> asides;  ///< The same, but too common to be told unasked: only an explanation has them.
+
+  /// Whether no second block like it fits in an SM's shared memory.
+  bool fills_sm() const { return 2 * shared_bytes > target.shared_bytes; }
 };
 
 }  // namespace tilejit::passes

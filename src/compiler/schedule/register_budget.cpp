@@ -2,6 +2,7 @@
 
 #include "compiler/ir/walk.hpp"
 #include "compiler/passes/passes.hpp"
+#include "compiler/schedule/rough_costs.hpp"
 
 namespace tilejit::passes {
 namespace {
@@ -20,6 +21,20 @@ bool wants_registers(const Schedule& group, const RegisterBudget& budget) {
       words += product->wgmma_width / 2;
   });
   return 2 * words > budget.entry && budget.consumer > budget.entry;
+}
+
+/// Early loads gain only where the block starts beside the last kernel's. So its loops should do with half the registers.
+bool can_share_sm(const std::vector<Schedule>& groups, int threads) {
+  const Schedule& consumers = groups.front();
+  if (!groups.back().group.is_early || consumers.fills_sm()) return false;
+  int most = 0;
+  for_each_stmt(consumers.kernel.body, [&](const Stmt& stmt) {
+    if (!stmt.as<For>() || stmt.as<For>()->stages == 0) return;
+    int words = 0;
+    for (const Buffer& buffer : effects_of(stmt).touched) words += registers_for(buffer, consumers);
+    most = std::max(most, words);
+  });
+  return most + scalar_registers <= most_registers(2 * threads);
 }
 
 /// setmaxnreg acts on whole warpgroups. Idle warps can fill up only the last one.
@@ -54,6 +69,10 @@ void allocate_registers(std::vector<Schedule>& groups) {
     threads += group.kernel.threads * group.kernel.teams;
     gathers |= std::ranges::any_of(group.channels, &ChannelNode::gathered);
     if (only_loads(group)) loading += group.kernel.threads;
+  }
+  if (can_share_sm(groups, threads)) {
+    for (Schedule& group : groups) group.block.shares_sm = true;
+    return;
   }
   const int consumers = threads - loading;
   if (!groups.front().target.has(Feature::setmaxnreg) || loading == 0 || consumers <= layout::warpgroup_size) return;

@@ -10,6 +10,12 @@ namespace tilejit::passes {
 /// What the choice of instructions leaves a thread beside its fragments.
 inline constexpr int scalar_registers = 32;
 
+/// The most that each of so many threads on an SM can have. A quarter of the SM holds every fourth warp.
+constexpr int most_registers(int threads) {
+  constexpr int in_quarter = 16384, step = 8, most = 255;
+  return std::min(most, in_quarter / (ceil_div(threads, layout::warpgroup_size) * layout::warp_size) / step * step);
+}
+
 /// Registers for each thread when one block has an SM to itself, and has warpgroups that only load beside its
 /// consumers.
 struct RegisterBudget {

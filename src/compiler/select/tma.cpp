@@ -23,12 +23,6 @@ int largest_side(int extent, int bytes_each, int alignment) {
   return 0;
 }
 
-/// The most that each thread of such a block can have. A quarter of the SM holds every fourth warp.
-int registers_for(int threads) {
-  constexpr int in_quarter = 16384, step = 8, most = 255;
-  return std::min(most, in_quarter / (ceil_div(threads, layout::warpgroup_size) * layout::warp_size) / step * step);
-}
-
 /// Those of a thread that hold the sums of the loop with the most.
 int accumulator_registers(const Schedule& schedule) {
   int most = 0;
@@ -96,8 +90,8 @@ Obstacle lack_of_room_for_producers(const Schedule& schedule, int producer_threa
   const int threads = schedule.block.threads + schedule.block.roles * producer_threads;
   if (threads > layout::max_block_threads) return {"the block has no room for a producer", "use fewer threads"};
   // Without setmaxnreg a producer takes as many registers as any other warp.
-  const int left = registers_for(threads);
-  if (schedule.target.has(Feature::setmaxnreg) || left == registers_for(schedule.block.threads)) return {};
+  const int left = most_registers(threads);
+  if (schedule.target.has(Feature::setmaxnreg) || left == most_registers(schedule.block.threads)) return {};
   const int sums = accumulator_registers(schedule);
   if (sums + scalar_registers <= left) return {};
   return {fmt::format("{} has no setmaxnreg, so a producer would leave a thread {} registers, and its sums take {}",

@@ -8,7 +8,8 @@ namespace tilejit::passes {
 ir::Buffer awaited_buffer(const ir::Stmt& stmt, const ir::Effects& effects, const ir::TensorGemm& running);
 
 /// Whether the GEMM may run on into the next iteration of a loop with this body. It may not if the loop writes an
-/// operand: a cp.async pipeline frees its slots at a barrier, and a fragment would hold its registers meanwhile. Nor if
+/// operand: a cp.async pipeline frees its slots at a barrier, and ptxas serializes a wgmma whose fragment is written
+/// again in a later iteration (C7513). Nor if
 /// each iteration uses its sums, since ptxas would then serialize every wgmma (C7514).
 bool may_outlast_iteration(const ir::TensorGemm& running, const ir::Block& loop);
 

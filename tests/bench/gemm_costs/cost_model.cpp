@@ -14,6 +14,7 @@ using namespace tilejit::kernels;
 struct TimedCase {
   int capability, sm_count, shared_bytes;
   int m, n, k, element_bytes, transpose_a, transpose_b, fast_sums, gated;
+  int block_scales, packed_bits, groups, constant_weights;
   GemmTuning tuning;
 
   GpuTraits gpu() const { return {capability, sm_count, shared_bytes}; }
@@ -25,13 +26,17 @@ struct TimedCase {
             .m = m,
             .n = n,
             .k = k,
-            .batch = 1,
+            .form = groups != 0 ? GemmForm::grouped : GemmForm::plain,
+            .batch = std::max(groups, 1),
             .transpose_a = transpose_a != 0,
             .transpose_b = transpose_b != 0,
+            .scaling = block_scales != 0 ? GemmScaling::block : GemmScaling::none,
             .activation = gated != 0 ? GemmActivation::silu : GemmActivation::none,
             .gated = gated != 0,
             .tf32 = true,
-            .fast_sums = fast_sums != 0};
+            .fast_sums = fast_sums != 0,
+            .constant_weights = constant_weights != 0,
+            .quantization = packed_bits != 0 ? Quantization{WeightFormat::pack_quantized, packed_bits, 128, true} : Quantization{}};
   }
 };
 
@@ -44,9 +49,9 @@ extern "C" void predict_gemms(const TimedCase* cases, int count, const FittedCos
   }
 }
 
-/// The autotuner's candidates, the model's choice first. Returns their number.
+/// The model's best tunings, its choice first. Returns their number.
 extern "C" int best_gemm_tunings(const TimedCase* one, const FittedCosts* costs, GemmTuning* tunings, int most) {
-  const std::vector<GemmTuning> best = varied_best(ranked_tunings("gemm", one->problem(), one->gpu(), {}, *costs));
+  const std::vector<GemmTuning> best = ranked_tunings("gemm", one->problem(), one->gpu(), {}, *costs);
   const int count = std::min(most, static_cast<int>(best.size()));
   std::copy_n(best.begin(), count, tunings);
   return count;

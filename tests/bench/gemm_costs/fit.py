@@ -1,7 +1,7 @@
 """Fits the GEMM's cost model to a file of timings, and says how well it then chooses.
 
 examples:
-  ./run fit-gemm tests/bench/gemm_costs/h200.csv
+  ./run fit-gemm tests/bench/gemm_costs/h100.csv
   ./run fit-gemm my_gpu.csv --measure 200 --write
 """
 
@@ -66,10 +66,10 @@ def main() -> None:
         parser.error(f"{arguments.timings} {'exists; name a new file' if arguments.measure else 'is missing'}")
     model = Model(arguments.build_dir)
     if arguments.measure:
-        sys.path.insert(0, str(arguments.build_dir.resolve() / "python"))
-        from measure import measure  # which needs PyTorch
+        sys.path[1:1] = str(arguments.build_dir.resolve() / "python"), str(Path(__file__).resolve().parents[1])
+        from measure import measure, random_problems  # which need PyTorch
 
-        write_timings(arguments.timings, measure(model, arguments.measure))
+        write_timings(arguments.timings, measure(model, list(random_problems(arguments.measure))))
 
     by_problem: dict[object, Product] = {}
     for timing in read_timings(arguments.timings):

@@ -23,6 +23,10 @@ class Problem(NamedTuple):
     transpose_b: int
     fast_sums: int
     gated: int
+    block_scales: int
+    packed_bits: int  # of integer weights in groups of 128, or 0
+    groups: int
+    constant_weights: int
 
 
 class Tuning(NamedTuple):
@@ -34,6 +38,7 @@ class Tuning(NamedTuple):
     cluster_m: int
     cluster_n: int
     teams: int
+    schedule: int
 
 
 class Timing(NamedTuple):

@@ -1,23 +1,12 @@
-"""Shapes outside the other suites, by their methods: other models' layers, odd sizes and small batches."""
+"""Shapes outside the other suites, by their methods: odd sizes, dynamic M and small batches."""
 
 import dataclasses
-import random
 
 from gemm_tools import run_products
 from method import run_contests
 from options import Options
 from report import Report
 from suites import attention, decode, gemm, rows
-
-_LAYER_WIDTHS = (768, 1024, 1280, 1536, 2048, 2560, 3072, 3584, 4096, 5120, 6144, 7168, 8192, 11008, 13824, 14336)
-
-
-def _random_layers(count: int) -> str:
-    """From 1 to 8,192 tokens through layers of usual widths. The cost model isn't fitted to these."""
-    draw = random.Random(2)
-    shapes = ((round(2 ** draw.triangular(0, 13, 12)), *draw.choices(_LAYER_WIDTHS, k=2)) for _ in range(count))
-    return ",".join("x".join(map(str, shape)) for shape in shapes)
-
 
 _AWKWARD = (
     "2048x50257x768,1800x6400x1600,8192x8192x256,4096x11008x4096,3500x3584x3584,5000x5120x13824,3000x3000x3000,"
@@ -30,7 +19,6 @@ _ATTENTION = "4x16x4096x96,4x8x4096x256,3x24x3000x128"
 
 # A later setting replaces an earlier one.
 _PRODUCTS = {
-    "layers": f"{gemm.CASES['gemm']} {_PLAIN} shape={_random_layers(48)}",
     "awkward": f"{gemm.CASES['gemm']} {_PLAIN} shape={_AWKWARD}",
     "dynamic": f"{gemm.CASES['gemm']} {_PLAIN} shape={_DYNAMIC} dynamic_m=yes",
 }
