@@ -47,7 +47,8 @@ class TensorView {
   /// The same with its first `count` dimensions as one, if their strides allow that and its extent is below 2^31.
   /// With 0, it gains a first one.
   std::optional<TensorView> merged(int count) const;
-  /// Another view that lies within this one's memory, from so many bytes after its first element. It isn't checked again.
+  /// Another view that lies within this one's memory, from so many bytes after its first element. It isn't checked
+  /// again.
   TensorView part(std::int64_t byte_offset, DType dtype, const Dims& shape, const Dims& strides) const;
   /// Why the device can't use this memory, or null if it can.
   const char* fault() const { return fault_; }

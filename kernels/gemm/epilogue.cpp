@@ -40,11 +40,15 @@ void TileEpilogue::store(const Sums& sums) const {
       return linear(sums(weight, i, j), operands_.weights[weight], columns[weight], i, j);
     };
     const auto first = activated(product(0), problem_.activation, problem_.out_dtype);
-    const auto value = finished(own_.gate ? own_.gate(first, product(1)) : problem_.gated ? first * product(1) : first, i, j);
+    const auto value = finished(own_.gate        ? own_.gate(first, product(1))
+                                : problem_.gated ? first * product(1)
+                                                 : first,
+                                i, j);
     values(i, j) = operands_.out_scale ? T::select(place_.column + j < operands_.n, value, 0) : value;
   }
   if (operands_.out_scale) quantize(values);
-  T::copy(result_, operands_.out(place_.batch, place_.slice(rows_, operands_.out_rows), T::slice(place_.column, columns_)));
+  T::copy(result_,
+          operands_.out(place_.batch, place_.slice(rows_, operands_.out_rows), T::slice(place_.column, columns_)));
 }
 
 /// The tile is one block wide.
@@ -71,7 +75,8 @@ std::vector<TileEpilogue::Columns> TileEpilogue::load_columns() const {
   for (const GemmWeight& weight : operands_.weights) {
     Columns& columns = all.emplace_back();
     if (problem_.scaling == GemmScaling::row) columns.scale.emplace(load(*weight.scale, "column_scales"));
-    if (weight.packed && weight.packed->row_scales) columns.scale.emplace(load(*weight.packed->row_scales, "column_scales"));
+    if (weight.packed && weight.packed->row_scales)
+      columns.scale.emplace(load(*weight.packed->row_scales, "column_scales"));
     if (weight.bias) columns.bias.emplace(load(*weight.bias, "biases"));
   }
   return all;

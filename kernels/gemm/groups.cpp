@@ -6,7 +6,9 @@ namespace tilejit::kernels {
 namespace {
 
 // The columns of the table.
-constexpr int group_field = 0, row_field = 1, rows_field = 2, fields = 3;
+constexpr int group_field = 0, row_field = 1, rows_field = 2, patch_field = 3, patch_size_field = 4, fields = 5;
+
+constexpr int largest_patch = 16;
 
 }  // namespace
 
@@ -25,7 +27,8 @@ void GroupTiles::trace(const T::Buffer& group_sizes) const {
     write([&](const T::Expr& group) { return group_sizes(group); }, block, blocks, threads);
 }
 
-void GroupTiles::write(const std::function<T::Expr(const T::Expr& group)>& size_of, const T::Expr& block, const T::Expr& blocks, int threads) const {
+void GroupTiles::write(const std::function<T::Expr(const T::Expr& group)>& size_of, const T::Expr& block,
+                       const T::Expr& blocks, int threads) const {
   // Element g of both arrays says where group g ends. Empty groups fill them up to a power of two.
   const int places = static_cast<int>(std::bit_ceil(static_cast<unsigned>(groups_)));
   const auto row_ends = T::alloc_shared({places}, T::i64, "row_ends");
@@ -46,10 +49,14 @@ void GroupTiles::write(const std::function<T::Expr(const T::Expr& group)>& size_
       auto group = T::alloc_var(T::i32, 0, "group");
       for (int step = places / 2; step > 0; step /= 2) group += T::select(tile_ends(group + step - 1) <= tile, step, 0);
       T::If(tile < tile_ends(group), [&] {
-        const auto row = end_of(group - 1) + (tile - tile_ends(group) + tiles_of(group)) * tile_rows_;
+        const auto tiles = tiles_of(group), in_group = tile - tile_ends(group) + tiles;
+        const auto row = end_of(group - 1) + in_group * tile_rows_;
+        const auto patch = T::ceildiv(tiles, T::ceildiv(tiles, largest_patch)), in_patch = in_group % patch;
         table_(tile, group_field) = group;
         table_(tile, row_field) = row;
         table_(tile, rows_field) = end_of(group) - row;
+        table_(tile, patch_field) = tile - in_patch;
+        table_(tile, patch_size_field) = T::min(patch, tiles - in_group + in_patch);
       });
     }
   }
@@ -57,6 +64,10 @@ void GroupTiles::write(const std::function<T::Expr(const T::Expr& group)>& size_
     totals_(0) = tile_ends(places - 1);
     totals_(1) = end_of(places - 1);
   });
+}
+
+GroupTiles::Patch GroupTiles::patch_of(const T::Expr& tile) const {
+  return {table_(tile, patch_field), T::clamp(table_(tile, patch_size_field), 1, largest_patch)};
 }
 
 TilePlace GroupTiles::place(const T::Expr& tile, const T::Expr& column) const {

@@ -12,7 +12,8 @@ class GroupTiles {
   /// Traces a kernel that writes it.
   void trace(const T::Buffer& group_sizes) const;
   /// Writes a block's share of it, in a kernel of so many blocks and threads.
-  void write(const std::function<T::Expr(const T::Expr& group)>& size_of, const T::Expr& block, const T::Expr& blocks, int threads) const;
+  void write(const std::function<T::Expr(const T::Expr& group)>& size_of, const T::Expr& block, const T::Expr& blocks,
+             int threads) const;
 
   /// How many tiles there can be, and how many there are.
   const T::Expr& most() const { return most_; }
@@ -20,6 +21,12 @@ class GroupTiles {
   /// Where the last group ends.
   T::Expr end() const { return totals_(1); }
   TilePlace place(const T::Expr& tile, const T::Expr& column) const;
+
+  /// Tiles of one group that should run together, so that its weights are read once for them all.
+  struct Patch {
+    T::Expr first, size;
+  };
+  Patch patch_of(const T::Expr& tile) const;
 
  private:
   const T::Expr rows_;

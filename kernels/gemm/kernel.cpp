@@ -23,14 +23,12 @@ class Product {
 
   /// Walks patches of the tiles that exist, so that the idle places of the grid all come last.
   void trace_grouped(const GroupTiles& tiles) const {
-    constexpr int patch_rows = 8;
     const int cluster = tiling_.cluster_n;
     const T::Expr columns = T::max(T::ceildiv(column_tiles(), cluster), 1);
     for (auto [rank, item] : T::Persistent(cluster, tiles.most() * columns, kernel_options(T::BlockOrder::linear))) {
-      const auto count = tiles.count();
-      T::If(item < count * columns, [&, rank = rank, item = item] {
-        const auto first_row = item / columns / patch_rows * patch_rows, in_patch = item - first_row * columns;
-        const auto rows = T::clamp(count - first_row, 1, patch_rows);
+      T::If(item < tiles.count() * columns, [&, rank = rank, item = item] {
+        const auto [first_row, rows] = tiles.patch_of(item / columns);
+        const auto in_patch = item - first_row * columns;
         compute(
             tiles.place(first_row + in_patch % rows, (T::max(in_patch / rows, 0) * cluster + rank) * tiling_.tile_n));
       });
@@ -42,12 +40,13 @@ class Product {
     const int splits = tiling_.splits, rows = tiling_.tile_m, width = tiling_.width();
     const T::Buffer partials = T::alloc_global({problem_.planes(), splits, operands_.m, tiling_.partial_columns()},
                                                problem_.sum_dtype(), "partials");
-    for_each_tile(T::Expr(problem_.planes()) * splits,
-                  [&](const T::Expr& row, const T::Expr& column, const T::Expr& plane) {
-                    const auto batch = plane / splits, split = plane % splits;
-                    const T::Tile sum = loop_.multiply({batch, row * rows, column * tiling_.tile_n}, split * tiling_.steps(), tiling_.steps());
-                    T::copy(sum, partials(batch, split, row * rows, column * width));
-                  });
+    for_each_tile(
+        T::Expr(problem_.planes()) * splits, [&](const T::Expr& row, const T::Expr& column, const T::Expr& plane) {
+          const auto batch = plane / splits, split = plane % splits;
+          const T::Tile sum =
+              loop_.multiply({batch, row * rows, column * tiling_.tile_n}, split * tiling_.steps(), tiling_.steps());
+          T::copy(sum, partials(batch, split, row * rows, column * width));
+        });
     add_up(partials);
   }
 
@@ -99,7 +98,9 @@ class Product {
 
   void compute(const TilePlace& place) const {
     const TileEpilogue epilogue = epilogue_at(place);
-    store(epilogue, loop_.multiply(place, 0, problem_.any_shape ? T::ceildiv(operands_.k, tiling_.tile_k) : T::Expr(tiling_.steps())));
+    store(epilogue,
+          loop_.multiply(place, 0,
+                         problem_.any_shape ? T::ceildiv(operands_.k, tiling_.tile_k) : T::Expr(tiling_.steps())));
   }
 
   TileEpilogue epilogue_at(const TilePlace& place) const {
@@ -149,7 +150,9 @@ class Product {
 }  // namespace
 
 void trace_gemm(const GemmTiling& tiling, const GemmOperands& operands, const OwnSteps& own, const GroupTiles* groups) {
-  const GemmOperands read = tiling.problem.quantization.act_order ? with_reordered_inputs(tiling.problem, operands, groups, tiling.tile_m) : operands;
+  const GemmOperands read = tiling.problem.quantization.act_order
+                                ? with_reordered_inputs(tiling.problem, operands, groups, tiling.tile_m)
+                                : operands;
   const Product product(tiling, read, own);
   if (groups != nullptr) return product.trace_grouped(*groups);
   if (tiling.is_stream_k()) return product.trace_stream_k();

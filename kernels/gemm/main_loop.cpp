@@ -74,24 +74,29 @@ T::Tile MainLoop::multiply_packed(const TilePlace& place, const T::Expr& first_s
 }
 
 void MainLoop::load_a(const T::Tile& a, const TilePlace& place, const T::Slice& along_k) const {
-  if (operands_.a_rows) return T::copy(operands_.a(place.batch, place.slice(tiling_.tile_m, operands_.a_rows), along_k), a);
+  if (operands_.a_rows)
+    return T::copy(operands_.a(place.batch, place.slice(tiling_.tile_m, operands_.a_rows), along_k), a);
   for_each_piece(tiling_.side_m(), operands_.m, place.row, [&](const T::Slice& along_m, int first, int count) {
-    T::copy(problem_.transpose_a ? operands_.a(place.batch, along_k, along_m) : operands_.a(place.batch, along_m, along_k),
-            part_of(a, problem_.transpose_a, first, count), {.read_once = tiling_.streams_a()});
+    T::copy(
+        problem_.transpose_a ? operands_.a(place.batch, along_k, along_m) : operands_.a(place.batch, along_m, along_k),
+        part_of(a, problem_.transpose_a, first, count), {.read_once = tiling_.streams_a()});
   });
 }
 
 /// A sum that the first product overwrites keeps its registers throughout the last tile's epilogue.
 bool MainLoop::clears_first() const {
-  const bool is_crowded = problem_.scaling == GemmScaling::row || problem_.a_dtype == DType::i8 || problem_.has_odd_output() ||
+  const bool is_crowded = problem_.scaling == GemmScaling::row || problem_.a_dtype == DType::i8 ||
+                          problem_.has_odd_output() ||
                           (tiling_.has_three_warpgroups() && problem_.has_smooth_activation());
   const bool has_room = problem_.has_light_epilogue() && size_of(problem_.out_dtype) <= 2 &&
                         tiling_.sum_registers() <= 128 && !is_crowded;
-  return problem_.promotes() || problem_.k == 0 || problem_.any_shape || tiling_.teams > 1 || tiling_.is_stream_k() || !has_room;
+  return problem_.promotes() || problem_.k == 0 || problem_.any_shape || tiling_.teams > 1 || tiling_.is_stream_k() ||
+         !has_room;
 }
 
 /// Adds one step's product to the sum in f32.
-void MainLoop::promote(const T::Tile& a, const T::Tile& b, const T::Tile& sum, const TilePlace& place, const T::Expr& step) const {
+void MainLoop::promote(const T::Tile& a, const T::Tile& b, const T::Tile& sum, const TilePlace& place,
+                       const T::Expr& step) const {
   const int rows = tiling_.tile_m, columns = tiling_.product_width();
   const T::Tile product = T::alloc_fragment({rows, columns}, problem_.product_dtype(), "product");
   if (needs_layout()) lay_out_in_bands(product);
@@ -104,7 +109,8 @@ void MainLoop::promote(const T::Tile& a, const T::Tile& b, const T::Tile& sum, c
       }
       const Batched& b_scale = *operands_.weights[first / tiling_.tile_n].scale;
       const auto block = (place.column + first % tiling_.tile_n) / scale_block;
-      sum(i, j + first) += product(i, j) * ((*operands_.a_scale)(place.batch, operands_.a_row(place.row + i), step) * b_scale(place.batch, block, step));
+      sum(i, j + first) += product(i, j) * ((*operands_.a_scale)(place.batch, operands_.a_row(place.row + i), step) *
+                                            b_scale(place.batch, block, step));
     }
   }
 }
@@ -135,8 +141,9 @@ void MainLoop::lay_out_in_bands(const T::Tile& tile, int band_dim) const {
   const int warps = tiling_.threads() / 32, band = 16 * warps;
   const std::vector<int> shape = tile.shape();
   T::annotate_layout(
-      tile, {.threads = {{4, column, 2}, {8, row, 1}, {warps, row, 16}},
-             .registers = {{2, column, 1}, {2, row, 8}, {shape[column] / 8, column, 8}, {shape[row] / band, row, band}}});
+      tile,
+      {.threads = {{4, column, 2}, {8, row, 1}, {warps, row, 16}},
+       .registers = {{2, column, 1}, {2, row, 8}, {shape[column] / 8, column, 8}, {shape[row] / band, row, band}}});
 }
 
 T::Tile MainLoop::turned(const T::Tile& tile, int band_dim) const {

@@ -24,7 +24,8 @@ class MainLoop {
   bool clears_first() const;
   T::Tile multiply_packed(const TilePlace& place, const T::Expr& first_step, const T::Expr& steps) const;
   void load_a(const T::Tile& a, const TilePlace& place, const T::Slice& along_k) const;
-  void promote(const T::Tile& a, const T::Tile& b, const T::Tile& sum, const TilePlace& place, const T::Expr& step) const;
+  void promote(const T::Tile& a, const T::Tile& b, const T::Tile& sum, const TilePlace& place,
+               const T::Expr& step) const;
   T::Tile alloc_factor(int outer, bool k_first, DType dtype, std::string_view name) const;
   T::Region columns_of(const T::Tile& b, int first, int count) const;
   T::GemmOptions gemm_options(const T::Expr& clear) const;

@@ -56,7 +56,9 @@ struct TilePlace {
   std::optional<T::Expr> rows = std::nullopt;  ///< Where it ends with its group.
 
   /// Row `i` of the tile. Those past the end of a group are another tile's, so they are moved to `beyond`.
-  T::Expr row_at(const T::Expr& i, const T::Expr& beyond) const { return rows ? T::select(i < *rows, row + i, beyond) : row + i; }
+  T::Expr row_at(const T::Expr& i, const T::Expr& beyond) const {
+    return rows ? T::select(i < *rows, row + i, beyond) : row + i;
+  }
   /// So many of its rows, or the rows that `picked` has for them.
   T::Slice slice(int count, const std::optional<T::Buffer>& picked) const {
     const T::Slice own = T::slice(row, count, {.valid = rows});

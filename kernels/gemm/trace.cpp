@@ -11,7 +11,9 @@ void trace_with(std::string_view name, GemmChoices choices, const GemmRules& rul
   auto& [whole, gpu, given] = choices;
   whole.own_epilogue = static_cast<bool>(rules.make_epilogue);
   const GemmOperands operands = GemmOperands::declare(whole);
-  const OwnSteps own{rules.gate, rules.make_epilogue ? rules.make_epilogue({operands.batch, operands.out_height, operands.n, operands.k}) : nullptr};
+  const OwnSteps own{rules.gate, rules.make_epilogue ? rules.make_epilogue({operands.batch, operands.out_height,
+                                                                            operands.n, operands.k})
+                                                     : nullptr};
   if (own.gate && (!whole.gated || whole.activation != GemmActivation::none || whole.out_dtype == DType::i32))
     throw Error(std::string(name) + " has its own gate, so it needs up, no activation, and an out that isn't i32.");
   GemmProblem problem = whole.before_token_scales();
@@ -30,7 +32,8 @@ void trace_with(std::string_view name, GemmChoices choices, const GemmRules& rul
 
 template <class Parameters>
 Jit register_with_rules(const std::string& name, GemmRules rules) {
-  if (!rules.gate && !rules.make_epilogue) throw Error(name + ": make_epilogue is empty; pass a function that returns the epilogue, or a gate.");
+  if (!rules.gate && !rules.make_epilogue)
+    throw Error(name + ": make_epilogue is empty; pass a function that returns the epilogue, or a gate.");
   Jit jit = make_jit<Parameters>(name, [name, own = std::move(rules)](const Parameters& given) {
     trace_with(name, resolved(given, Parameters::is_packed), own);
   });
@@ -45,13 +48,18 @@ MakeGemmEpilogue always(GemmEpilogue epilogue) {
 }  // namespace
 
 void trace(const GemmParameters& parameters) { trace_with(Gemm::name, resolved(parameters, false), {}); }
-void trace(const QuantizedGemmParameters& parameters) { trace_with(QuantizedGemm::name, resolved(parameters, true), {}); }
+void trace(const QuantizedGemmParameters& parameters) {
+  trace_with(QuantizedGemm::name, resolved(parameters, true), {});
+}
 
 Gemm::Gemm(const std::string& name, GemmEpilogue epilogue) : Gemm(name, always(std::move(epilogue))) {}
-Gemm::Gemm(const std::string& name, MakeGemmEpilogue make_epilogue) : Gemm(name, GemmRules{.make_epilogue = std::move(make_epilogue)}) {}
-Gemm::Gemm(const std::string& name, GemmRules rules) : ReadyOperation(register_with_rules<GemmParameters>(name, std::move(rules))) {}
+Gemm::Gemm(const std::string& name, MakeGemmEpilogue make_epilogue)
+    : Gemm(name, GemmRules{.make_epilogue = std::move(make_epilogue)}) {}
+Gemm::Gemm(const std::string& name, GemmRules rules)
+    : ReadyOperation(register_with_rules<GemmParameters>(name, std::move(rules))) {}
 
-QuantizedGemm::QuantizedGemm(const std::string& name, GemmEpilogue epilogue) : QuantizedGemm(name, always(std::move(epilogue))) {}
+QuantizedGemm::QuantizedGemm(const std::string& name, GemmEpilogue epilogue)
+    : QuantizedGemm(name, always(std::move(epilogue))) {}
 QuantizedGemm::QuantizedGemm(const std::string& name, MakeGemmEpilogue make_epilogue)
     : QuantizedGemm(name, GemmRules{.make_epilogue = std::move(make_epilogue)}) {}
 QuantizedGemm::QuantizedGemm(const std::string& name, GemmRules rules)

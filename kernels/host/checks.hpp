@@ -26,7 +26,7 @@ void require(bool holds, std::string_view operation, std::string_view what, Valu
 }
 
 inline void require_exactly_if(bool needed, std::string_view operation, std::string_view name,
-                        const std::optional<TensorView>& argument, std::string_view when) {
+                               const std::optional<TensorView>& argument, std::string_view when) {
   if (needed == argument.has_value()) return;
   std::string message(operation);
   message.append(": ").append(name).append(needed ? " is missing, but it is needed" : " is given, but it is only used");

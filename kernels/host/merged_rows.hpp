@@ -20,7 +20,8 @@ class MergedRows {
   /// With an element for each row.
   TensorView vector(std::string_view name, const TensorView& view) const;
   /// An `out_scale` for rows of this length; by default that of the first.
-  TensorView scales(const TensorView& view, OutScaling scaling, std::optional<std::int64_t> length = std::nullopt) const;
+  TensorView scales(const TensorView& view, OutScaling scaling,
+                    std::optional<std::int64_t> length = std::nullopt) const;
 
  private:
   TensorView merge(std::string_view name, const TensorView& view, std::optional<std::int64_t> columns) const;

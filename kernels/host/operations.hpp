@@ -15,7 +15,9 @@ void for_each_operation(const auto& visit) {
     (visit.template operator()<Parameters>(), ...);
   }(static_cast<
       std::tuple<AttentionParameters, PagedDecodeParameters, GemmParameters, RmsNormParameters, LayerNormParameters,
-                 SoftmaxParameters, RmsNormBackwardParameters, LayerNormBackwardParameters, PackWeightsParameters, QuantizedGemmParameters, QuantizeParameters, RouteParameters, SortByExpertParameters, CombineParameters, MoeParameters>*>(nullptr));
+                 SoftmaxParameters, RmsNormBackwardParameters, LayerNormBackwardParameters, PackWeightsParameters,
+                 QuantizedGemmParameters, QuantizeParameters, RouteParameters, SortByExpertParameters,
+                 CombineParameters, MoeParameters>*>(nullptr));
 }
 
 /// The result of `visit<Parameters>()` for the operation of this name, if there is one.

@@ -7,13 +7,16 @@ namespace tilejit::kernels {
 namespace {
 
 // Choices are made on integer keys, so that two can lie below every score, -inf included.
-constexpr int taken_key = std::numeric_limits<int>::min(), barred_key = taken_key + 1, magnitude_bits = std::numeric_limits<int>::max();
+constexpr int taken_key = std::numeric_limits<int>::min(), barred_key = taken_key + 1,
+              magnitude_bits = std::numeric_limits<int>::max();
 
 /// Reverses the order of negative floats' bits, and undoes that.
 T::Expr flipped(const T::Expr& bits) { return bits ^ (bits >> 31 & magnitude_bits); }
 
 /// A NaN is the highest, so that it is chosen and shows.
-T::Expr key_of(const T::Expr& score) { return T::select(score != score, magnitude_bits, flipped(T::reinterpret(T::i32, score + 0))); }
+T::Expr key_of(const T::Expr& score) {
+  return T::select(score != score, magnitude_bits, flipped(T::reinterpret(T::i32, score + 0)));
+}
 T::Expr score_of(const T::Expr& key) { return T::reinterpret(T::f32, flipped(key)); }
 
 /// Gives `count` of each row's keys their ranks and the others -1, and uses the keys up.
@@ -86,7 +89,8 @@ void Routing::route(const Choices& choices, const T::Expr& first_token, int thre
     T::If(ranks(i, j) >= 0, [&, i = i, j = j] {
       constexpr float tiny = 1e-20F;  // for scores that are all 0
       choices.experts(first_token + i, ranks(i, j)) = j;
-      choices.weights(first_token + i, ranks(i, j)) = (router_.renormalize ? scores(i, j) / (total(i) + tiny) : scores(i, j)) * scale_;
+      choices.weights(first_token + i, ranks(i, j)) =
+          (router_.renormalize ? scores(i, j) / (total(i) + tiny) : scores(i, j)) * scale_;
     });
   }
 }
@@ -107,7 +111,8 @@ void Routing::score(const T::Tile& scores) const {
 void Routing::keep_best_groups(const T::Tile& keys) const {
   const int rows = keys.shape()[0], groups = router_.groups, size = router_.experts / groups;
   const T::Tile members = T::alloc_fragment({rows, groups, size}, T::i32, "members");
-  const T::Tile best = T::alloc_fragment({rows, groups}, T::i32, "best"), chosen = T::alloc_fragment({rows, groups}, T::i32, "chosen");
+  const T::Tile best = T::alloc_fragment({rows, groups}, T::i32, "best"),
+                chosen = T::alloc_fragment({rows, groups}, T::i32, "chosen");
   const T::Tile sums = T::alloc_fragment({rows, groups}, T::f32, "sums");
   T::copy(T::reshape(keys, {rows, groups, size}), members);
   T::clear(sums);
@@ -119,7 +124,8 @@ void Routing::keep_best_groups(const T::Tile& keys) const {
   }
   for (auto [i, group] : T::Parallel(rows, groups)) best(i, group) = key_of(sums(i, group));
   const T::Tile ranks = rank_best(best, router_.top_groups);
-  for (auto [i, j] : T::Parallel(rows, router_.experts)) keys(i, j) = T::select(ranks(i, j / size) >= 0, keys(i, j), barred_key);
+  for (auto [i, j] : T::Parallel(rows, router_.experts))
+    keys(i, j) = T::select(ranks(i, j / size) >= 0, keys(i, j), barred_key);
 }
 
 }  // namespace tilejit::kernels

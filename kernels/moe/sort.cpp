@@ -22,7 +22,8 @@ class Sorter {
     for (auto block : T::Kernel(blocks_, options)) {
       constexpr int most_sharers = 8;
       const int sharers = std::clamp(threads / experts_, 1, most_sharers);
-      const T::Tile sizes = T::alloc_shared({experts_}, T::i32, "sizes"), earlier = T::alloc_shared({experts_}, T::i32, "earlier");
+      const T::Tile sizes = T::alloc_shared({experts_}, T::i32, "sizes"),
+                    earlier = T::alloc_shared({experts_}, T::i32, "earlier");
       T::clear(sizes);
       T::clear(earlier);
       for (auto [sharer, expert] : T::Parallel(sharers, experts_)) {
@@ -44,14 +45,19 @@ class Sorter {
 
  private:
   static constexpr int threads = ExpertSort::threads;
+  /// A choice's rank is counted through the runs before its own, and then through that.
+  static constexpr int run = 32, runs = threads / run;
   static constexpr T::KernelOptions options{.threads = threads, .early_start = true};
 
-  T::Expr choice_at(const T::Expr& block, const T::Expr& round, const T::Expr& i) const { return (block * rounds_ + round) * threads + i; }
+  T::Expr choice_at(const T::Expr& block, const T::Expr& round, const T::Expr& i) const {
+    return (block * rounds_ + round) * threads + i;
+  }
 
   /// Among the local experts, or -1.
   T::Expr expert_of(const T::Expr& choice) const {
     const T::Expr id = sort_.experts(choice / top_k_, choice % top_k_);
-    return T::select(choice < choices_ && id >= sort_.first_expert && id - sort_.first_expert < experts_, T::cast(T::i32, id - sort_.first_expert), -1);
+    return T::select(choice < choices_ && id >= sort_.first_expert && id - sort_.first_expert < experts_,
+                     T::cast(T::i32, id - sort_.first_expert), -1);
   }
 
   static void count(const T::Tile& counts, const T::Expr& expert) {
@@ -70,23 +76,30 @@ class Sorter {
 
   /// `earlier` has each expert's choices in the blocks before this one.
   void place(const T::Expr& block, const T::Tile& sizes, const T::Tile& earlier) const {
-    const T::Tile ends = T::alloc_shared({experts_}, T::i32, "ends"), ids = T::alloc_shared({threads}, T::i32, "ids");
+    const T::Tile ends = T::alloc_shared({experts_}, T::i32, "ends"), ids = T::alloc_shared({runs, run}, T::i32, "ids");
+    const T::Tile run_counts = T::alloc_shared({runs, experts_}, T::i32, "run_counts");
     T::cumsum(sizes, ends);
     for (auto round : T::Serial(rounds_)) {
-      for (auto i : T::Parallel(threads)) ids(i) = expert_of(choice_at(block, round, i));
-      for (auto i : T::Parallel(threads)) {
-        const auto choice = choice_at(block, round, i);
-        const T::Expr expert = ids(i);
+      T::clear(run_counts);
+      for (auto [own_run, i] : T::Parallel(runs, run)) {
+        const auto expert = expert_of(choice_at(block, round, own_run * run + i));
+        ids(own_run, i) = expert;
+        T::If(expert >= 0, [&, own_run = own_run] { T::atomic_add(run_counts(own_run, expert), 1); });
+      }
+      for (auto [own_run, i] : T::Parallel(runs, run)) {
+        const auto choice = choice_at(block, round, own_run * run + i);
+        const T::Expr expert = ids(own_run, i);
         auto place = T::alloc_var(T::i32, -1, "place");
-        T::If(expert >= 0, [&] {
+        T::If(expert >= 0, [&, own_run = own_run, i = i] {
           place = ends(expert) - sizes(expert) + earlier(expert);
-          for (auto other : T::Serial(i)) place += ids(other) == expert;
+          for (int other = 0; other < runs; ++other) place += (other < own_run) * run_counts(other, expert);
+          for (int other = 0; other < run; ++other) place += (other < i) & (ids(own_run, other) == expert);
           sort_.rows(place) = choice / top_k_;
         });
         sort_.places(choice / top_k_, choice % top_k_) = place;
         T::If(choice >= ends(experts_ - 1), [&] { sort_.rows(choice) = -1; });
       }
-      for (auto i : T::Parallel(threads)) count(earlier, ids(i));
+      for (auto [own_run, i] : T::Parallel(runs, run)) count(earlier, ids(own_run, i));
     }
     if (sort_.group_sizes) T::If(block == 0, [&] { T::copy(sizes, *sort_.group_sizes); });
     if (sort_.tiles != nullptr)
@@ -96,8 +109,9 @@ class Sorter {
   const ExpertSort& sort_;
   const int experts_ = sort_.parameters.experts, top_k_ = sort_.parameters.top_k;
   const T::Expr choices_ = sort_.tokens * top_k_;
-  const T::Expr blocks_ = sort_.parameters.in_one_block ? T::Expr(1) : T::max(T::min(T::ceildiv(choices_, threads), T::sm_count()), 1);
-  const T::Expr rounds_ = T::ceildiv(choices_, blocks_ * threads);
+  const T::Expr blocks_ =
+      sort_.parameters.in_one_block ? T::Expr(1) : T::max(T::min(T::ceildiv(choices_, threads), T::sm_count()), 1);
+  const T::Expr rounds_ = T::ceildiv(choices_, blocks_* threads);
 };
 
 }  // namespace

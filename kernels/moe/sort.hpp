@@ -4,8 +4,8 @@
 
 namespace tilejit::kernels {
 
-/// A counting sort of the tokens' choices. Each block takes a stretch of them, and starts an expert's places after those
-/// of the blocks before it, so the sort is stable.
+/// A counting sort of the tokens' choices. Each block takes a stretch of them, and starts an expert's places after
+/// those of the blocks before it, so the sort is stable.
 struct ExpertSort {
   static constexpr int threads = 512;
 

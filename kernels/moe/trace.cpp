@@ -31,8 +31,11 @@ class Layer {
 
   void trace() const {
     const T::Tensor x("x", {tokens_, parameters_.hidden}, parameters_.dtype);
-    const auto routing = parameters_.routes() ? std::optional<Routing>(std::in_place, parameters_.router, top_k_, tokens_) : std::nullopt;
-    const Choices choices{per_choice("experts", parameters_.id_dtype, !routing), per_choice("weights", parameters_.weight_dtype, !routing)};
+    const auto routing = parameters_.routes()
+                             ? std::optional<Routing>(std::in_place, parameters_.router, top_k_, tokens_)
+                             : std::nullopt;
+    const Choices choices{per_choice("experts", parameters_.id_dtype, !routing),
+                          per_choice("weights", parameters_.weight_dtype, !routing)};
     const T::Scalar first_expert("first_expert", T::i32);
     std::vector<GemmWeight> up_weights{weight(up_, "gate")};
     if (up_.gated) up_weights.push_back(weight(up_, "up"));
@@ -42,8 +45,14 @@ class Layer {
     const Activations inputs = parameters_.block_fp8 ? quantized(x) : Activations{x, std::nullopt};
     const GemmTiling up = tiling_for(up_, {}), down = tiling_for(down_, {.tile_m = up.tile_m});
     const GroupTiles tiles(choices_, parameters_.experts, up.tile_m);
-    const ExpertSort sort{parameters_.sort(), tokens_, first_expert, choices.experts, T::alloc_global({choices_}, T::i32, "rows"),
-                          per_choice("places", T::i32, false), std::nullopt, &tiles};
+    const ExpertSort sort{parameters_.sort(),
+                          tokens_,
+                          first_expert,
+                          choices.experts,
+                          T::alloc_global({choices_}, T::i32, "rows"),
+                          per_choice("places", T::i32, false),
+                          std::nullopt,
+                          &tiles};
     const bool routes_first = routing && !(sort.parameters.in_one_block && parameters_.tokens <= few_tokens);
     if (routes_first) routing->trace(choices);
     sort.trace([&] {
@@ -70,7 +79,8 @@ class Layer {
   }
 
   T::Buffer per_choice(std::string_view name, DType dtype, bool is_argument) const {
-    return is_argument ? T::Tensor(name, {tokens_, top_k_}, dtype, apart) : T::alloc_global({tokens_, top_k_}, dtype, name);
+    return is_argument ? T::Tensor(name, {tokens_, top_k_}, dtype, apart)
+                       : T::alloc_global({tokens_, top_k_}, dtype, name);
   }
 
   GemmWeight weight(const GemmProblem& product, const std::string& name) const {
@@ -79,8 +89,10 @@ class Layer {
 
   Activations quantized(const T::Tensor& x) const {
     const Activations result = alloc_activations("inputs", tokens_, parameters_.hidden, T::e4m3);
-    const RowPlan plan = plan_forward({name_, parameters_.dtype, parameters_.hidden, parameters_.gpu, OutScaling::block}, {.cluster = 1});
-    quantize_rows(plan, {OutScaling::block, T::e4m3, parameters_.power_of_two_scales}, tokens_, x, result.values, *result.scales);
+    const RowPlan plan = plan_forward(
+        {name_, parameters_.dtype, parameters_.hidden, parameters_.gpu, OutScaling::block}, {.cluster = 1});
+    quantize_rows(plan, {OutScaling::block, T::e4m3, parameters_.power_of_two_scales}, tokens_, x, result.values,
+                  *result.scales);
     return result;
   }
 
@@ -92,8 +104,17 @@ class Layer {
 
   GemmOperands operands(const GemmProblem& product, const Activations& in, const std::optional<T::Buffer>& rows,
                         const std::vector<GemmWeight>& weights, const Activations& out) const {
-    return {.m = choices_, .n = product.n, .k = product.k, .batch = product.batch, .out_height = choices_, .a = in.values,
-            .a_scale = in.scales, .weights = weights, .a_rows = rows, .out = out.values, .out_scale = out.scales};
+    return {.m = choices_,
+            .n = product.n,
+            .k = product.k,
+            .batch = product.batch,
+            .out_height = choices_,
+            .a = in.values,
+            .a_scale = in.scales,
+            .weights = weights,
+            .a_rows = rows,
+            .out = out.values,
+            .out_scale = out.scales};
   }
 
   const std::string_view name_;
@@ -107,7 +128,8 @@ class Layer {
 
 Jit register_with_gate(const std::string& name, GemmGate gate) {
   if (!gate) throw Error(name + ": the gate is empty; pass a function of the two products.");
-  Jit jit = make_jit<MoeParameters>(name, [name, own = std::move(gate)](const MoeParameters& given) { Layer(name, given, own).trace(); });
+  Jit jit = make_jit<MoeParameters>(
+      name, [name, own = std::move(gate)](const MoeParameters& given) { Layer(name, given, own).trace(); });
   register_kernel(jit);
   return jit;
 }
@@ -117,7 +139,8 @@ Jit register_with_gate(const std::string& name, GemmGate gate) {
 void trace(const RouteParameters& parameters) {
   const auto tokens = T::dynamic("tokens");
   const Routing routing(parameters.router, parameters.top_k, tokens);
-  const T::Tensor experts("experts", {tokens, parameters.top_k}, T::i32, apart), weights("weights", {tokens, parameters.top_k}, T::f32, apart);
+  const T::Tensor experts("experts", {tokens, parameters.top_k}, T::i32, apart),
+      weights("weights", {tokens, parameters.top_k}, T::f32, apart);
   routing.trace({experts, weights});
 }
 
@@ -126,13 +149,15 @@ void trace(const SortByExpertParameters& parameters) {
   const T::Tensor experts("experts", {tokens, parameters.top_k}, parameters.id_dtype, apart);
   const T::Scalar first_expert("first_expert", T::i32);
   const T::Tensor group_sizes("group_sizes", {parameters.experts}, T::i32, apart);
-  const T::Tensor rows("rows", {tokens * parameters.top_k}, T::i32, apart), places("places", {tokens, parameters.top_k}, T::i32, apart);
+  const T::Tensor rows("rows", {tokens * parameters.top_k}, T::i32, apart),
+      places("places", {tokens, parameters.top_k}, T::i32, apart);
   ExpertSort{parameters, tokens, first_expert, experts, rows, places, group_sizes}.trace();
 }
 
 void trace(const CombineParameters& parameters) {
   const auto height = T::dynamic("rows"), tokens = T::dynamic("tokens");
-  const T::Tensor x("x", {height, parameters.length}, parameters.dtype, apart), places("places", {tokens, parameters.top_k}, T::i32);
+  const T::Tensor x("x", {height, parameters.length}, parameters.dtype, apart),
+      places("places", {tokens, parameters.top_k}, T::i32);
   const T::Tensor weights("weights", {tokens, parameters.top_k}, parameters.weight_dtype, apart);
   Combining(parameters, tokens).trace(x, height, places, weights);
 }

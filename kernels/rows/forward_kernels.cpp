@@ -70,12 +70,15 @@ class Piece {
   using Result = std::function<T::Expr(const T::Expr& value, const T::Expr& i, const Coefficient& coefficient)>;
 
   /// Brings back the piece at this row and column of `in`, and gives what it results in: 0 past the row's end.
-  T::Tile results(const T::Tensor& in, const T::Expr& row, const T::Expr& column, const Coefficients& coefficients, const Result& result) const {
+  T::Tile results(const T::Tensor& in, const T::Expr& row, const T::Expr& column, const Coefficients& coefficients,
+                  const Result& result) const {
     reload(in(row, column));
     T::Tile tile = alloc_piece(plan_, "results");
     const Coefficients::Reader read = coefficients.at(0, column);
     for (auto [i, j] : T::Parallel(plan_.rows, plan_.width())) {
-      tile(i, j) = within_row(plan_, column + j, result(values_(i, j), i, [&, i = i, j = j](std::size_t number) { return read(number, i, j); }), 0);
+      tile(i, j) =
+          within_row(plan_, column + j,
+                     result(values_(i, j), i, [&, i = i, j = j](std::size_t number) { return read(number, i, j); }), 0);
     }
     return tile;
   }
@@ -132,7 +135,8 @@ void store_per_row(const T::Tile& values, const std::optional<T::Tensor>& target
 void trace_rms_norm(const RowPlan& plan, RmsNormFlags has) {
   const auto M = T::dynamic("rows");
   const auto N = length_of(plan);
-  const T::Tensor x("x", {M, N}, plan.dtype), out("out", {M, N}, has.out.scaling == OutScaling::none ? plan.dtype : has.out.dtype);
+  const T::Tensor x("x", {M, N}, plan.dtype),
+      out("out", {M, N}, has.out.scaling == OutScaling::none ? plan.dtype : has.out.dtype);
   const auto weight = tensor_if(has.weight, "weight", {N}, plan.dtype);
   const auto addend = tensor_if(has.residual, "addend", {M, N}, plan.dtype, {.exclusive = false});
   const auto sum = tensor_if(has.residual, "sum", {M, N}, plan.dtype, {.in_place = true});  // `out` may overwrite it

@@ -42,7 +42,8 @@ void QuantizedRows::store(const std::function<T::Tile(const T::Expr& column)>& p
   std::optional<T::Tile> values;
   T::clear(factors);
   for_each_piece(plan, rank, 0, [&](const T::Expr& column) {
-    T::reduce_absmax(values.emplace(piece_at(column)), factors, {.clear = false, .propagate_nan = true, .cluster = plan.cluster > 1});
+    T::reduce_absmax(values.emplace(piece_at(column)), factors,
+                     {.clear = false, .propagate_nan = true, .cluster = plan.cluster > 1});
   });
   for (auto i : T::Parallel(plan.rows)) {
     const auto scale = quantizer_of(*this).scale_for(factors(i));
@@ -50,11 +51,13 @@ void QuantizedRows::store(const std::function<T::Tile(const T::Expr& column)>& p
     factors(i) = 1 / scale;
   }
   for_each_piece(plan, rank, 0, [&](const T::Expr& column) {
-    store_codes(*this, plan.trips == 1 ? *values : piece_at(column), column, [&](const T::Expr& i, const T::Expr& /*j*/) { return factors(i); });
+    store_codes(*this, plan.trips == 1 ? *values : piece_at(column), column,
+                [&](const T::Expr& i, const T::Expr& /*j*/) { return factors(i); });
   });
 }
 
-void quantize_rows(const RowPlan& plan, const QuantizedOut& format, const T::Expr& rows, const T::Buffer& x, const T::Buffer& out, const T::Buffer& scales) {
+void quantize_rows(const RowPlan& plan, const QuantizedOut& format, const T::Expr& rows, const T::Buffer& x,
+                   const T::Buffer& out, const T::Buffer& scales) {
   for (auto [rank, group] : T::Kernel(plan.cluster, T::ceildiv(rows, plan.rows), kernel_options(plan, true))) {
     const auto row = group * plan.rows;
     QuantizedRows{plan, format, out, scales, row, rank}.store([&](const T::Expr& column) {

@@ -19,6 +19,7 @@ struct QuantizedRows {
 };
 
 /// Traces a kernel that quantizes all the rows of `x`.
-void quantize_rows(const RowPlan& plan, const QuantizedOut& format, const T::Expr& rows, const T::Buffer& x, const T::Buffer& out, const T::Buffer& scales);
+void quantize_rows(const RowPlan& plan, const QuantizedOut& format, const T::Expr& rows, const T::Buffer& x,
+                   const T::Buffer& out, const T::Buffer& scales);
 
 }  // namespace tilejit::kernels

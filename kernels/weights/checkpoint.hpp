@@ -25,7 +25,8 @@ class Checkpoint {
   Batched declare_codes() const;
   std::optional<Batched> declare_scales(DType dtype) const;
   Batched declare(std::string_view name, const FieldLayout& layout, int columns) const;
-  T::Expr read(const Batched& tensor, const FieldLayout& layout, const T::Expr& expert, const T::Expr& n, const T::Expr& column) const;
+  T::Expr read(const Batched& tensor, const FieldLayout& layout, const T::Expr& expert, const T::Expr& n,
+               const T::Expr& column) const;
 
   const Quantization quantization_;
   const FormatFacts& facts_ = facts_of(quantization_.format);

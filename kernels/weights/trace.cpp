@@ -43,7 +43,8 @@ class Packer {
 
   void fill(const PackedSection& section, const Word& word) {
     const auto first = static_cast<int>(section.offset / 4), count = static_cast<int>(section.bytes / 4);
-    for (auto [block, expert] : T::Kernel(T::ceildiv(count, threads), experts_, {.threads = threads, .order = T::BlockOrder::linear})) {
+    for (auto [block, expert] :
+         T::Kernel(T::ceildiv(count, threads), experts_, {.threads = threads, .order = T::BlockOrder::linear})) {
       for (auto i : T::Parallel(threads)) {
         const auto index = block * threads + i;
         T::If(index < count, [&, expert = expert] { packed_(expert, first + index) = word(expert, index); });
@@ -77,14 +78,18 @@ class Packer {
       auto word = T::alloc_var(T::u32, 0, "word");
       for (int place = 0; place < in_word; ++place) {
         const auto column = index % row_words * in_word + place;
-        word = word | bits_in((this->*value)(expert, column / groups * rows_sharing, index / row_words * groups + column % groups)) << place * bits;
+        word = word | bits_in((this->*value)(expert, column / groups * rows_sharing,
+                                             index / row_words * groups + column % groups))
+                          << place * bits;
       }
       return T::Expr(word);
     });
   }
 
   /// Integers of 8 bits are packed as signed.
-  T::Expr as_packed(const T::Expr& code) const { return form_.kind == CodeKind::integer && form_.bits == 8 ? code ^ 0x80 : code; }
+  T::Expr as_packed(const T::Expr& code) const {
+    return form_.kind == CodeKind::integer && form_.bits == 8 ? code ^ 0x80 : code;
+  }
 
   T::Expr zero(const T::Expr& expert, const T::Expr& n, const T::Expr& group) const {
     return as_packed(checkpoint_.zero(expert, n, group));
@@ -92,9 +97,11 @@ class Packer {
 
   T::Expr scale(const T::Expr& expert, const T::Expr& n, const T::Expr& group) const {
     const T::Expr stored = checkpoint_.scale(expert, n, group);
-    if (is_mxfp4()) return T::cast(T::u8, T::clamp(stored - (*top_exponents_)(expert, n) + exponent_bias, 0, exponent_bias));
+    if (is_mxfp4())
+      return T::cast(T::u8, T::clamp(stored - (*top_exponents_)(expert, n) + exponent_bias, 0, exponent_bias));
     if (!strays_) return T::cast(form_.scales->dtype, stored);
-    return T::cast(form_.scales->dtype, T::select((*strays_)(expert, group) == 0, stored, std::numeric_limits<float>::quiet_NaN()));
+    return T::cast(form_.scales->dtype,
+                   T::select((*strays_)(expert, group) == 0, stored, std::numeric_limits<float>::quiet_NaN()));
   }
 
   T::Expr row_scale(const T::Expr& expert, const T::Expr& n) const {
@@ -114,7 +121,8 @@ class Packer {
         for (auto round : T::Serial(T::ceildiv(true_k_, 32))) {
           const auto k = round * 32 + lane;
           const auto exponent = T::cast(T::i32, checkpoint_.scale(expert, n, k / form_.group));
-          top = T::max(top, T::select((checkpoint_.code(expert, n, k) & magnitude) != 0 || exponent == not_a_number, exponent, 0));
+          top = T::max(top, T::select((checkpoint_.code(expert, n, k) & magnitude) != 0 || exponent == not_a_number,
+                                      exponent, 0));
         }
         tops(lane) = top;
       }
@@ -129,7 +137,8 @@ class Packer {
     const int size = form_.group;
     order_.emplace(T::alloc_global({experts_, form_.k}, T::i32, "order"));
     strays_.emplace(T::alloc_global({experts_, checkpoint_.groups()}, T::i32, "strays"));
-    for (auto [group, expert] : T::Kernel(T::ceildiv(form_.k, size), experts_, {.threads = threads, .order = T::BlockOrder::linear})) {
+    for (auto [group, expert] :
+         T::Kernel(T::ceildiv(form_.k, size), experts_, {.threads = threads, .order = T::BlockOrder::linear})) {
       const auto ranks = T::alloc_shared({threads}, T::i32, "ranks");
       auto found = T::alloc_var(T::i32, 0, "found");
       T::fill((*order_)(expert, T::slice(group * size, size)), -1);
@@ -141,7 +150,8 @@ class Packer {
         T::cumsum(ranks, ranks);
         for (auto i : T::Parallel(threads)) {
           const auto rank = found + ranks(i) - 1;
-          T::If(is_member(i) && rank < size, [&, group = group, expert = expert] { (*order_)(expert, group * size + rank) = chunk * threads + i; });
+          T::If(is_member(i) && rank < size,
+                [&, group = group, expert = expert] { (*order_)(expert, group* size + rank) = chunk * threads + i; });
         }
         found += ranks(threads - 1);
       }

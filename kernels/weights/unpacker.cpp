@@ -32,7 +32,8 @@ class Unpacker {
     const std::vector<T::Tile> scales = load_groups(&PackedWeight::scales, form_.scale_rows, "scales_tile");
     const std::vector<T::Tile> zeros = load_groups(&PackedWeight::zeros, 1, "zeros_tile");
     const T::Tile words = words_of(codes);
-    const auto factors = for_each_row(scales, form_.scale_rows, "factors", [&](const T::Expr& scale) { return factor_of(scale); });
+    const auto factors =
+        for_each_row(scales, form_.scale_rows, "factors", [&](const T::Expr& scale) { return factor_of(scale); });
     const auto middles = for_each_row(zeros, 1, "middles", [&](const T::Expr& zero) {
       return T::cast(form_.bits == 4 ? T::i32 : step_.dtype, zero);
     });
@@ -41,7 +42,8 @@ class Unpacker {
     for (auto [n, k] : T::Parallel(all_rows_, step_.depth)) {
       const auto group = k / std::min(form_.group, step_.depth);
       const auto word = words(k / form_.block_depth(), n / form_.block_rows, arrangement_.word_of(n, k));
-      const auto value = decoded(word, arrangement_.pair_of(n, k), k % 2, middles ? std::optional<T::Expr>((*middles)(n, group)) : std::nullopt);
+      const auto value = decoded(word, arrangement_.pair_of(n, k), k % 2,
+                                 middles ? std::optional<T::Expr>((*middles)(n, group)) : std::nullopt);
       operand(n, k) = factors ? value * (*factors)(n, group) : value;
     }
     return operand;
@@ -53,7 +55,8 @@ class Unpacker {
     T::Tile tile = alloc_unswizzled({deep, all_rows_ / form_.block_rows, form_.block_words}, T::u32, "codes_tile");
     int first = 0;
     for (const PackedWeight* weight : weights_) {
-      T::copy(weight->codes(step_.matrix, T::slice(step_.number * deep, deep), T::slice(step_.first_row / form_.block_rows, blocks), T::all),
+      T::copy(weight->codes(step_.matrix, T::slice(step_.number * deep, deep),
+                            T::slice(step_.first_row / form_.block_rows, blocks), T::all),
               tile(T::all, T::slice(first, blocks), T::all), {.read_once = step_.read_once});
       first += blocks;
     }
@@ -61,17 +64,21 @@ class Unpacker {
   }
 
   /// A tile for each weight, if they have this section.
-  std::vector<T::Tile> load_groups(const std::optional<Batched> PackedWeight::*section, int rows_sharing, std::string_view name) const {
+  std::vector<T::Tile> load_groups(const std::optional<Batched> PackedWeight::*section, int rows_sharing,
+                                   std::string_view name) const {
     const int span = form_.span(), spans = std::max(step_.depth / span, 1), groups = form_.groups_in_span();
-    const auto first_span = span >= form_.k ? T::Expr(0) : span > step_.depth ? step_.number / (span / step_.depth) : step_.number * spans;
+    const auto first_span = span >= form_.k      ? T::Expr(0)
+                            : span > step_.depth ? step_.number / (span / step_.depth)
+                                                 : step_.number * spans;
     const int columns = step_.rows / rows_sharing * groups;
     std::vector<T::Tile> tiles;
     for (const PackedWeight* weight : weights_) {
       if (!(weight->*section)) break;
       const Batched& from = *(weight->*section);
       tiles.push_back(alloc_unswizzled({spans, columns}, from.dtype(), name));
-      T::copy(from(step_.matrix, T::slice(first_span, spans), T::slice(step_.first_row / step_.rows * columns, columns)), tiles.back(),
-              {.read_once = step_.read_once});
+      T::copy(
+          from(step_.matrix, T::slice(first_span, spans), T::slice(step_.first_row / step_.rows * columns, columns)),
+          tiles.back(), {.read_once = step_.read_once});
     }
     return tiles;
   }
@@ -89,7 +96,8 @@ class Unpacker {
   std::optional<T::Tile> for_each_row(const std::vector<T::Tile>& tiles, int rows_sharing, std::string_view name,
                                       const std::function<T::Expr(const T::Expr&)>& convert) const {
     if (tiles.empty()) return std::nullopt;
-    const int in_span = form_.groups_in_span(), groups = std::max(step_.depth / form_.group, 1), band = 16 * step_.warps;
+    const int in_span = form_.groups_in_span(), groups = std::max(step_.depth / form_.group, 1),
+              band = 16 * step_.warps;
     T::Tile values = T::alloc_fragment({all_rows_, groups}, convert(T::cast(tiles[0].dtype(), 0)).dtype(), name);
     T::annotate_layout(values, {.threads = {{4, T::replicated}, {8, 0, 1}, {step_.warps, 0, 16}},
                                 .registers = {{groups, 1, 1}, {2, 0, 8}, {all_rows_ / band, 0, band}}});
@@ -104,18 +112,22 @@ class Unpacker {
 
   /// Whether bytes are scaled in f32. They then get there from the top of a word, since converting an i8 is slow.
   bool is_widened() const {
-    return form_.kind == CodeKind::integer && form_.bits == 8 && !form_.zeros && form_.scales && form_.scales->dtype != step_.dtype;
+    return form_.kind == CodeKind::integer && form_.bits == 8 && !form_.zeros && form_.scales &&
+           form_.scales->dtype != step_.dtype;
   }
 
   T::Expr factor_of(const T::Expr& scale) const {
     if (form_.kind != CodeKind::e2m1) return is_widened() ? scale * 0x1p-24F : scale;
     const bool is_exponent = scale.dtype() == T::u8;
-    if (is_exponent && step_.dtype == T::bf16) return T::reinterpret(T::bf16, T::cast(T::u16, (scale + Arrangement::e2m1_bias(T::bf16)) << 7));
+    if (is_exponent && step_.dtype == T::bf16)
+      return T::reinterpret(T::bf16, T::cast(T::u16, (scale + Arrangement::e2m1_bias(T::bf16)) << 7));
     const auto value = is_exponent ? T::reinterpret(T::f32, scale << 23) : scale;
-    return T::cast(step_.dtype, value * std::ldexp(1.0F, Arrangement::e2m1_bias(step_.dtype) - (is_exponent ? 0 : form_.nvfp4_headroom)));
+    return T::cast(step_.dtype, value * std::ldexp(1.0F, Arrangement::e2m1_bias(step_.dtype) -
+                                                             (is_exponent ? 0 : form_.nvfp4_headroom)));
   }
 
-  T::Expr decoded(const T::Expr& word, const T::Expr& pair, const T::Expr& half, const std::optional<T::Expr>& middle) const {
+  T::Expr decoded(const T::Expr& word, const T::Expr& pair, const T::Expr& half,
+                  const std::optional<T::Expr>& middle) const {
     if (form_.kind == CodeKind::e2m1) return Arrangement::small_e2m1(word, pair, half, step_.dtype);
     const auto field = arrangement_.field(word, pair, half);
     if (form_.kind == CodeKind::e4m3) return T::reinterpret(T::e4m3, T::cast(T::u8, field));
@@ -134,14 +146,16 @@ class Unpacker {
 
 }  // namespace
 
-PackedWeight::PackedWeight(const PackedForm& form, const std::string& name, const Batched::Batch& batch, T::TensorOptions options)
+PackedWeight::PackedWeight(const PackedForm& form, const std::string& name, const Batched::Batch& batch,
+                           T::TensorOptions options)
     : codes(declare_section(form.codes, name, batch, options).value()),
       scales(declare_section(form.scales, name, batch, options)),
       zeros(declare_section(form.zeros, name, batch, options)),
       row_scales(declare_section(form.row_scales, name, batch, options)),
       order(declare_section(form.order, name, batch, options)) {}
 
-T::Tile unpack_weights(const PackedForm& form, const std::vector<const PackedWeight*>& weights, const WeightStep& step) {
+T::Tile unpack_weights(const PackedForm& form, const std::vector<const PackedWeight*>& weights,
+                       const WeightStep& step) {
   return Unpacker(form, weights, step).unpack();
 }
 

@@ -52,8 +52,16 @@ def _scales(*shape: int, typical: float, device: str) -> Tensor:
 
 
 def integers(
-    layout: str, n: int, k: int, *, bits: int = 4, group_size: int = 128, symmetric: bool = False,
-    act_order: bool = False, scale_dtype: str = "f16", device: str = "cpu"
+    layout: str,
+    n: int,
+    k: int,
+    *,
+    bits: int = 4,
+    group_size: int = 128,
+    symmetric: bool = False,
+    act_order: bool = False,
+    scale_dtype: str = "f16",
+    device: str = "cpu",
 ) -> Checkpoint:
     size, middle = k if group_size == -1 else group_size, 1 << bits - 1
     groups = -(-k // size)
@@ -76,8 +84,14 @@ def integers(
         del tensors["zeros"]
     if act_order:
         tensors["g_idx"] = g_idx
-    options = {"format": layout, "bits": bits, "group_size": group_size, "symmetric": symmetric,
-               "act_order": act_order, "scale_dtype": scale_dtype}
+    options = {
+        "format": layout,
+        "bits": bits,
+        "group_size": group_size,
+        "symmetric": symmetric,
+        "act_order": act_order,
+        "scale_dtype": scale_dtype,
+    }
     return Checkpoint({name: tensor.contiguous() for name, tensor in tensors.items()}, options, values)
 
 

@@ -149,7 +149,9 @@ def medians(sides: Sequence[Launch], rounds: int) -> list[float]:
 def measure(suite: str, case: str, contest: Contest, rounds: int) -> Row:
     error = worst_error(contest)
     ours_us, *peer_times = medians([contest.ours, *contest.peers.values()], rounds)
-    peers = list(zip(peer_times, contest.peers, strict=True)) or [(limit_microseconds(contest.bytes_moved), "the limit")]
+    peers = list(zip(peer_times, contest.peers, strict=True)) or [
+        (limit_microseconds(contest.bytes_moved), "the limit")
+    ]
     return judged(suite, f"{case} [{contest.tag}]" if contest.tag else case, contest, error, ours_us, min(peers))
 
 

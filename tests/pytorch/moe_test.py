@@ -19,7 +19,9 @@ import checkpoints
 MOE = tilejit.Operation("moe")
 
 
-def exact_route(logits, top_k, bias=0, scoring="softmax", renormalize=True, scale=1, groups=1, top_groups=1, group_top=2):
+def exact_route(
+    logits, top_k, bias=0, scoring="softmax", renormalize=True, scale=1, groups=1, top_groups=1, group_top=2
+):
     scores = logits.double().softmax(-1) if scoring == "softmax" else logits.double().sigmoid()
     keys = (scores + bias).unflatten(-1, (groups, -1))
     ranks = keys.topk(group_top).values.sum(-1).argsort(descending=True, stable=True).argsort()
@@ -40,11 +42,17 @@ def exact_layer(x, experts, weights, gate, up, down, biases=(0, 0, 0), first_exp
 
 
 def matrices(experts, hidden, width):
-    return normal(experts, width, hidden) * hidden**-0.5, normal(experts, width, hidden) * hidden**-0.5, normal(experts, hidden, width) * width**-0.5
+    return (
+        normal(experts, width, hidden) * hidden**-0.5,
+        normal(experts, width, hidden) * hidden**-0.5,
+        normal(experts, hidden, width) * width**-0.5,
+    )
 
 
 def sort(experts, count, **options):
-    sizes, rows, places = (experts.new_full(shape, -7, dtype=torch.int32) for shape in ([count], [experts.numel()], experts.shape))
+    sizes, rows, places = (
+        experts.new_full(shape, -7, dtype=torch.int32) for shape in ([count], [experts.numel()], experts.shape)
+    )
     tilejit.Operation("sort_by_expert")(experts=experts, group_sizes=sizes, rows=rows, places=places, **options)
     return sizes, rows, places
 
@@ -95,7 +103,11 @@ class StepsTest(rig.Test):
     def test_batched_lora(self):
         x, y, down, up = normal(9, 64), normal(9, 72), normal(3, 16, 64) / 8, normal(3, 72, 16) / 4
         adapters = integers([2, -1, 0, 2, 2, -1, 0, 0, 2])
-        want = y + (x.double()[:, None] @ down.double()[adapters].mT @ up.double()[adapters].mT)[:, 0] * (adapters >= 0)[:, None]
+        want = (
+            y
+            + (x.double()[:, None] @ down.double()[adapters].mT @ up.double()[adapters].mT)[:, 0]
+            * (adapters >= 0)[:, None]
+        )
         sizes, rows, _ = sort(adapters[:, None], 3)
         gemm, low = tilejit.Operation("gemm"), x.new_empty(9, 16)
         gemm(a=x, a_rows=rows, b=down, group_sizes=sizes, out=low, transpose_b=True)
@@ -125,7 +137,9 @@ class LayerTest(rig.Test):
     def test_all_tokens_to_one_expert_without_up(self):
         gate, _, down = matrices(4, 64, 32)
         x, experts, weights = normal(150, 64), integers([[2]] * 150), normal(150, 1)
-        self.assert_close(tj.moe(x, experts, weights, gate, None, down), exact_layer(x, experts, weights, gate, None, down))
+        self.assert_close(
+            tj.moe(x, experts, weights, gate, None, down), exact_layer(x, experts, weights, gate, None, down)
+        )
 
     def test_a_token_depends_on_no_other_not_even_a_nan(self):
         tokens, hidden = (2000, 1024) if rig.ON_GPU else (40, 64)
@@ -154,14 +168,21 @@ class LayerTest(rig.Test):
             return codes.double() * scales.repeat_interleave(128, -1)[..., : values.shape[-1]]
 
         shapes = (160, 256), (160, 256), (256, 160)
-        gate, up, down = (checkpoints.stacked([checkpoints.fp8(*shape, device=PLACE) for _ in range(3)]) for shape in shapes)
+        gate, up, down = (
+            checkpoints.stacked([checkpoints.fp8(*shape, device=PLACE) for _ in range(3)]) for shape in shapes
+        )
         for tokens in (5, 700) if rig.ON_GPU else (5,):
             x, (experts, weights) = normal(tokens, 256), tj.route(normal(tokens, 3), 2)
-            scales = {f"{name}_scale": own.tensors["scales"] for name, own in (("gate", gate), ("up", up), ("down", down))}
+            scales = {
+                f"{name}_scale": own.tensors["scales"] for name, own in (("gate", gate), ("up", up), ("down", down))
+            }
             out = tj.moe(x, experts, weights, *(own.tensors["codes"] for own in (gate, up, down)), **scales)
             hidden = F.silu(rounded(x) @ gate.values.double().mT) * (rounded(x) @ up.values.double().mT)
             results = (rounded(hidden) @ down.values.double().mT)[experts.long(), torch.arange(tokens)[:, None]]
-            want, exact = (results * weights[..., None]).sum(1), exact_layer(x, experts, weights, gate.values, up.values, down.values)
+            want, exact = (
+                (results * weights[..., None]).sum(1),
+                exact_layer(x, experts, weights, gate.values, up.values, down.values),
+            )
             self.assertLess((out - exact).norm(), 1.2 * (want - exact).norm())
 
     def test_workspace_is_linear_in_the_choices(self):
@@ -173,7 +194,15 @@ class LayerTest(rig.Test):
 
     def test_refusals_name_their_cause(self):
         gate, up, down = matrices(4, 64, 32)
-        call = {"x": normal(3, 64), "out": normal(3, 64), "logits": normal(3, 4), "top_k": 2, "gate": gate, "up": up, "down": down}
+        call = {
+            "x": normal(3, 64),
+            "out": normal(3, 64),
+            "logits": normal(3, 4),
+            "top_k": 2,
+            "gate": gate,
+            "up": up,
+            "down": down,
+        }
         for change, cause in (
             ({"top_k": 5}, "top_k is 5"),
             ({"top_k": 0}, "top_k is 0"),

@@ -86,7 +86,10 @@ class WeightsTest(rig.Test):
                 self.assert_as_exact_as_16_bits(product(a, checkpoint, **tuning), a, checkpoint.values)
 
     def test_bias_gate_and_residual(self):
-        for gate, up in ((int4(72, 1024), int4(72, 1024)), [checkpoints.fp4("mxfp4", 72, 1024, device=PLACE) for _ in range(2)]):
+        for gate, up in (
+            (int4(72, 1024), int4(72, 1024)),
+            [checkpoints.fp4("mxfp4", 72, 1024, device=PLACE) for _ in range(2)],
+        ):
             a, bias, up_bias, residual = normal(5, 1024), normal(72), normal(72), normal(5, 72)
             want = F.silu(a.double() @ gate.values.double().T + bias) * (a.double() @ up.values.double().T + up_bias)
             for schedule in ("tiles", "stream_k"):
@@ -180,16 +183,25 @@ class ActivationsTest(rig.Test):
         runs = F.pad(exact.double(), (0, -exact.shape[-1] % width)).unflatten(-1, (-1, width))
         largest = 127 if codes.dtype == torch.int8 else torch.finfo(codes.dtype).max
         least = (runs.abs().amax(-1) / largest).view(scales.shape)
-        torch.testing.assert_close(scales.double(), least.log2().ceil().exp2() if power_of_two else least, rtol=slack, atol=0)
+        torch.testing.assert_close(
+            scales.double(), least.log2().ceil().exp2() if power_of_two else least, rtol=slack, atol=0
+        )
         steps = scales.double().view(*exact.shape[:-1], -1).repeat_interleave(width, -1)[..., : exact.shape[-1]]
         wanted = exact.double() / steps
-        half_step = 0.5 if codes.dtype == torch.int8 else (wanted.abs() * torch.finfo(codes.dtype).eps / 2).clamp(2**-10)
+        half_step = (
+            0.5 if codes.dtype == torch.int8 else (wanted.abs() * torch.finfo(codes.dtype).eps / 2).clamp(2**-10)
+        )
         self.assertTrue(((codes.double() - wanted).abs() <= half_step + largest * slack).all())
 
     def test_quantize(self):
         for shape in ((5, 384), (2, 3, 200), (3, 33), (1, 40000)):
             x = normal(*shape) * 1e-6
-            for dtype, by_block, power_of_two in ((FP8, True, False), (FP8, False, True), (torch.int8, False, False), (torch.int8, True, True)):
+            for dtype, by_block, power_of_two in (
+                (FP8, True, False),
+                (FP8, False, True),
+                (torch.int8, False, False),
+                (torch.int8, True, True),
+            ):
                 with self.subTest(shape=shape, dtype=dtype, by_block=by_block):
                     result = tj.quantize(x, dtype, by_block=by_block, power_of_two_scales=power_of_two)
                     self.assert_quantized(*result, x, by_block, power_of_two)
@@ -207,12 +219,19 @@ class ActivationsTest(rig.Test):
             codes, total = torch.empty_like(x, dtype=FP8), torch.empty_like(x)
             scales = x.new_empty((3, -(-length // 128)) if by_block else 3, dtype=torch.float32)
             tilejit.Operation("rms_norm")(x=x, addend=addend, sum=total, weight=weight, out=codes, out_scale=scales)
-            self.assert_quantized(codes, scales, F.rms_norm((x + addend).double(), [length], weight.double(), 1e-5), by_block)
+            self.assert_quantized(
+                codes, scales, F.rms_norm((x + addend).double(), [length], weight.double(), 1e-5), by_block
+            )
 
     def test_fused_into_the_gated_epilogue(self):
         a, gate, up = normal(10, 64), normal(2, 200, 64) / 8, normal(2, 200, 64) / 8
         exact = F.silu(a.double() @ gate.double().mT) * (a.double() @ up.double().mT)
-        for by_block, grouped, dtype in ((True, False, FP8), (True, True, torch.int8), (False, False, FP8), (False, True, FP8)):
+        for by_block, grouped, dtype in (
+            (True, False, FP8),
+            (True, True, torch.int8),
+            (False, False, FP8),
+            (False, True, FP8),
+        ):
             codes = a.new_zeros((10, 200), dtype=dtype)
             scales = a.new_zeros((10, 2) if by_block else 10, dtype=torch.float32)
             weights = {"b": gate, "up": up, "group_sizes": integers([3, 6])} if grouped else {"b": gate[0], "up": up[0]}

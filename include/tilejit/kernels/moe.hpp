@@ -16,9 +16,9 @@ struct RouteOptions {
 };
 
 struct RouteArguments {
-  TensorView logits;                                   ///< [tokens, experts] in f16, bf16 or f32.
-  TensorView experts;                                  ///< Written: i32 [tokens, top_k], the best first.
-  TensorView weights;                                  ///< Written: f32 [tokens, top_k].
+  TensorView logits;                                     ///< [tokens, experts] in f16, bf16 or f32.
+  TensorView experts;                                    ///< Written: i32 [tokens, top_k], the best first.
+  TensorView weights;                                    ///< Written: f32 [tokens, top_k].
   std::optional<TensorView> router_bias = std::nullopt;  ///< f32 [experts]. It steers the choice, but not the weights.
 };
 
@@ -73,10 +73,10 @@ class Combine : public ReadyOperation<Combine, CombineArguments, CombineOptions>
 /// Give either `logits`, or `experts` and `weights`. The weights of the local experts are in x's dtype, e4m3 with block
 /// scales, or from `PackWeights`.
 struct MoeArguments {
-  TensorView x;     ///< [tokens, hidden] in f16 or bf16.
-  TensorView gate;  ///< [experts, width, hidden].
-  TensorView down;  ///< [experts, hidden, width].
-  TensorView out;   ///< Like `x`, and may be `x`.
+  TensorView x;                                 ///< [tokens, hidden] in f16 or bf16.
+  TensorView gate;                              ///< [experts, width, hidden].
+  TensorView down;                              ///< [experts, hidden, width].
+  TensorView out;                               ///< Like `x`, and may be `x`.
   std::optional<TensorView> up = std::nullopt;  ///< Like `gate`.
 
   std::optional<TensorView> logits = std::nullopt;

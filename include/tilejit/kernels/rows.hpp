@@ -41,7 +41,7 @@ struct RmsNormArguments {
   TensorView out;
   std::optional<TensorView> weight = std::nullopt;
   std::optional<Residual> residual = std::nullopt;
-  std::optional<TensorView> rstd = std::nullopt;  ///< Written.
+  std::optional<TensorView> rstd = std::nullopt;       ///< Written.
   std::optional<TensorView> out_scale = std::nullopt;  ///< If given, `out` is quantized as by `Quantize`.
 };
 

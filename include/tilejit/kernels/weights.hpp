@@ -24,10 +24,10 @@ enum class WeightFormat : std::uint8_t {
 /// What a checkpoint's configuration says. Give the same one to `PackWeights` and to whatever takes its result.
 struct Quantization {
   WeightFormat format = WeightFormat::none;
-  int bits = 0;            ///< 4 or 8. Needed where the format has both.
-  int group_size = 0;      ///< The inputs that share a scale, or -1 for all. Needed unless the format fixes it.
-  bool symmetric = false;  ///< Integer codes have no zero points.
-  bool act_order = false;  ///< `g_idx` says which group each input is in.
+  int bits = 0;                    ///< 4 or 8. Needed where the format has both.
+  int group_size = 0;              ///< The inputs that share a scale, or -1 for all. Needed unless the format fixes it.
+  bool symmetric = false;          ///< Integer codes have no zero points.
+  bool act_order = false;          ///< `g_idx` says which group each input is in.
   DType scale_dtype = DType::f16;  ///< Of the scales of groups of integer codes: f16, bf16 or f32.
   int version = 1;                 ///< Of the packed form. Store it with packed weights, and pass it with them.
 };

@@ -39,12 +39,13 @@ void check_ranges(std::string_view operation, const GemmProblem& problem, const 
         problem.promotes() ? scale_block : 256);
   require(!problem.is_packed() || given.tile_k == 0 || problem.packed_form().takes_steps_of(given.tile_k), operation,
           "tile_k", given.tile_k, "a multiple of 64, and a multiple or a divisor of group_size");
-  require(problem.out_scaling != OutScaling::block || tuned_or(given.tile_n, scale_block) == scale_block, operation, "tile_n",
-          given.tile_n, "128 with an out_scale by blocks");
+  require(problem.out_scaling != OutScaling::block || tuned_or(given.tile_n, scale_block) == scale_block, operation,
+          "tile_n", given.tile_n, "128 with an out_scale by blocks");
   require(given.schedule >= GemmSchedule::by_model && given.schedule <= GemmSchedule::stream_k, operation, "schedule",
           static_cast<int>(given.schedule), "a GemmSchedule");
   if (given.schedule == GemmSchedule::stream_k && !may_stream(problem, given)) {
-    throw Error(std::string(operation) + ": the schedule stream_k takes no batch, groups, batch_invariant, splits, clusters or teams.");
+    throw Error(std::string(operation) +
+                ": the schedule stream_k takes no batch, groups, batch_invariant, splits, clusters or teams.");
   }
   check("stages", given.stages, 1, 32);
   check("splits", given.splits, 1, may_split(problem) ? max_splits : 1);
@@ -125,7 +126,8 @@ bool has_room_for_odd_rows(const GemmTiling& tiling) {
 bool transposes_well(const GemmTiling& tiling) {
   const GemmProblem& problem = tiling.problem;
   if (problem.is_packed()) return tiling.tile_m % (8 * tiling.cluster_n) == 0;
-  const bool moves_elements = !problem.has_light_epilogue() || problem.has_odd_output() || problem.scaling == GemmScaling::block;
+  const bool moves_elements =
+      !problem.has_light_epilogue() || problem.has_odd_output() || problem.scaling == GemmScaling::block;
   const bool has_instruction = problem.a_dtype != DType::i8 || tiling.tile_m <= 24 || tiling.tile_m % 16 == 0;
   return is_hopper(tiling.gpu) && !problem.transpose_a && has_instruction &&
          tiling.tile_m % (8 * tiling.cluster_n) == 0 && (!moves_elements || tiling.sum_registers() <= 16);
@@ -138,10 +140,13 @@ bool is_promising(const GemmTiling& tiling) {
       tiling.splits == 1 || std::int64_t{tiling.steps()} * (tiling.splits - 1) * tiling.tile_k < problem.k;
   if (!splits_evenly || !workspace_is_allowed(tiling)) return false;
   // Under stream-K, an epilogue's own tensors couldn't be proven right in place.
-  if (tiling.is_stream_k() && (problem.moves_operands() || problem.own_epilogue || tiling.steps() < 2 * tiling.least_steps())) return false;
+  if (tiling.is_stream_k() &&
+      (problem.moves_operands() || problem.own_epilogue || tiling.steps() < 2 * tiling.least_steps()))
+    return false;
   if (tiling.is_transposed() && !transposes_well(tiling)) return false;
   if (!is_hopper(tiling.gpu))
-    return tiling.tile_n % 32 == 0 && tiling.tile_m != 192 && tiling.accumulator_registers() + tiling.operand_registers() <= 128;
+    return tiling.tile_n % 32 == 0 && tiling.tile_m != 192 &&
+           tiling.accumulator_registers() + tiling.operand_registers() <= 128;
 
   // Threads that load or transpose operands themselves need all the help that they can get.
   const bool is_fed = !problem.moves_operands();
@@ -149,14 +154,15 @@ bool is_promising(const GemmTiling& tiling) {
   if (problem.gathers && tiling.cluster() > 1) return false;
   if (problem.has_odd_operands() && !has_room_for_odd_rows(tiling)) return false;
   // A cluster gains most on the larger tile. Grouped products can share only `a`.
-  const bool shares_smaller =
-      problem.is_packed() ? tiling.cluster_m > 1
-      : tiling.cluster_m > 1 ? tiling.width() < tiling.tile_m : tiling.cluster_n > 1 && tiling.tile_m < tiling.width();
+  const bool shares_smaller = problem.is_packed()    ? tiling.cluster_m > 1
+                              : tiling.cluster_m > 1 ? tiling.width() < tiling.tile_m
+                                                     : tiling.cluster_n > 1 && tiling.tile_m < tiling.width();
   if (shares_smaller && problem.form != GemmForm::grouped) return false;
   const int out_step = 32 / size_of(problem.out_dtype), b_step = problem.transpose_b ? 1 : 32 * problem.weights();
   if (tiling.tile_n % out_step != 0 || tiling.tile_n % b_step != 0 || tiling.product_width() % 16 != 0) return false;
   if (tiling.has_three_warpgroups())
-    return tiling.accumulator_registers() + tiling.operand_registers() / 2 <= (is_fed ? 96 : 64) && epilogue_registers(tiling) <= 96;
+    return tiling.accumulator_registers() + tiling.operand_registers() / 2 <= (is_fed ? 96 : 64) &&
+           epilogue_registers(tiling) <= 96;
   const bool converts = problem.promotes() && problem.a_dtype == DType::i8;
   const bool is_among_smallest =
       tiling.teams == 1 && tiling.sum_registers() <= std::max(32, b_step * problem.weights() / 2);
@@ -209,9 +215,11 @@ std::vector<GemmTuning> combinations(const GemmProblem& problem, const GpuTraits
   vary(&GemmTuning::cluster_n, one_unless(is_hopper(gpu) && given.cluster_m <= 1, {1, 2}));
   vary(&GemmTuning::teams, one_unless(is_hopper(gpu), {1, 2}));
   // A caller who sets the splits has chosen how K is shared.
-  vary(&GemmTuning::schedule, given.splits == 0 ? std::vector{GemmSchedule::tiles, GemmSchedule::stream_k} : std::vector{GemmSchedule::tiles});
+  vary(&GemmTuning::schedule,
+       given.splits == 0 ? std::vector{GemmSchedule::tiles, GemmSchedule::stream_k} : std::vector{GemmSchedule::tiles});
   std::erase_if(all, [&](const GemmTuning& tuning) {
-    return (tuning.cluster_m > 1 && tuning.cluster_n > 1) || (tuning.schedule == GemmSchedule::stream_k && !may_stream(problem, tuning));
+    return (tuning.cluster_m > 1 && tuning.cluster_n > 1) ||
+           (tuning.schedule == GemmSchedule::stream_k && !may_stream(problem, tuning));
   });
   return all;
 }

@@ -31,15 +31,19 @@ class Model {
     };
     const double full_waves = std::floor(tiles / resident_blocks()), rest = tiles - full_waves * resident_blocks();
     const double share = tiling_.is_stream_k() && rest > 0 ? share_of_tile(rest) : 1;
-    const double busy = full_waves * wave(resident_blocks(), 1) + wave(rest / share, share) + (tiling_.teams > 1 ? end : 0);
+    const double busy =
+        full_waves * wave(resident_blocks(), 1) + wave(rest / share, share) + (tiling_.teams > 1 ? end : 0);
     const double throttled = tiles / gpu_.sm_count * tiling_.steps() * shared_clocks() * costs_.shared_power;
     const double idle = 1 - tiles / std::max(full_waves + (rest > 0 ? share : 0), share) / gpu_.sm_count;
     const double streaming = dram_bytes() / (costs_.dram_rate * (1 - idle * costs_.idle_dram_share));
     const double ends = costs_.launch_clocks + (cluster_ > 1 ? costs_.cluster_clocks : 0) +
-                        tiling_.sum_registers() * costs_.fetch_clocks + hand_over_clocks(share) + second_kernel_clocks();
+                        tiling_.sum_registers() * costs_.fetch_clocks + hand_over_clocks(share) +
+                        second_kernel_clocks();
     // The stages that a block fills early keep the DRAM busy between two kernels.
-    const double early_bytes = std::min<double>(tiles / share, gpu_.sm_count) * tiling_.stages * tiling_.width() * tiling_.weight_step_bytes();
-    const double hidden = tiling_.leaves_room() ? std::min({early_bytes / costs_.dram_rate, streaming, ends}) * costs_.early_share : 0;
+    const double early_bytes =
+        std::min<double>(tiles / share, gpu_.sm_count) * tiling_.stages * tiling_.width() * tiling_.weight_step_bytes();
+    const double hidden =
+        tiling_.leaves_room() ? std::min({early_bytes / costs_.dram_rate, streaming, ends}) * costs_.early_share : 0;
     return ends + overlapped(busy + throttled, streaming - hidden) + tiles / resident_blocks() * stall_clocks();
   }
 
@@ -79,7 +83,8 @@ class Model {
   /// wgmma reads the other operand once for each band; warps with mma.sync have smaller shares.
   double shared_clocks() const {
     const int products = tiling_.is_transposed() ? 1 : tiling_.width() / tiling_.product_width();
-    const int left_rows = problem_.is_packed() ? GemmTiling::warpgroup_rows * problem_.quantization.bits / 16 : products * GemmTiling::warpgroup_rows;
+    const int left_rows = problem_.is_packed() ? GemmTiling::warpgroup_rows * problem_.quantization.bits / 16
+                                               : products * GemmTiling::warpgroup_rows;
     const double rows_read = bands_ * (left_rows + tiling_.band_length());
     return rows_read * depth_bytes_ / shared_rate * (is_hopper(gpu_) ? 1 : 2);
   }
@@ -100,9 +105,9 @@ class Model {
   /// Of one step's loads.
   double arrival_clocks() const {
     if (problem_.has_odd_operands()) return tiling_.stage_bytes() / costs_.load_rate * costs_.odd_row_factor;
-    const double moving =
-        loading_clocks(side_m(), !problem_.transpose_a, a_row_, tiling_.cluster_n) +
-        loading_clocks(tiling_.side_n(), problem_.transpose_b, b_row_, tiling_.cluster_m) * problem_.weights() * b_density_;
+    const double moving = loading_clocks(side_m(), !problem_.transpose_a, a_row_, tiling_.cluster_n) +
+                          loading_clocks(tiling_.side_n(), problem_.transpose_b, b_row_, tiling_.cluster_m) *
+                              problem_.weights() * b_density_;
     const double boxes = boxes_of(side_m(), !problem_.transpose_a) +
                          boxes_of(tiling_.side_n(), problem_.transpose_b) * problem_.weights();
     return is_hopper(gpu_) ? std::max(moving, boxes * costs_.box_clocks) : tiling_.stage_bytes() / costs_.load_rate;
@@ -132,7 +137,8 @@ class Model {
   double with_conversion(double tensor) const {
     const int warpgroups = tiling_.threads() * tiling_.teams / GemmTiling::warpgroup_threads;
     const double converting = tiling_.width() * tiling_.tile_k / costs_.conversion_rate;
-    const double own = (converting * costs_.lone_conversion_factor + tensor) / warpgroups * costs_.serial_share + costs_.conversion_latency;
+    const double own = (converting * costs_.lone_conversion_factor + tensor) / warpgroups * costs_.serial_share +
+                       costs_.conversion_latency;
     return std::max({tensor + converting * costs_.conversion_share, converting, own});
   }
 

@@ -11,7 +11,8 @@ namespace {
 constexpr int usual_arguments = 12;
 
 /// In the order of `GemmOperands`.
-std::vector<Argument> launch_arguments(std::string_view operation, const GemmProblem& problem, const GemmArguments& arguments) {
+std::vector<Argument> launch_arguments(std::string_view operation, const GemmProblem& problem,
+                                       const GemmArguments& arguments) {
   const auto& [a, b, out, bias, residual, a_scale, b_scale, up, up_bias, up_scale, group_sizes, extra, a_rows, out_rows,
                out_scale] = arguments;
   std::vector<Argument> all;
@@ -35,7 +36,8 @@ void merge_rows(std::string_view operation, GemmArguments& arguments, const Gemm
   const std::int64_t n = arguments.b.shape()[options.transpose_b ? 0 : 1];
   arguments.a = rows.matrix("a", arguments.a);
   if (arguments.out_scale)
-    arguments.out_scale = rows.scales(*arguments.out_scale, out_scaling_of(operation, arguments.out, arguments.out_scale), n);
+    arguments.out_scale =
+        rows.scales(*arguments.out_scale, out_scaling_of(operation, arguments.out, arguments.out_scale), n);
   arguments.out = rows.matrix("out", arguments.out, n);
   if (arguments.residual) arguments.residual = rows.matrix("residual", *arguments.residual, n);
 }
@@ -161,7 +163,8 @@ PreparedLaunch QuantizedGemm::prepare(const GemmArguments& arguments, const Quan
   return {specialize(jit(), QuantizedGemmParameters{choices}).tuned(), std::move(list)};
 }
 
-TuneResult QuantizedGemm::tune(const GemmArguments& arguments, const QuantizedGemmOptions& options, const TuneOptions& how) const {
+TuneResult QuantizedGemm::tune(const GemmArguments& arguments, const QuantizedGemmOptions& options,
+                               const TuneOptions& how) const {
   return tune_call<QuantizedGemmParameters>(jit(), call_of(jit().name(), arguments, options), how);
 }
 

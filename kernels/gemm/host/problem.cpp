@@ -21,7 +21,8 @@ bool is_among(DType dtype, std::initializer_list<DType> dtypes) { return std::ra
 
 int bucket_of(int m, bool is_packed) {
   constexpr unsigned fewest_rows = 8;
-  if (is_packed && m < smallest_m_bucket) return static_cast<int>(std::max(std::bit_ceil(static_cast<unsigned>(m)), fewest_rows));
+  if (is_packed && m < smallest_m_bucket)
+    return static_cast<int>(std::max(std::bit_ceil(static_cast<unsigned>(m)), fewest_rows));
   m = std::clamp(m, smallest_m_bucket, largest_m_bucket);
   return lang::ceildiv(m, m_bucket_width(m)) * m_bucket_width(m);
 }
@@ -36,7 +37,9 @@ void check_dtypes(std::string_view operation, const GemmProblem& problem) {
           problem.is_fp8() ? "e4m3 or e5m2, like a's" : "that of a");
   const bool is_exact = a == i8 && problem.scaling == GemmScaling::none && problem.activation <= GemmActivation::relu;
   check_out_scaling(operation, problem.out_scaling, out, problem.power_of_two_scales);
-  require(problem.out_scaling != OutScaling::none || is_among(out, {f16, bf16, f32, e4m3, e5m2}) || (is_exact && out == i32), operation, "the dtype of out", out,
+  require(problem.out_scaling != OutScaling::none || is_among(out, {f16, bf16, f32, e4m3, e5m2}) ||
+              (is_exact && out == i32),
+          operation, "the dtype of out", out,
           "f16, bf16, f32, e4m3 or e5m2, or i32 for i8 operands without scales, gelu or silu");
   require(out != i32 || !problem.outgrows_i32(), operation, "K", problem.k,
           "at most " + std::to_string(longest_i8_sum) + " for the sums to fit an i32 out; make out f32");
@@ -84,13 +87,17 @@ GemmProblem problem_of(std::string_view operation, const GemmArguments& argument
   const std::string_view scaling = is_packed ? "weights that aren't packed" : "the option scaling";
   require_exactly_if(scaled, operation, "a_scale", arguments.a_scale, scaling);
   require_exactly_if(scaled, operation, "b_scale", arguments.b_scale, scaling);
-  require_exactly_if(scaled && gated, operation, "up_scale", arguments.up_scale, is_packed ? scaling : "both up and the option scaling");
+  require_exactly_if(scaled && gated, operation, "up_scale", arguments.up_scale,
+                     is_packed ? scaling : "both up and the option scaling");
   require_exactly_if(arguments.bias && gated, operation, "up_bias", arguments.up_bias, "both up and bias");
 
   const bool gathers = arguments.a_rows.has_value();
-  if (gathers) require(arguments.a_rows->shape().size() == 1, operation, "the rank of a_rows", arguments.a_rows->shape().size(), "1");
+  if (gathers)
+    require(arguments.a_rows->shape().size() == 1, operation, "the rank of a_rows", arguments.a_rows->shape().size(),
+            "1");
   // Checked before its bucket hides it.
-  const int m = checked_extent(operation, "M", gathers ? arguments.a_rows->shape()[0] : a[a_first + (options.transpose_a ? 1 : 0)]);
+  const int m = checked_extent(operation, "M",
+                               gathers ? arguments.a_rows->shape()[0] : a[a_first + (options.transpose_a ? 1 : 0)]);
   return {.a_dtype = arguments.a.dtype(),
           .b_dtype = (is_packed ? arguments.a : arguments.b).dtype(),
           .out_dtype = arguments.out.dtype(),
@@ -119,7 +126,8 @@ GemmProblem problem_of(std::string_view operation, const GemmArguments& argument
           .quantization = quantization};
 }
 
-void add_weight(std::string_view operation, const GemmProblem& problem, const WeightViews& weight, std::vector<Argument>& arguments) {
+void add_weight(std::string_view operation, const GemmProblem& problem, const WeightViews& weight,
+                std::vector<Argument>& arguments) {
   if (problem.is_packed()) {
     const auto matrices = problem.form == GemmForm::plain ? std::nullopt : std::optional(problem.batch);
     problem.packed_form().add_views(operation, weight.name, weight.values, matrices, arguments);
@@ -147,7 +155,8 @@ void check_problem(std::string_view operation, const GemmProblem& problem) {
     if (are_given) throw Error(std::string(operation).append(": ").append(both).append(" can't go together."));
   };
   refuse_both(problem.gathers && problem.transpose_a, "a_rows and transpose_a");
-  refuse_both((problem.gathers || problem.scatters) && problem.form == GemmForm::batched, "a batch and a_rows or out_rows");
+  refuse_both((problem.gathers || problem.scatters) && problem.form == GemmForm::batched,
+              "a batch and a_rows or out_rows");
   refuse_both(problem.residual && problem.out_scaling != OutScaling::none, "residual and out_scale");
   check_dtypes(operation, problem);
   if (problem.is_packed()) problem.packed_form();

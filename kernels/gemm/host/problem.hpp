@@ -100,7 +100,8 @@ struct WeightViews {
 };
 
 /// Appends them in the order of `GemmWeight`.
-void add_weight(std::string_view operation, const GemmProblem& problem, const WeightViews& weight, std::vector<Argument>& arguments);
+void add_weight(std::string_view operation, const GemmProblem& problem, const WeightViews& weight,
+                std::vector<Argument>& arguments);
 
 /// Throws for what isn't supported.
 void check_problem(std::string_view operation, const GemmProblem& problem);

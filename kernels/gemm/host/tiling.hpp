@@ -93,7 +93,8 @@ struct GemmTiling : GemmTuning {
   }
   int stage_bytes() const {
     constexpr int padding = 256;  // of the small tiles of scales
-    return tile_m * tile_k * size_of(problem.a_dtype) + width() * weight_step_bytes() + (problem.is_packed() ? padding : 0);
+    return tile_m * tile_k * size_of(problem.a_dtype) + width() * weight_step_bytes() +
+           (problem.is_packed() ? padding : 0);
   }
   /// Whether the next kernel's block fits beside this one, so that it can load constant weights while this one ends.
   bool leaves_room(int shared_bytes) const {
@@ -140,7 +141,8 @@ struct GemmTiling : GemmTuning {
 
   /// Every wave reads all of `a` again, but only a few neighbours read each part of a `b` that L2 can't hold.
   bool b_would_displace_a() const {
-    const double b_bytes = static_cast<double>(problem.n) * problem.weights() * problem.k * weight_step_bytes() / tile_k;
+    const double b_bytes =
+        static_cast<double>(problem.n) * problem.weights() * problem.k * weight_step_bytes() / tile_k;
     return std::isfinite(share_of_sms()) && !rows_first() && row_tiles() <= few_readers && b_bytes > l2_bytes_of(gpu);
   }
 

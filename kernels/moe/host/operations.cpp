@@ -8,7 +8,8 @@ namespace {
 
 /// The launch checks the rest of its shape.
 int extent_of(std::string_view operation, std::string_view name, const TensorView& view, int rank, int dim) {
-  if (view.shape().size() != rank) require(false, operation, "the rank of " + std::string(name), view.shape().size(), std::to_string(rank));
+  if (view.shape().size() != rank)
+    require(false, operation, "the rank of " + std::string(name), view.shape().size(), std::to_string(rank));
   return to_int(view.shape()[dim]);
 }
 
@@ -16,7 +17,8 @@ Router router_of(std::string_view operation, const TensorView& logits, bool has_
   require(std::isfinite(options.scale), operation, "scale", options.scale, "finite");
   const int experts = extent_of(operation, "logits", logits, 2, 1);
   require(experts > 0, operation, "the number of experts in logits", experts, "positive");
-  return {experts, logits.dtype(), has_bias, options.scoring, options.renormalize, options.groups, options.top_groups, options.group_top};
+  return {experts,        logits.dtype(),     has_bias,         options.scoring, options.renormalize,
+          options.groups, options.top_groups, options.group_top};
 }
 
 int checked_first_expert(std::string_view operation, int first_expert) {
@@ -40,21 +42,25 @@ void check_presence(std::string_view operation, const MoeArguments& given, bool 
 
 PreparedLaunch Route::prepare(const RouteArguments& arguments, const RouteOptions& options) const {
   const auto& [logits, experts, weights, router_bias] = arguments;
-  const RouteParameters parameters{router_of(name, logits, router_bias.has_value(), options), extent_of(name, "experts", experts, 2, 1)};
+  const RouteParameters parameters{router_of(name, logits, router_bias.has_value(), options),
+                                   extent_of(name, "experts", experts, 2, 1)};
   return {specialize(jit(), parameters), present(logits, router_bias, options.scale, experts, weights)};
 }
 
 PreparedLaunch SortByExpert::prepare(const SortByExpertArguments& arguments, const SortByExpertOptions& options) const {
   const auto& [experts, group_sizes, rows, places] = arguments;
-  const SortByExpertParameters parameters{extent_of(name, "group_sizes", group_sizes, 1, 0), extent_of(name, "experts", experts, 2, 1),
-                                          experts.dtype(), are_few_choices(experts.size())};
+  const SortByExpertParameters parameters{extent_of(name, "group_sizes", group_sizes, 1, 0),
+                                          extent_of(name, "experts", experts, 2, 1), experts.dtype(),
+                                          are_few_choices(experts.size())};
   require(experts.size() <= 1 << 30, name, "the number of choices", experts.size(), "at most 2^30");
-  return {specialize(jit(), parameters), present(experts, checked_first_expert(name, options.first_expert), group_sizes, rows, places)};
+  return {specialize(jit(), parameters),
+          present(experts, checked_first_expert(name, options.first_expert), group_sizes, rows, places)};
 }
 
 PreparedLaunch Combine::prepare(const CombineArguments& arguments, const CombineOptions& /*options*/) const {
   const auto& [x, places, weights, out, residual] = arguments;
-  const CombineParameters parameters{x.dtype(), extent_of(name, "x", x, 2, 1), extent_of(name, "places", places, 2, 1), weights.dtype(), residual.has_value()};
+  const CombineParameters parameters{x.dtype(), extent_of(name, "x", x, 2, 1), extent_of(name, "places", places, 2, 1),
+                                     weights.dtype(), residual.has_value()};
   return {specialize(jit(), parameters), present(x, places, weights, residual, out)};
 }
 
@@ -63,7 +69,8 @@ PreparedLaunch Moe::prepare(const MoeArguments& given, const MoeOptions& options
   const bool block_fp8 = given.gate.dtype() == DType::e4m3;
   check_presence(operation, given, block_fp8);
   const int top_k = given.logits ? options.top_k : extent_of(operation, "experts", *given.experts, 2, 1);
-  require(options.top_k == 0 || options.top_k == top_k, operation, "top_k", options.top_k, "0, or the number of columns of experts");
+  require(options.top_k == 0 || options.top_k == top_k, operation, "top_k", options.top_k,
+          "0, or the number of columns of experts");
   MoeParameters parameters{
       .dtype = given.x.dtype(),
       .tokens = extent_of(operation, "x", given.x, 2, 0),
@@ -72,7 +79,8 @@ PreparedLaunch Moe::prepare(const MoeArguments& given, const MoeOptions& options
       .experts = extent_of(operation, "gate", given.gate, 3, 0),
       .top_k = top_k,
       .dynamic_tokens = options.dynamic_tokens,
-      .router = given.logits ? router_of(operation, *given.logits, given.router_bias.has_value(), options.routing) : Router{},
+      .router =
+          given.logits ? router_of(operation, *given.logits, given.router_bias.has_value(), options.routing) : Router{},
       .id_dtype = given.experts ? given.experts->dtype() : DType::i32,
       .weight_dtype = given.weights ? given.weights->dtype() : DType::f32,
       .activation = options.activation,
@@ -87,10 +95,12 @@ PreparedLaunch Moe::prepare(const MoeArguments& given, const MoeOptions& options
   parameters.check(operation);  // before the bucket hides the number of tokens
   const int first_expert = checked_first_expert(operation, options.first_expert);
   require(!given.logits || std::int64_t{first_expert} + parameters.experts <= parameters.router.experts, operation,
-          "first_expert plus the number of experts in gate", std::int64_t{first_expert} + parameters.experts, "at most the number in logits");
+          "first_expert plus the number of experts in gate", std::int64_t{first_expert} + parameters.experts,
+          "at most the number in logits");
   if (options.dynamic_tokens) {
     static const int last_bucket = token_buckets().back();
-    parameters.tokens = static_cast<int>(std::bit_ceil(static_cast<unsigned>(std::min(parameters.tokens, last_bucket))));
+    parameters.tokens =
+        static_cast<int>(std::bit_ceil(static_cast<unsigned>(std::min(parameters.tokens, last_bucket))));
   }
 
   std::vector<Argument> all = present(given.x, given.logits, given.router_bias);

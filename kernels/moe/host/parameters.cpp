@@ -4,7 +4,7 @@ namespace tilejit::kernels {
 namespace {
 
 void check_counts(std::string_view operation, int experts, int top_k) {
-  require(experts > 0 && experts <= most_experts, operation, "the number of experts", experts, "from 1 to 4096");
+  require(experts > 0 && experts <= most_experts, operation, "the number of experts", experts, "from 1 to 1024");
   require(top_k > 0 && top_k <= most_choices, operation, "top_k", top_k, "from 1 to 64");
 }
 
@@ -13,11 +13,14 @@ void check_counts(std::string_view operation, int experts, int top_k) {
 void Router::check(std::string_view operation, int top_k) const {
   check_counts(operation, experts, top_k);
   require(is_wide_float(dtype), operation, "the dtype of logits", dtype, "f16, bf16 or f32");
-  require(scoring <= RouteScoring::sigmoid, operation, "scoring", static_cast<int>(scoring), "0 (softmax) or 1 (sigmoid)");
+  require(scoring <= RouteScoring::sigmoid, operation, "scoring", static_cast<int>(scoring),
+          "0 (softmax) or 1 (sigmoid)");
   require(groups > 0 && experts % groups == 0, operation, "groups", groups, "a divisor of the number of experts");
   require(top_groups > 0 && top_groups <= groups, operation, "top_groups", top_groups, "from 1 to groups");
-  require(top_groups == groups || (group_top > 0 && group_top <= experts / groups), operation, "group_top", group_top, "from 1 to the size of a group");
-  require(top_k <= experts / groups * top_groups, operation, "top_k", top_k, "at most the number of experts that a token can choose from");
+  require(top_groups == groups || (group_top > 0 && group_top <= experts / groups), operation, "group_top", group_top,
+          "from 1 to the size of a group");
+  require(top_k <= experts / groups * top_groups, operation, "top_k", top_k,
+          "at most the number of experts that a token can choose from");
 }
 
 void SortByExpertParameters::check(std::string_view operation) const {
@@ -43,9 +46,11 @@ void MoeParameters::check(std::string_view operation) const {
   sort().check(operation);
   combine().check(operation);
   if (routes()) router.check(operation, top_k);
-  require(tokens >= 0 && tokens <= (1 << 30) / top_k, operation, "the number of tokens", tokens, "from 0 to 2^30 / top_k");
+  require(tokens >= 0 && tokens <= (1 << 30) / top_k, operation, "the number of tokens", tokens,
+          "from 0 to 2^30 / top_k");
   require(hidden > 0 && width > 0, operation, hidden > 0 ? "width" : "hidden", std::min(hidden, width), "positive");
-  require(!block_fp8 || quantization.format == WeightFormat::none, operation, "block_fp8", block_fp8, "false with a format");
+  require(!block_fp8 || quantization.format == WeightFormat::none, operation, "block_fp8", block_fp8,
+          "false with a format");
   check_problem(operation, up_product());
   check_problem(operation, down_product());
 }
@@ -56,7 +61,8 @@ GemmProblem MoeParameters::down_product() const {
   return {.a_dtype = operands,
           .b_dtype = operands,
           .out_dtype = dtype,
-          .m = static_cast<int>(lang::ceildiv(std::int64_t{std::max(tokens, 1)} * top_k * experts, std::max(router.experts, experts))),
+          .m = static_cast<int>(
+              lang::ceildiv(std::int64_t{std::max(tokens, 1)} * top_k * experts, std::max(router.experts, experts))),
           .n = hidden,
           .k = width,
           .form = GemmForm::grouped,

@@ -10,8 +10,8 @@ TILEJIT_FIELDS(RouteArguments, logits, experts, weights, router_bias);
 TILEJIT_FIELDS(SortByExpertArguments, experts, group_sizes, rows, places);
 TILEJIT_FIELDS(SortByExpertOptions, first_expert);
 TILEJIT_FIELDS(CombineArguments, x, places, weights, out, residual);
-TILEJIT_FIELDS(MoeArguments, x, gate, down, out, up, logits, router_bias, experts, weights, gate_bias, up_bias, down_bias,
-               gate_scale, up_scale, down_scale, residual);
+TILEJIT_FIELDS(MoeArguments, x, gate, down, out, up, logits, router_bias, experts, weights, gate_bias, up_bias,
+               down_bias, gate_scale, up_scale, down_scale, residual);
 TILEJIT_FIELDS(MoeOptions, top_k, routing, activation, quantization, first_expert, power_of_two_scales, dynamic_tokens);
 
 template <>
@@ -22,7 +22,7 @@ struct Fields<CombineOptions> {
 
 constexpr std::array<std::string_view, 2> names_of(RouteScoring /*any*/) { return {"softmax", "sigmoid"}; }
 
-inline constexpr int most_experts = 4096, most_choices = 64;
+inline constexpr int most_experts = 1024, most_choices = 64;
 
 /// How logits become choices.
 struct Router {
@@ -139,7 +139,9 @@ struct MoeParameters {
   /// The two grouped products, with as many rows as the local experts can expect.
   GemmProblem up_product() const;
   GemmProblem down_product() const;
-  SortByExpertParameters sort() const { return {experts, top_k, id_dtype, are_few_choices(std::int64_t{tokens} * top_k)}; }
+  SortByExpertParameters sort() const {
+    return {experts, top_k, id_dtype, are_few_choices(std::int64_t{tokens} * top_k)};
+  }
   CombineParameters combine() const { return {dtype, hidden, top_k, weight_dtype, residual}; }
 
   DType dtype;

@@ -12,15 +12,19 @@ float checked_eps(std::string_view operation, float eps) {
   return eps;
 }
 
-QuantizedOut quantized_out(std::string_view operation, const TensorView& out, const std::optional<TensorView>& out_scale, bool power_of_two_scales) {
-  return {out_scaling_of(operation, out, out_scale), out_scale ? out.dtype() : QuantizedOut{}.dtype, power_of_two_scales};
+QuantizedOut quantized_out(std::string_view operation, const TensorView& out,
+                           const std::optional<TensorView>& out_scale, bool power_of_two_scales) {
+  return {out_scaling_of(operation, out, out_scale), out_scale ? out.dtype() : QuantizedOut{}.dtype,
+          power_of_two_scales};
 }
 
 RowCall<QuantizeParameters> call_of(const QuantizeArguments& given, const QuantizeOptions& options) {
   const RowViews views(Quantize::name, given.x);
   const TensorView result = views.matrix("out", given.out);
   const QuantizedOut quantized = quantized_out(Quantize::name, given.out, given.out_scale, options.power_of_two_scales);
-  return {{quantized}, result, present(views.matrix("x", given.x), result, views.scales(given.out_scale, quantized.scaling))};
+  return {{quantized},
+          result,
+          present(views.matrix("x", given.x), result, views.scales(given.out_scale, quantized.scaling))};
 }
 
 RowCall<RmsNormParameters> call_of(const RmsNormArguments& given, const NormOptions& options) {
@@ -104,7 +108,8 @@ PreparedLaunch Quantize::prepare(const QuantizeArguments& arguments, const Quant
   return call_of(arguments, options).prepare(jit(), options.tuning, options.background);
 }
 
-TuneResult Quantize::tune(const QuantizeArguments& arguments, const QuantizeOptions& options, const TuneOptions& how) const {
+TuneResult Quantize::tune(const QuantizeArguments& arguments, const QuantizeOptions& options,
+                          const TuneOptions& how) const {
   return call_of(arguments, options).tune(jit(), how);
 }
 

@@ -128,7 +128,8 @@ struct RowParameters {
   void check(std::string_view operation) const {
     if constexpr (may_quantize) {
       check_out_scaling(operation, has.out.scaling, has.out.dtype, has.out.power_of_two_scales);
-      require(has.out.scaling != OutScaling::none || Flags::usual_scaling == OutScaling::none, operation, "out_scaling", 0, "token or block");
+      require(has.out.scaling != OutScaling::none || Flags::usual_scaling == OutScaling::none, operation, "out_scaling",
+              0, "token or block");
     }
     plan();
   }

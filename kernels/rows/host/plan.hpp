@@ -24,7 +24,8 @@ struct RowProblem {
     const int bytes = size_of(dtype);
     // With its two vectors, LayerNorm loses the most by moving 16-bit elements one at a time.
     const int fewest_bytes = is_heavy() && bytes == 2 && length % 2 != 0 ? 4 << 10 : 32 << 10;
-    return !operation.ends_with("backward") && out_scaling == OutScaling::none && length > fewest_bytes / bytes && length % (16 / bytes) != 0;
+    return !operation.ends_with("backward") && out_scaling == OutScaling::none && length > fewest_bytes / bytes &&
+           length % (16 / bytes) != 0;
   }
 };
 

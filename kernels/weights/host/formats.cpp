@@ -24,7 +24,8 @@ Quantization completed(std::string_view operation, Quantization given) {
   require_for_format(given.bits == 4 || given.bits == 8, "bits", given.bits, "4 or 8");
   const int group = given.group_size;
   if (facts.kind == CodeKind::e4m3) {
-    require_for_format(group == whole_row || group == fp8_block, "group_size", group, "-1, or 128 with blocks of 128x128,");
+    require_for_format(group == whole_row || group == fp8_block, "group_size", group,
+                       "-1, or 128 with blocks of 128x128,");
   } else {
     require_for_format(group == whole_row || group == 16 || group == 32 || (group > 0 && group % 64 == 0), "group_size",
                        group, "-1, 16, 32 or a multiple of 64");

@@ -45,7 +45,12 @@ constexpr FormatFacts gptq(std::string_view name, int stored_zero_offset) {
 }
 
 constexpr FormatFacts fp4(std::string_view name, int group_size, TensorScale tensor_scale) {
-  return {.name = name, .kind = CodeKind::e2m1, .bits = 4, .group_size = group_size, .codes = {u8, along_k}, .tensor_scale = tensor_scale};
+  return {.name = name,
+          .kind = CodeKind::e2m1,
+          .bits = 4,
+          .group_size = group_size,
+          .codes = {u8, along_k},
+          .tensor_scale = tensor_scale};
 }
 
 /// In the order of `WeightFormat`.
@@ -53,7 +58,10 @@ inline constexpr std::array<FormatFacts, 12> table{{
     {.name = "none"},
     gptq("gptq", 1),
     gptq("gptq_v2", 0),
-    {.name = "awq", .bits = 4, .codes = {i32, along_n_interleaved, true}, .zeros = FieldLayout{i32, along_n_interleaved, true}},
+    {.name = "awq",
+     .bits = 4,
+     .codes = {i32, along_n_interleaved, true},
+     .zeros = FieldLayout{i32, along_n_interleaved, true}},
     {.name = "pack_quantized", .codes = {i32, along_k}, .zeros = FieldLayout{i32, along_n}, .may_have_act_order = true},
     {.name = "int_quantized", .bits = 8, .codes = {i8}, .zeros = FieldLayout{i8}},
     fp4("mxfp4", 32, TensorScale::none),
@@ -66,7 +74,9 @@ inline constexpr std::array<FormatFacts, 12> table{{
 
 }  // namespace formats
 
-constexpr const FormatFacts& facts_of(WeightFormat format) { return formats::table.at(static_cast<std::size_t>(format)); }
+constexpr const FormatFacts& facts_of(WeightFormat format) {
+  return formats::table.at(static_cast<std::size_t>(format));
+}
 
 constexpr auto names_of(WeightFormat /*any*/) {
   std::array<std::string_view, formats::table.size()> names;
@@ -74,11 +84,13 @@ constexpr auto names_of(WeightFormat /*any*/) {
   return names;
 }
 
-inline constexpr int whole_row = -1;      ///< As a group's size.
-inline constexpr int fp8_block = 128;     ///< Both sides of what a scale of block fp8 covers.
+inline constexpr int whole_row = -1;   ///< As a group's size.
+inline constexpr int fp8_block = 128;  ///< Both sides of what a scale of block fp8 covers.
 inline constexpr int gguf_scale_bytes = 2;
 
-constexpr int gguf_block_bytes(const FormatFacts& facts) { return gguf_scale_bytes + facts.group_size * facts.bits / 8; }
+constexpr int gguf_block_bytes(const FormatFacts& facts) {
+  return gguf_scale_bytes + facts.group_size * facts.bits / 8;
+}
 
 /// With what the format fixes filled in. Throws for what no checkpoint of that format has, or tilejit doesn't take.
 Quantization completed(std::string_view operation, Quantization given);

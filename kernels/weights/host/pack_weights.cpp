@@ -40,8 +40,9 @@ TensorView as_column(std::string_view name, const TensorView& view, const Stored
   const int first = extents.experts ? 1 : 0, rank = shape.size() - first;
   const std::int64_t count = rank > 0 ? shape[first] : 1, stride = count > 1 ? strides[first] : 1;
   if (rank < 0 || rank > 2 || (rank == 2 && shape[first + 1] != 1) || (count != 1 && count != extents.n)) {
-    throw Error(fmt::format("{}: argument {} has shape [{}], but must have one value, or one for each of the {} outputs{}.",
-                            PackWeights::name, name, fmt::join(shape, ", "), extents.n, first == 1 ? ", for each expert" : ""));
+    throw Error(
+        fmt::format("{}: argument {} has shape [{}], but must have one value, or one for each of the {} outputs{}.",
+                    PackWeights::name, name, fmt::join(shape, ", "), extents.n, first == 1 ? ", for each expert" : ""));
   }
   return first == 1 ? view.part(0, view.dtype(), {shape[0], count, 1}, {strides[0], stride, 1})
                     : view.part(0, view.dtype(), {count, 1}, {stride, 1});
@@ -81,7 +82,8 @@ PreparedLaunch PackWeights::prepare(const PackWeightsArguments& arguments, const
   if (!quantization.act_order) g_idx.reset();
 
   const std::int64_t words = form.row_bytes * extents.n / 4, experts = extents.experts.value_or(1);
-  const TensorView as_words = packed->part(0, DType::u32, {experts, words}, {experts > 1 ? packed->strides()[0] / 4 : words, 1});
+  const TensorView as_words =
+      packed->part(0, DType::u32, {experts, words}, {experts > 1 ? packed->strides()[0] / 4 : words, 1});
   return {specialize(jit(), PackWeightsParameters{extents.n, extents.k, extents.experts.has_value(), quantization}),
           present(codes, scales, zeros, g_idx, tensor_scale, as_words)};
 }

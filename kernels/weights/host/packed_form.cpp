@@ -25,13 +25,15 @@ PackedForm::PackedForm(std::string_view operation, const Quantization& quantizat
 
   std::int64_t end = 0;
   const auto next = [&](std::string_view name, DType dtype, const Dims& shape) {
-    const std::int64_t bytes = bytes_for(dtype, std::reduce(shape.begin(), shape.end(), std::int64_t{1}, std::multiplies()));
+    const std::int64_t bytes =
+        bytes_for(dtype, std::reduce(shape.begin(), shape.end(), std::int64_t{1}, std::multiplies()));
     return PackedSection{name, dtype, shape, std::exchange(end, end + bytes), bytes};
   };
   const int spans = lang::ceildiv(k, span());
-  const DType scale_dtype = kind == CodeKind::integer ? quantization.scale_dtype
-                            : kind == CodeKind::e4m3  ? DType::f32
-                            : facts.tensor_scale == TensorScale::none ? DType::u8 : DType::e4m3;
+  const DType scale_dtype = kind == CodeKind::integer                 ? quantization.scale_dtype
+                            : kind == CodeKind::e4m3                  ? DType::f32
+                            : facts.tensor_scale == TensorScale::none ? DType::u8
+                                                                      : DType::e4m3;
   codes = next("codes", DType::u32, {k / block_depth(), n / block_rows, block_words});
   if (has_groups) scales = next("scales", scale_dtype, {spans, n / scale_rows * groups_in_span()});
   if (!quantization.symmetric) zeros = next("zeros", bits == 4 ? DType::u4 : DType::i8, {spans, n * groups_in_span()});
@@ -41,12 +43,14 @@ PackedForm::PackedForm(std::string_view operation, const Quantization& quantizat
   // The next expert starts on 16 bytes, and on a line of L2 where that is cheap.
   const int unit = outputs % 32 == 0 ? 4 : 16 / std::gcd(outputs, 16);
   row_bytes = lang::ceildiv(lang::ceildiv(end, outputs), unit) * unit;
-  require(row_bytes * outputs < std::int64_t{1} << 32, operation, "a packed matrix's size", row_bytes * outputs, "under 4 GiB");
+  require(row_bytes * outputs < std::int64_t{1} << 32, operation, "a packed matrix's size", row_bytes * outputs,
+          "under 4 GiB");
 }
 
 int PackedForm::step_bytes(int depth) const {
   const int groups = std::max(depth / group, 1);
-  return lang::ceildiv(depth * bits + (scales ? groups * bits_of(scales->dtype) / scale_rows : 0) + (zeros ? groups * bits : 0), 8);
+  return lang::ceildiv(
+      depth * bits + (scales ? groups * bits_of(scales->dtype) / scale_rows : 0) + (zeros ? groups * bits : 0), 8);
 }
 
 Dims PackedForm::shape(std::optional<int> matrices) const {
@@ -56,8 +60,9 @@ Dims PackedForm::shape(std::optional<int> matrices) const {
 void PackedForm::check_view(std::string_view operation, std::string_view name, const TensorView& packed,
                             std::optional<int> matrices) const {
   if (packed.dtype() != DType::u8 || packed.shape() != shape(matrices)) {
-    throw Error(fmt::format("{}: argument {} is {} [{}], but such a weight packed with these options is u8 [{}].", operation,
-                            name, name_of(packed.dtype()), fmt::join(packed.shape(), ", "), fmt::join(shape(matrices), ", ")));
+    throw Error(fmt::format("{}: argument {} is {} [{}], but such a weight packed with these options is u8 [{}].",
+                            operation, name, name_of(packed.dtype()), fmt::join(packed.shape(), ", "),
+                            fmt::join(shape(matrices), ", ")));
   }
   const Dims& strides = packed.strides();
   const int last = strides.size() - 1;

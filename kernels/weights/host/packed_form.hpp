@@ -30,7 +30,9 @@ struct PackedForm {
   int span() const { return std::max(group, least_span); }
   int groups_in_span() const { return span() / group; }
   /// Whether steps of this depth start and end with spans, or stay within one.
-  bool takes_steps_of(int depth) const { return depth % least_span == 0 && (span() >= k || depth % span() == 0 || span() % depth == 0); }
+  bool takes_steps_of(int depth) const {
+    return depth % least_span == 0 && (span() >= k || depth % span() == 0 || span() % depth == 0);
+  }
   /// Of the codes, scales and zero points of one output, for a step.
   int step_bytes(int depth) const;
 

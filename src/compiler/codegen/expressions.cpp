@@ -197,10 +197,12 @@ bool masks_halves(const Expr& expr) {
 
 Code print_expr(Context& context, const Expr& expr) {
   // NVRTC would take the halves apart, and ptxas would spend an instruction on each constant.
-  const bool sets_bits = expr->op == Op::bit_or && masks_halves(expr->operands[0]) && expr->operands[1]->op == Op::constant;
+  const bool sets_bits =
+      expr->op == Op::bit_or && masks_halves(expr->operands[0]) && expr->operands[1]->op == Op::constant;
   if (sets_bits || masks_halves(expr)) {
     std::vector<Code> operands;
-    for (const Expr& operand : (sets_bits ? expr->operands[0] : expr)->operands) operands.push_back(print_expr(context, operand));
+    for (const Expr& operand : (sets_bits ? expr->operands[0] : expr)->operands)
+      operands.push_back(print_expr(context, operand));
     if (sets_bits) operands.push_back(print_expr(context, expr->operands[1]));
     return call(context.prelude.helper(sets_bits ? "mask_and_set" : "mask"), operands);
   }

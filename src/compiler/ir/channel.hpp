@@ -32,7 +32,7 @@ struct ChannelNode {
   bool filled_by_threads = false;  ///< A slot is full only once every warp of the writer has committed it.
   bool gathered = false;           ///< A slot is full only once every thread of the writer has seen its cp.async land.
   bool generic_access = false;     ///< Readers touch what TMA loads with something other than wgmma.
-  bool writer_fences = false;      ///< They only read it so, and the one thread that loads it again fences for them all.
+  bool writer_fences = false;  ///< They only read it so, and the one thread that loads it again fences for them all.
   /// The tiles of which each block of the cluster loads a share for all. If there are any, a slot is free once every
   /// block has released it.
   std::vector<Buffer> multicast;

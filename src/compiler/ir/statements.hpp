@@ -60,10 +60,10 @@ struct Atomic {
   std::vector<Expr> indices;
   Expr value;
   Var previous;
-  Ordering order;      ///< For the whole block or role. The tracer puts only relaxed atomics inside `Parallel`.
+  Ordering order;  ///< For the whole block or role. The tracer puts only relaxed atomics inside `Parallel`.
   /// Leaves it to other blocks to raise the element to `value`, and waits for that. An exchange waits for `expected`.
   bool waits = false;
-  Expr expected;       ///< If set, an exchange takes place only where the element has these bits.
+  Expr expected;  ///< If set, an exchange takes place only where the element has these bits.
 
   static void operands(auto& self, const auto& visit) {
     visit(self.buffer, self.indices, Use::update);

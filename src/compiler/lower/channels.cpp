@@ -153,7 +153,8 @@ void ChannelCursors::lower(const ChannelAcquire& acquire) {
   if (!channel->loaded_by_tma) return;
   context_.when(issues_loads, [&] {
     // No release has fenced an event's last reads. A role may load a tile that it gathered the time before.
-    if (!is_ring || channel->writer_fences || (channel->gathered && channel->written_by_role)) context_.emit(thread::Signal::proxy_fence);
+    if (!is_ring || channel->writer_fences || (channel->gathered && channel->written_by_role))
+      context_.emit(thread::Signal::proxy_fence);
     const Expr slot = is_ring ? ref(acquire.slot) : integer(0);
     context_.emit(thread::MbarrierArrive{barrier_of(context_, channel, full, slot), acquire.bytes});
   });

@@ -39,7 +39,8 @@ bool lets_next_grid_start(const passes::Schedule& group) {
 /// Where the next kernel's blocks fit beside this one's, their first loads should fill the gap between the two, and not
 /// compete with this one's. So they start once a producer that has waited for the last kernel has issued all its loads.
 bool starts_next_grid_when_done(const passes::Schedule& group) {
-  return lets_next_grid_start(group) && !group.fills_sm() && group.group.is_producer && !group.group.is_early;
+  return !std::getenv("TJ_SIGNAL") && lets_next_grid_start(group) && !group.fills_sm() && group.group.is_producer &&
+         !group.group.is_early;
 }
 
 void lower_body(Context& context, const passes::Schedule& group) {
@@ -167,7 +168,9 @@ thread::Kernel lower_kernel(const std::vector<passes::Schedule>& groups, const P
       .block_count = schedule.block_count,
       .shared_base = make_var("shared_base", DType::i32, {0, ((cluster - 1) << 24) + (1 << 18) - 1024}, 1024),
       // ptxas doesn't see dynamic shared memory, and would spill to make room for a second block that can't come.
-      .min_blocks = schedule.block.shares_sm ? 2 : set_registers || schedule.fills_sm() ? 1 : 0,
+      .min_blocks = schedule.block.shares_sm               ? 2
+                    : set_registers || schedule.fills_sm() ? 1
+                                                           : 0,
   };
   for (const Expr& extent : schedule.kernel.grid) kernel.plan.grid.push_back(to_formula(extent, program).value());
   add_launch_values(program, kernel);

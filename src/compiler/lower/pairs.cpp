@@ -140,7 +140,9 @@ std::optional<PairOperation> with_split_scale(const Expr& code, const Expr& scal
   const Expr decoded = exactly_as(DType::bf16, code);
   if (!decoded) return std::nullopt;
   const auto part_of = [](const Expr& wide, int mask) { return masked(reinterpret(DType::i32, wide), mask); };
-  const auto narrowed = [](const Expr& bits) { return with_bits(DType::bf16, ir::apply(Op::shift_right, {bits, integer(16)})); };
+  const auto narrowed = [](const Expr& bits) {
+    return with_bits(DType::bf16, ir::apply(Op::shift_right, {bits, integer(16)}));
+  };
   const Expr high = part_of(scale, -(1 << 16));
   // The maximum drops the NaN of an infinite scale, and the sign keeps that of a zero product.
   const Expr rest = ir::apply(Op::abs, {ir::apply(Op::subtract, {scale, reinterpret(DType::f32, high)})});

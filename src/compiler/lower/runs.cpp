@@ -20,7 +20,8 @@ void for_each_access(Context& context, const Run& run, const Expr& guard, const 
   };
   const auto inside_at = [&](const Expr& offset) { return in_bounds(run.buffer, indices_at(offset)); };
   const auto move = [&](bool wide, const Expr& offset, const Expr& condition) {
-    access(wide, simplify(offset), address_of(context, run.buffer, indices_at(offset)), simplify(condition));
+    access(wide && run.width > 1, simplify(offset), address_of(context, run.buffer, indices_at(offset)),
+           simplify(condition));
   };
   context.repeat("part", run.count / run.width, [&](const Expr& part) {
     const Expr offset = part * run.width;

@@ -126,10 +126,12 @@ void store_through_panels(Context& context, const BulkStore& store) {
       const Expr row = tile.first_row(band), column = tile.first_column() + panel * columns;
       if (!store.by_threads) context.emit(thread::Signal::proxy_fence);
       context.emit(thread::Signal::warp_sync);
-      if (store.by_threads) return empty_by_threads(context, store, {indices, 16, row, column, lane, layout::warp_size});
+      if (store.by_threads)
+        return empty_by_threads(context, store, {indices, 16, row, column, lane, layout::warp_size});
       context.when(is_zero(context.lane()), [&] {
         store_box(context,
-                  {tensor_map_for(context, target, 16, columns, scratch.swizzle_bytes()), tma_coordinates(target, {row, column}),
+                  {tensor_map_for(context, target, 16, columns, scratch.swizzle_bytes()),
+                   tma_coordinates(target, {row, column}),
                    unswizzled_address_of(context, store.scratch, indices(integer(0), integer(0))), store.copy.adds});
         context.emit(thread::Signal::bulk_commit);
       });
@@ -227,7 +229,8 @@ void lower_bulk_store(Context& context, const BulkStore& store) {
       context.emit(thread::Signal::bulk_commit);
     });
   }
-  if (!store.lingers && !store.by_threads) context.emit(Wait{store.repeats ? Wait::Kind::bulk : Wait::Kind::bulk_read, 0});
+  if (!store.lingers && !store.by_threads)
+    context.emit(Wait{store.repeats ? Wait::Kind::bulk : Wait::Kind::bulk_read, 0});
 }
 
 }  // namespace tilejit::lower

@@ -94,7 +94,8 @@ class Vectorizer {
     context_.repeat("word", lanes_ / in_word, [&](const Expr& number) {
       context_.emit(thread::Assign{{words, number}, scalar_.value(substitute(word, lane_, number * in_word))});
     });
-    const Expr part = ir::apply(Op::shift_right, {load(words, {simplify(ref(lane_) / in_word)}), cast(DType::u32, simplify(ref(lane_) % in_word * width))});
+    const Expr part = ir::apply(Op::shift_right, {load(words, {simplify(ref(lane_) / in_word)}),
+                                                  cast(DType::u32, simplify(ref(lane_) % in_word * width))});
     return reinterpret(value->dtype, cast(width == 8 ? DType::u8 : DType::u16, part));
   }
 
@@ -230,7 +231,11 @@ class Vectorizer {
     const auto operand = [&](const Expr& part) { return compute(part, name, where, later, looped); };
     const thread::Registers result{context_.declare(name + "_pairs", value->dtype, lanes_), integer(0)};
     const auto in_pairs = [&](const PairOperation& pair) {
-      return thread::PairArithmetic{pair.op, result, operand(pair.left), operand(pair.right), lanes_,
+      return thread::PairArithmetic{pair.op,
+                                    result,
+                                    operand(pair.left),
+                                    operand(pair.right),
+                                    lanes_,
                                     pair.addend ? std::optional(operand(pair.addend)) : std::nullopt};
     };
     const thread::StmtNode step =

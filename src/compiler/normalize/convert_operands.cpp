@@ -95,7 +95,7 @@ class OperandConverter {
     BufferSet converted;
     loop.body = convert_in(loop.body, converted);
     Block first_loads;
-    load_ahead(loop, converted, changing_, first_loads);
+    if (!converted.empty()) load_ahead(loop, converted, changing_, first_loads);
     for (const Buffer& fragment : effects_of(first_loads).writes) schedule_.loaded_ahead.insert(fragment);
     out.insert(out.end(), first_loads.begin(), first_loads.end());
     out.emplace_back(std::move(loop), stmt.where());

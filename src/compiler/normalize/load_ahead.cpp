@@ -26,9 +26,8 @@ int sharers_along(const Expr& read, const Var& var, int extent) {
 
 class LoadAdvancer {
  public:
-  LoadAdvancer(const For& loop, const BufferSet& changing, const Location& where, Block& before,
-               bool fills_operand)
-      : loop_(loop), changing_(changing), inner_(vars_bound_in(loop.body)), where_(where), before_(before), fills_operand_(fills_operand) {}
+  LoadAdvancer(const For& loop, const BufferSet& changing, const Location& where, Block& before)
+      : loop_(loop), changing_(changing), inner_(vars_bound_in(loop.body)), where_(where), before_(before) {}
 
   Stmt advance(const Stmt& stmt) {
     return map_all_exprs({stmt}, [&](const Expr& expr) { return advance(expr, *stmt.as<Parallel>()); }).front();
@@ -57,9 +56,7 @@ class LoadAdvancer {
       shape.push_back(steps.extents[dim] / runs.back());
       place.push_back(simplify(ref(steps.vars[dim]) / runs.back()));
     }
-    // Beside two accumulators there is room only for a value for each row.
-    const bool is_worthwhile = fills_operand_ ? product(shape) > 1 : shape.back() == 1 && uses(read, loop_.var);
-    if (product(runs) < fewest_sharers || !is_worthwhile) return nullptr;
+    if (product(runs) < fewest_sharers || product(shape) == 1) return nullptr;
 
     const auto fetch = [&](const Buffer& into, const Expr& iteration) {
       const auto value = [&](const Position& at) {
@@ -86,27 +83,19 @@ class LoadAdvancer {
   std::vector<Var> inner_;
   Location where_;
   Block& before_;
-  bool fills_operand_;
 };
 
 }  // namespace
 
 void load_ahead(For& loop, const BufferSet& operands, const BufferSet& changing, Block& before) {
   Block body;
-  BufferSet products;
-  const auto meet = [](const BufferSet& some, const BufferSet& others) {
-    return std::ranges::any_of(some, [&](const Buffer& buffer) { return others.contains(buffer); });
-  };
   for (const Stmt& stmt : loop.body) {
-    if (const auto* gemm = stmt.as<Gemm>(); gemm && size_of(gemm->a.buffer->dtype) == 1 && is_true(gemm->clear))
-      products.insert(gemm->c.buffer);
-    const Effects effects = stmt.as<Parallel>() ? effects_of(stmt) : Effects{};
-    const bool fills_operand = meet(effects.writes, operands);
-    if (!fills_operand && !meet(effects.reads, products)) {
+    const auto is_operand = [&](const Buffer& buffer) { return operands.contains(buffer); };
+    if (!stmt.as<Parallel>() || std::ranges::none_of(effects_of(stmt).writes, is_operand)) {
       body.push_back(stmt);
       continue;
     }
-    LoadAdvancer advancer(loop, changing, stmt.where(), before, fills_operand);
+    LoadAdvancer advancer(loop, changing, stmt.where(), before);
     const Stmt rest = advancer.advance(stmt);
     body.insert(body.end(), advancer.rotation.begin(), advancer.rotation.end());
     body.push_back(rest);

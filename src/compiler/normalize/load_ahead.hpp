@@ -3,8 +3,8 @@
 
 namespace tilejit::passes {
 
-/// Where the loop's own `Parallel` loops fill `operands` or take a product of 8-bit operands, has the few values that
-/// they read from tensors, such as scales, loaded into registers an iteration ahead. The first loads go to `before`.
+/// Where the loop's own `Parallel` loops fill `operands`, has the few values that they read from tensors, such as
+/// scales, loaded into registers an iteration ahead. The first loads go to `before`.
 ///
 ///   for k: parallel i, j: w(i, j) = f(S(i, k))
 ///     ->   next = S(:, 0); for k: s = next; next = S(:, k + 1); parallel i, j: w(i, j) = f(s(i))

@@ -249,9 +249,10 @@ class Pipeliner {
       const BufferSet written = effects_of(piece).writes;
       return std::ranges::any_of(draft.channel.tiles, [&](const Buffer& tile) { return written.contains(tile); });
     };
-    draft.channel.writer_fences = draft.channel.generic_access && draft.channel.multicast.empty() &&
-                                  std::ranges::none_of(draft.copies, [](const Copy& copy) { return has_valid(copy.source); }) &&
-                                  std::ranges::none_of(pieces, writes_slot);
+    draft.channel.writer_fences =
+        draft.channel.generic_access && draft.channel.multicast.empty() &&
+        std::ranges::none_of(draft.copies, [](const Copy& copy) { return has_valid(copy.source); }) &&
+        std::ranges::none_of(pieces, writes_slot);
     add_mbarriers(draft.channel, schedule_);
     ProducerWork& work = work_[draft.is_early];
     const Channel channel = work.rings.emplace_back(std::make_shared<const ChannelNode>(draft.channel));

@@ -23,32 +23,6 @@ int count_touches(std::span<const Stmt> statements, const Buffer& tile) {
   return count;
 }
 
-/// Finds out whether anything outside a loop could see what the loop left in a tile.
-struct Leftover {
-  const For& loop;
-  const Buffer& tile;
-  bool is_read = false;
-
-  /// Returns whether the leftover may be in the tile after the block.
-  bool follow(const Block& block, bool present) {
-    for (const Stmt& stmt : block) {
-      if (const auto* nested = stmt.as<For>()) {
-        const bool encloses = any_stmt({stmt}, [&](const Stmt& inner) { return inner.as<For>() == &loop; });
-        present |= encloses;
-        if (nested != &loop) follow(nested->body, present);
-      } else if (const auto* branch = stmt.as<If>()) {
-        const bool after_then = follow(branch->then_body, present);
-        present = follow(branch->else_body, present) || after_then;
-      } else if (present && overwrites(stmt, tile)) {
-        present = false;
-      } else if (present) {
-        is_read |= effects_of(stmt).reads.contains(tile);
-      }
-    }
-    return present;
-  }
-};
-
 /// The copies from `statements.front()` on that cover its tile before anything else touches it, and what follows them.
 std::optional<Fill> find_fill(std::span<const Stmt>& statements) {
   const Buffer tile = statements.front().as<AsyncCopy>()->copy.target.buffer;
@@ -69,6 +43,37 @@ std::optional<Fill> find_fill(std::span<const Stmt>& statements) {
   }
   return missing == 0 ? std::optional(fill) : std::nullopt;
 }
+
+/// Finds out whether anything outside a loop could see what the loop left in a tile.
+struct Leftover {
+  const For& loop;
+  const Buffer& tile;
+  bool is_read = false;
+
+  bool starts_fill(std::span<const Stmt> statements) const {
+    const auto* async = statements.front().as<AsyncCopy>();
+    return async && async->copy.target.buffer == tile && find_fill(statements);
+  }
+
+  /// Returns whether the leftover may be in the tile after the block.
+  bool follow(const Block& block, bool present) {
+    for (const Stmt& stmt : block) {
+      if (const auto* nested = stmt.as<For>()) {
+        const bool encloses = any_stmt({stmt}, [&](const Stmt& inner) { return inner.as<For>() == &loop; });
+        present |= encloses;
+        if (nested != &loop) follow(nested->body, present);
+      } else if (const auto* branch = stmt.as<If>()) {
+        const bool after_then = follow(branch->then_body, present);
+        present = follow(branch->else_body, present) || after_then;
+      } else if (present && (overwrites(stmt, tile) || starts_fill({&stmt, block.data() + block.size()}))) {
+        present = false;
+      } else if (present) {
+        is_read |= effects_of(stmt).reads.contains(tile);
+      }
+    }
+    return present;
+  }
+};
 
 Obstacle dependence(const Buffer& input, std::string_view what_happens) {
   return {fmt::format("it depends on {}, which {}", input->name, what_happens),

@@ -23,18 +23,34 @@ bool wants_registers(const Schedule& group, const RegisterBudget& budget) {
   return 2 * words > budget.entry && budget.consumer > budget.entry;
 }
 
-/// Early loads gain only where the block starts beside the last kernel's. So its loops should do with half the registers.
-bool can_share_sm(const std::vector<Schedule>& groups, int threads) {
-  const Schedule& consumers = groups.front();
-  if (!groups.back().group.is_early || consumers.fills_sm()) return false;
+/// Of the fragments of the pipelined loop that has the most.
+int loop_registers(const Schedule& group) {
   int most = 0;
-  for_each_stmt(consumers.kernel.body, [&](const Stmt& stmt) {
+  for_each_stmt(group.kernel.body, [&](const Stmt& stmt) {
     if (!stmt.as<For>() || stmt.as<For>()->stages == 0) return;
     int words = 0;
-    for (const Buffer& buffer : effects_of(stmt).touched) words += registers_for(buffer, consumers);
+    for (const Buffer& buffer : effects_of(stmt).touched) words += registers_for(buffer, group);
     most = std::max(most, words);
   });
-  return most + scalar_registers <= most_registers(2 * threads);
+  return most;
+}
+
+/// Early loads gain only where the block starts beside the last kernel's. So its loops should do with half the
+/// registers.
+bool can_share_sm(const std::vector<Schedule>& groups, int threads) {
+  return groups.back().group.is_early && !groups.front().fills_sm() &&
+         loop_registers(groups.front()) + scalar_registers <= most_registers(2 * threads);
+}
+
+/// A producer that gathers keeps an address for each of its rows, so it gets more where two warpgroups can spare them.
+RegisterBudget with_room_for_gathers(RegisterBudget budget, const std::vector<Schedule>& groups) {
+  constexpr int step = 8;
+  const Schedule& consumers = groups.front();
+  if (groups.size() != 2 || !groups.back().group.is_producer ||
+      consumers.block.consumer_threads != 2 * layout::warpgroup_size ||
+      loop_registers(consumers) + 3 * scalar_registers > budget.consumer)
+    return budget;
+  return {budget.entry, budget.consumer - step, budget.producer + 2 * step};
 }
 
 /// setmaxnreg acts on whole warpgroups. Idle warps can fill up only the last one.
@@ -76,7 +92,8 @@ void allocate_registers(std::vector<Schedule>& groups) {
   }
   const int consumers = threads - loading;
   if (!groups.front().target.has(Feature::setmaxnreg) || loading == 0 || consumers <= layout::warpgroup_size) return;
-  const RegisterBudget budget = register_budget(consumers, ceil_div(loading, layout::warpgroup_size), gathers);
+  RegisterBudget budget = register_budget(consumers, ceil_div(loading, layout::warpgroup_size), gathers);
+  if (gathers) budget = with_room_for_gathers(budget, groups);
   if (std::ranges::none_of(groups, [&](const Schedule& group) { return wants_registers(group, budget); })) return;
 
   if (loaders_have_own_warpgroups(groups, threads)) {

@@ -270,13 +270,15 @@ class CopySelector {
     store.repeats = in_loop && !copy.adds;  // additions commute, so none waits for an earlier one to land
     const Expr suits = suits_bulk_store(copy.target);
     if (store.scratch)
-      store.lingers = store.repeats ? is_true(suits) && is_on_grid(copy.target) : in_loop || schedule_.kernel.persistent;
+      store.lingers =
+          store.repeats ? is_true(suits) && is_on_grid(copy.target) : in_loop || schedule_.kernel.persistent;
     const Expr takes_tma = simplify(both(suits, in_bounds(copy.source)));
     const bool place_decides = is_on_grid(copy.target) && !has_valid(copy.target) && is_whole(copy.source);
     store.follows_plain_stores = store.repeats && !is_true(takes_tma) && !place_decides;
     BulkStore otherwise = store;
     otherwise.by_threads = true;
-    return either_way(takes_tma, store, may_empty_scratch_by_threads(copy, in_loop) ? Stmt(otherwise, stmt.where()) : stmt);
+    return either_way(takes_tma, store,
+                      may_empty_scratch_by_threads(copy, in_loop) ? Stmt(otherwise, stmt.where()) : stmt);
   }
 
   /// Only an accumulator needs any.

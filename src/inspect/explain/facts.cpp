@@ -36,7 +36,8 @@ void add_roles(const thread::Kernel& kernel, const Roles& groups, std::vector<Fa
       std::string job = "the producer, which issues TMA loads";
       if (std::ranges::any_of(own.channels, &ir::ChannelNode::gathered)) job = "the producer, which gathers and loads";
       if (group.is_early) job = "a producer that loads before the last kernel has ended";
-      add(group.first_thread, &own == &groups.back() ? kernel.plan.threads - group.first_thread : own.kernel.threads, job);
+      add(group.first_thread, &own == &groups.back() ? kernel.plan.threads - group.first_thread : own.kernel.threads,
+          job);
       continue;
     }
     for (int team = 0; team < own.kernel.teams; ++team) {

@@ -221,7 +221,8 @@ void bind_operation(nb::module_& module) {
             return OperationCall(self, values).launch({stream, Py_None}).workspace_bytes();
           },
           nb::kw_only(), "stream"_a = nb::none(), "values"_a)
-      .def("output_shape", [](const Operation& self, const nb::kwargs& values) { return OperationCall(self, values).output_shape(); })
+      .def("output_shape",
+           [](const Operation& self, const nb::kwargs& values) { return OperationCall(self, values).output_shape(); })
       .def(
           "tune",
           [](const Operation& self, nb::handle stream, bool again, const nb::kwargs& values) {

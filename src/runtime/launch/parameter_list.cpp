@@ -98,7 +98,8 @@ std::vector<Parameter> ParameterList::convert(std::span<const Parameter> values)
   }
   for (std::size_t i = values.size(); i < types_.size(); ++i) {
     const ParameterDeclaration& declared = declarations_[i];
-    const Parameter value = follows_gpu(i) ? to_parameter(GpuTraits{}.*declared.trait_) : to_parameter(declared.defaults_[0]);
+    const Parameter value =
+        follows_gpu(i) ? to_parameter(GpuTraits{}.*declared.trait_) : to_parameter(declared.defaults_[0]);
     converted[i].bits = bits_of(i, value);
     converted[i].text = value.text;
   }

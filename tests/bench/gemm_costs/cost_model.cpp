@@ -36,7 +36,8 @@ struct TimedCase {
             .tf32 = true,
             .fast_sums = fast_sums != 0,
             .constant_weights = constant_weights != 0,
-            .quantization = packed_bits != 0 ? Quantization{WeightFormat::pack_quantized, packed_bits, 128, true} : Quantization{}};
+            .quantization =
+                packed_bits != 0 ? Quantization{WeightFormat::pack_quantized, packed_bits, 128, true} : Quantization{}};
   }
 };
 

@@ -42,7 +42,9 @@ def random_problems(count: int) -> Iterator[Problem]:
             problem = problem._replace(element_bytes=1, fast_sums=fast_sums, block_scales=block_scales)
         elif kind == "transposed":
             transpose_a, element_bytes = draw.choice((0, 0, 1)), draw.choice((2, 2, 2, 1, 4))
-            problem = problem._replace(m=m + -m % 16, transpose_a=transpose_a, transpose_b=0, element_bytes=element_bytes)
+            problem = problem._replace(
+                m=m + -m % 16, transpose_a=transpose_a, transpose_b=0, element_bytes=element_bytes
+            )
         yield problem
 
 
@@ -80,7 +82,12 @@ class Operands:
             self.options["group_sizes"] = uneven_sizes(problem.groups, m)
         if problem.block_scales:
             a_scale, b_scale = (torch.rand(rows, -(-k // 128), device=DEVICE) for rows in (m, -(-n // 128)))
-            self.options |= {"scaling": "block", "a_scale": a_scale, "b_scale": b_scale, "up_scale": b_scale if problem.gated else None}
+            self.options |= {
+                "scaling": "block",
+                "a_scale": a_scale,
+                "b_scale": b_scale,
+                "up_scale": b_scale if problem.gated else None,
+            }
         self.operation = tilejit.Operation("quantized_gemm" if problem.packed_bits else "gemm")
         self.copies = copies_for(m * n * k * problem.element_bytes, sum(own.nbytes for own in self.tensors.values()))
 
@@ -96,7 +103,10 @@ class Operands:
         ]
         # The clock drifts, so the tunings are timed in both directions.
         there, back = [turn() for turn in turns], [turn() for turn in turns[::-1]][::-1]
-        return [(statistics.median(first) + statistics.median(second)) / 2 for first, second in zip(there, back, strict=True)]
+        return [
+            (statistics.median(first) + statistics.median(second)) / 2
+            for first, second in zip(there, back, strict=True)
+        ]
 
 
 def measure(model: Model, problems: Sequence[Problem], tunings_each: int = _TUNINGS) -> Iterator[Timing]:

@@ -23,7 +23,9 @@ def grouped(shape: str, **tuning: str) -> Contest:
     group_sizes, out = uneven_sizes(groups, m), a.new_empty(m, n)
     ends = group_sizes.cumsum(0, dtype=torch.int32)
     want = torch.cat([rows.float() @ own.float().T for rows, own in zip(a.split(group_sizes.tolist()), b, strict=True)])
-    ours = tilejit.Operation("gemm").bind(a=a, b=b, out=out, group_sizes=group_sizes, transpose_b=True, **tuning_of(**tuning))
+    ours = tilejit.Operation("gemm").bind(
+        a=a, b=b, out=out, group_sizes=group_sizes, transpose_b=True, **tuning_of(**tuning)
+    )
     peers = {"_grouped_mm": lambda: torch._grouped_mm(a, b.mT, ends)}
     return Contest(ours, peers, [(out, want)], flops=2 * m * n * k)
 

@@ -17,7 +17,9 @@ _SETTINGS = f"shape={_WEIGHTS} m=1,8,16,64,128,1024,4096 constant_weights=yes ba
 CASES = {"int4": f"{_SETTINGS} symmetric=yes scale_dtype=bf16", "mxfp4": _SETTINGS}
 
 
-def _contest(checkpoint: checkpoints.Checkpoint, m: str, constant_weights: str, batch_invariant: str, **tuning: str) -> Contest:
+def _contest(
+    checkpoint: checkpoints.Checkpoint, m: str, constant_weights: str, batch_invariant: str, **tuning: str
+) -> Contest:
     rows, (n, k) = int(m), checkpoint.values.shape
     a, dense = normal(rows, k, dtype="bf16"), checkpoint.values.bfloat16()
     out, want = a.new_empty(rows, n), a.float() @ checkpoint.values.T

@@ -86,8 +86,8 @@ void assemble(const thread::PairArithmetic& pairs, Assembler& assembler) {
     const Bytes a = left(thread), b = right(thread), out = target(thread);
     for (int at = 0; at < bytes; at += size) {
       const Value x = (a + at).load(dtype), y = (b + at).load(dtype);
-      (out + at).store(dtype, addend ? multiply_add(dtype, x, y, ((*addend)(thread) + at).load(dtype))
-                                     : combine(op, dtype, x, y));
+      (out + at).store(
+          dtype, addend ? multiply_add(dtype, x, y, ((*addend)(thread) + at).load(dtype)) : combine(op, dtype, x, y));
     }
   });
 }

@@ -98,7 +98,19 @@ def moe(
     """The weighted sum of the experts that each of [tokens, hidden] has chosen. Ids that aren't here add nothing."""
     quantization = common_quantization("moe", gate, up, down)
     matrices = [matrix.data if isinstance(matrix, PackedWeight) else matrix for matrix in (gate, up, down)]
-    tensors = [x, experts, weights, *matrices, gate_bias, up_bias, down_bias, gate_scale, up_scale, down_scale, residual]
+    tensors = [
+        x,
+        experts,
+        weights,
+        *matrices,
+        gate_bias,
+        up_bias,
+        down_bias,
+        gate_scale,
+        up_scale,
+        down_scale,
+        residual,
+    ]
     launch: Any = _launch_layer
     if not is_unobserved(*tensors):
         require_plain("moe", **dict(zip(_LAYER, tensors, strict=True)))
