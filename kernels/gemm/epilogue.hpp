@@ -14,9 +14,6 @@ enum class ColumnLoads : std::uint8_t {
 /// Made before the sums are, since it starts the loads that the main loop can hide.
 class TileEpilogue {
  public:
-  /// The sum of `b` (0) or `up` (1) at a position in the tile.
-  using Sums = std::function<T::Expr(int weight, const T::Expr& i, const T::Expr& j)>;
-
   /// `result` is a fragment in the output's dtype, and is laid out like the sums.
   TileEpilogue(const GemmProblem& problem, const GemmOperands& operands, const OwnSteps& own, const TilePlace& place,
                const T::Tile& result, ColumnLoads loads);

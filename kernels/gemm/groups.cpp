@@ -43,7 +43,7 @@ void GroupTiles::write(const std::function<T::Expr(const T::Expr& group)>& size_
   for (auto group : T::Parallel(places)) tile_ends(group) = tiles_of(group);
   T::cumsum(tile_ends, tile_ends);
 
-  for (auto round : T::Serial(T::ceildiv(most_, blocks * threads))) {
+  for (auto round : T::Serial(T::ceildiv(most_, T::max(blocks, 1) * threads))) {
     for (auto i : T::Parallel(threads)) {
       const auto tile = (round * blocks + block) * threads + i;
       auto group = T::alloc_var(T::i32, 0, "group");

@@ -54,20 +54,21 @@ class Product {
   void trace_stream_k() const {
     const bool turns = tiling_.is_transposed();
     const int rows = tiling_.tile_m, width = tiling_.width();
+    const int steps = std::max(tiling_.scale_steps(), 1);  // that stay together
     const T::Expr all_columns = column_tiles() * width;
     const blocks::StreamK stream_k({.m = turns ? all_columns : operands_.m,
                                     .n = turns ? operands_.m : all_columns,
                                     .k = operands_.k,
                                     .tile_m = turns ? width : rows,
                                     .tile_n = turns ? rows : width,
-                                    .tile_k = tiling_.tile_k,
+                                    .tile_k = steps * tiling_.tile_k,
                                     .dtype = problem_.sum_dtype(),
                                     .blocks = tiling_.gpu.sm_count,
-                                    .least_steps = tiling_.least_steps()});
+                                    .least_steps = T::ceildiv(tiling_.least_steps(), steps)});
     for (const auto& part : stream_k.kernel(kernel_options(T::BlockOrder::linear))) {
       const TilePlace place{0, turns ? part.column : part.row, (turns ? part.row : part.column) / problem_.weights()};
       const TileEpilogue epilogue = epilogue_at(place);
-      const T::Tile sum = loop_.multiply(place, part.first_step, part.end_step - part.first_step);
+      const T::Tile sum = loop_.multiply(place, part.first_step * steps, (part.end_step - part.first_step) * steps);
       const T::Tile handed = turns ? loop_.turned(sum, 1) : sum;
       stream_k.finish(part, handed, [&] { store(epilogue, turns ? loop_.turned(handed, 0) : sum); });
     }
@@ -98,6 +99,7 @@ class Product {
 
   void compute(const TilePlace& place) const {
     const TileEpilogue epilogue = epilogue_at(place);
+    if (tiling_.is_sliced()) return epilogue.store(loop_.multiply_in_slices(place));
     store(epilogue,
           loop_.multiply(place, 0,
                          problem_.any_shape ? T::ceildiv(operands_.k, tiling_.tile_k) : T::Expr(tiling_.steps())));
@@ -105,7 +107,7 @@ class Product {
 
   TileEpilogue epilogue_at(const TilePlace& place) const {
     const T::Tile result = T::alloc_fragment({tiling_.tile_m, tiling_.tile_n}, problem_.out_dtype, "result");
-    if (problem_.gated) loop_.lay_out_in_bands(result);
+    if (problem_.gated && !tiling_.is_sliced()) loop_.lay_out_in_bands(result);
     const ColumnLoads loads = tiling_.is_transposed() ? ColumnLoads::early
                               : tiling_.teams == 1    ? ColumnLoads::through_shared
                                                       : ColumnLoads::late;

@@ -30,8 +30,8 @@ T::Tile MainLoop::multiply(const TilePlace& place, const T::Expr& first_step, co
   if (clears_first()) T::clear(sum);
   if (problem_.k == 0) return sum;
 
-  for (auto step : T::Pipelined(steps, {.num_stages = tiling_.stages})) {
-    const auto along_k = T::slice((first_step + step) * depth, depth);
+  const auto load = [&](const T::Expr& step) {
+    const auto along_k = T::slice(step * depth, depth);
     load_a(a, place, along_k);
     for (int weight = 0; weight < problem_.weights(); ++weight) {
       const Batched& from = operands_.weights[weight].values.value();
@@ -40,8 +40,21 @@ T::Tile MainLoop::multiply(const TilePlace& place, const T::Expr& first_step, co
                 columns_of(b, weight * tiling_.tile_n + first, count), {.read_once = tiling_.streams_b()});
       });
     }
+  };
+  if (const int together = tiling_.scale_steps(); together > 0) {
+    for (auto stretch : T::Pipelined(steps / together, {.num_stages = 2})) {
+      const BlockScales scales = BlockScales::staged(tiling_, operands_, place, first_step + stretch * together);
+      for (auto step : T::Pipelined(together, {.num_stages = tiling_.stages})) {
+        load(first_step + stretch * together + step);
+        promote(a, b, sum, scales, step);
+      }
+    }
+    return sum;
+  }
+  for (auto step : T::Pipelined(steps, {.num_stages = tiling_.stages})) {
+    load(first_step + step);
     if (problem_.promotes()) {
-      promote(a, b, sum, place, first_step + step);
+      promote(a, b, sum, BlockScales(tiling_, operands_, place), first_step + step);
     } else {
       T::gemm(a, b, sum, gemm_options(clears_first() ? T::Expr(false) : step == 0));
     }
@@ -49,24 +62,58 @@ T::Tile MainLoop::multiply(const TilePlace& place, const T::Expr& first_step, co
   return sum;
 }
 
+WeightStep MainLoop::weight_step(const TilePlace& place, const T::Expr& number) const {
+  return {.rows = tiling_.tile_n,
+          .depth = tiling_.tile_k,
+          .warps = tiling_.threads() / 32,
+          .dtype = problem_.a_dtype,
+          .matrix = place.batch,
+          .first_row = place.column,
+          .number = number,
+          .read_once = tiling_.streams_b(),
+          .slices = tiling_.slices()};
+}
+
+T::Tile MainLoop::alloc_transposed_sum(int columns) const {
+  T::Tile sum = T::alloc_fragment({columns, tiling_.tile_m}, T::f32, "sum");
+  lay_out_in_bands(sum, 0);
+  T::clear(sum);
+  return sum;
+}
+
+Sums MainLoop::multiply_in_slices(const TilePlace& place) const {
+  const int depth = tiling_.tile_k, slices = tiling_.slices(), columns = tiling_.tile_n;
+  const T::Tile a = alloc_factor(tiling_.tile_m, false, problem_.a_dtype, "a_tile");
+  std::vector<T::Tile> sums;
+  while (std::ssize(sums) < problem_.weights()) sums.push_back(alloc_transposed_sum(slices * columns));
+  for (auto step : T::Pipelined(tiling_.steps(), {.num_stages = tiling_.stages})) {
+    load_a(a, place, T::slice(step * depth, depth));
+    for (int weight = 0; weight < problem_.weights(); ++weight) {
+      const T::Tile b =
+          unpack_weights(problem_.packed_form(), {&operands_.weights[weight].packed.value()}, weight_step(place, step));
+      T::gemm(b, a, sums[weight], {.transpose_b = true, .batch = slices});
+    }
+  }
+  const T::Tile parts = T::alloc_shared({problem_.weights(), tiling_.tile_m, tiling_.slice_columns()}, T::f32, "parts");
+  T::annotate_swizzle(parts, 0);
+  for (int weight = 0; weight < problem_.weights(); ++weight) {
+    for (auto [j, i] : T::Parallel(slices * columns, tiling_.tile_m)) parts(weight, i, j) = sums[weight](j, i);
+  }
+  return [parts, slices, columns](int weight, const T::Expr& i, const T::Expr& j) {
+    std::optional<T::Expr> total(parts(weight, i, j));
+    for (int slice = 1; slice < slices; ++slice) total.emplace(*total + parts(weight, i, slice * columns + j));
+    return *total;
+  };
+}
+
 T::Tile MainLoop::multiply_packed(const TilePlace& place, const T::Expr& first_step, const T::Expr& steps) const {
   const int depth = tiling_.tile_k;
   std::vector<const PackedWeight*> weights;
   for (const GemmWeight& weight : operands_.weights) weights.push_back(&weight.packed.value());
   const T::Tile a = alloc_factor(tiling_.tile_m, false, problem_.a_dtype, "a_tile");
-  const T::Tile sum = T::alloc_fragment({tiling_.width(), tiling_.tile_m}, T::f32, "sum");
-  lay_out_in_bands(sum, 0);
-  T::clear(sum);
+  const T::Tile sum = alloc_transposed_sum(tiling_.width());
   for (auto step : T::Pipelined(steps, {.num_stages = tiling_.stages})) {
-    const T::Tile b = unpack_weights(problem_.packed_form(), weights,
-                                     {.rows = tiling_.tile_n,
-                                      .depth = depth,
-                                      .warps = tiling_.threads() / 32,
-                                      .dtype = problem_.a_dtype,
-                                      .matrix = place.batch,
-                                      .first_row = place.column,
-                                      .number = first_step + step,
-                                      .read_once = tiling_.streams_b()});
+    const T::Tile b = unpack_weights(problem_.packed_form(), weights, weight_step(place, first_step + step));
     load_a(a, place, T::slice((first_step + step) * depth, depth));
     T::gemm(b, a, sum, {.transpose_b = true});
   }
@@ -95,23 +142,16 @@ bool MainLoop::clears_first() const {
 }
 
 /// Adds one step's product to the sum in f32.
-void MainLoop::promote(const T::Tile& a, const T::Tile& b, const T::Tile& sum, const TilePlace& place,
+void MainLoop::promote(const T::Tile& a, const T::Tile& b, const T::Tile& sum, const BlockScales& scales,
                        const T::Expr& step) const {
   const int rows = tiling_.tile_m, columns = tiling_.product_width();
   const T::Tile product = T::alloc_fragment({rows, columns}, problem_.product_dtype(), "product");
   if (needs_layout()) lay_out_in_bands(product);
   for (int first = 0; first < tiling_.width(); first += columns) {
     T::gemm(a, columns_of(b, first, columns), product, gemm_options(true));
-    for (auto [i, j] : T::Parallel(rows, columns)) {
-      if (problem_.scaling != GemmScaling::block) {
-        sum(i, j + first) += product(i, j);
-        continue;
-      }
-      const Batched& b_scale = *operands_.weights[first / tiling_.tile_n].scale;
-      const auto block = (place.column + first % tiling_.tile_n) / scale_block;
-      sum(i, j + first) += product(i, j) * ((*operands_.a_scale)(place.batch, operands_.a_row(place.row + i), step) *
-                                            b_scale(place.batch, block, step));
-    }
+    const std::optional<T::Tile> factors = scales.of_rows(first, step);
+    for (auto [i, j] : T::Parallel(rows, columns))
+      sum(i, j + first) += factors ? product(i, j) * (*factors)(i) : product(i, j);
   }
 }
 

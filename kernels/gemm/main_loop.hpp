@@ -1,5 +1,6 @@
 // From a tile's place to its sums.
 #pragma once
+#include "gemm/block_scales.hpp"
 #include "gemm/host/tiling.hpp"
 #include "gemm/operands.hpp"
 
@@ -11,6 +12,8 @@ class MainLoop {
 
   /// The [tile_m, width] sums of some steps along K.
   T::Tile multiply(const TilePlace& place, const T::Expr& first_step, const T::Expr& steps) const;
+  /// The sums of all of K, for the schedule `sliced_k`.
+  Sums multiply_in_slices(const TilePlace& place) const;
 
   /// An accumulator whose warps take whole bands in turn. A thread then holds the same places in every range of columns
   /// that the tile is cut into.
@@ -22,9 +25,11 @@ class MainLoop {
   void lay_out_in_bands(const T::Tile& tile, int band_dim) const;
   bool needs_layout() const;
   bool clears_first() const;
+  WeightStep weight_step(const TilePlace& place, const T::Expr& number) const;
+  T::Tile alloc_transposed_sum(int columns) const;
   T::Tile multiply_packed(const TilePlace& place, const T::Expr& first_step, const T::Expr& steps) const;
   void load_a(const T::Tile& a, const TilePlace& place, const T::Slice& along_k) const;
-  void promote(const T::Tile& a, const T::Tile& b, const T::Tile& sum, const TilePlace& place,
+  void promote(const T::Tile& a, const T::Tile& b, const T::Tile& sum, const BlockScales& scales,
                const T::Expr& step) const;
   T::Tile alloc_factor(int outer, bool k_first, DType dtype, std::string_view name) const;
   T::Region columns_of(const T::Tile& b, int first, int count) const;

@@ -48,6 +48,9 @@ struct OwnSteps {
   GemmEpilogue epilogue;
 };
 
+/// The sum of `b` (0) or `up` (1) at a position in the tile.
+using Sums = std::function<T::Expr(int weight, const T::Expr& i, const T::Expr& j)>;
+
 /// Where a tile of the output starts.
 struct TilePlace {
   T::Expr batch;  ///< Or the group.

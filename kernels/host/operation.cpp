@@ -23,7 +23,7 @@ TuneResult tune_by_name(const Ready& ready, std::span<const NamedValue> values, 
   } else if constexpr (requires { ready.tune(arguments, how); }) {
     return ready.tune(arguments, how);
   } else {
-    throw Error(ready.jit().name() + " has no autotuner; set its tuning yourself.");
+    throw Error(ready.jit().name() + " has no autotuner.");
   }
 }
 

@@ -29,7 +29,7 @@ inline void check_out_scaling(std::string_view operation, OutScaling scaling, DT
   require(scaling == OutScaling::none || out == DType::e4m3 || out == DType::e5m2 || out == DType::i8, operation,
           "the dtype of out", out, "e4m3, e5m2 or i8 to have an out_scale");
   require(scaling != OutScaling::none || !power_of_two_scales, operation, "power_of_two_scales", power_of_two_scales,
-          "false without an out_scale");
+          "false where nothing is quantized");
 }
 
 }  // namespace tilejit::kernels

@@ -54,7 +54,7 @@ Batched Checkpoint::declare(std::string_view name, const FieldLayout& layout, in
 }
 
 T::Expr Checkpoint::read(const Batched& tensor, const FieldLayout& layout, const T::Expr& expert, const T::Expr& n,
-                         const T::Expr& column) const {
+                         const T::Expr& column, int offset) const {
   const int bits = quantization_.bits, in_word = bits_of(layout.word) / bits;
   const auto along_k = layout.packing == Packing::along_k ? T::floordiv(column, in_word) : column;
   const auto along_n = layout.packing >= Packing::along_n ? n / in_word : n;
@@ -64,7 +64,8 @@ T::Expr Checkpoint::read(const Batched& tensor, const FieldLayout& layout, const
   const auto place = layout.packing == Packing::along_k   ? T::floormod(column, in_word)
                      : layout.packing == Packing::along_n ? n % in_word
                                                           : n % 2 * (in_word / 2) + n % in_word / 2;
-  return T::cast(T::u32, word) >> place * bits & ((1 << bits) - 1);
+  const std::uint32_t mask = (1U << bits) - 1, in_each_field = ~0U / mask;
+  return (T::cast(T::u32, word) + offset * in_each_field) >> place * bits & mask;
 }
 
 T::Expr Checkpoint::code(const T::Expr& expert, const T::Expr& n, const T::Expr& k) const {
@@ -81,8 +82,7 @@ T::Expr Checkpoint::code(const T::Expr& expert, const T::Expr& n, const T::Expr&
 }
 
 T::Expr Checkpoint::zero(const T::Expr& expert, const T::Expr& n, const T::Expr& group) const {
-  return (read(zeros_.value(), facts_.zeros.value(), expert, n, group) + facts_.stored_zero_offset) &
-         ((1 << quantization_.bits) - 1);
+  return read(zeros_.value(), facts_.zeros.value(), expert, n, group, facts_.stored_zero_offset);
 }
 
 T::Expr Checkpoint::scale(const T::Expr& expert, const T::Expr& n, const T::Expr& group) const {
@@ -92,7 +92,8 @@ T::Expr Checkpoint::scale(const T::Expr& expert, const T::Expr& n, const T::Expr
   }
   if (facts_.codes.k_first) return (*scales_)(expert, group, n);
   if (quantization_.group_size == whole_row) return in_column(*scales_, expert, n);
-  const T::Expr stored = (*scales_)(expert, facts_.kind == CodeKind::e4m3 ? n / fp8_block : n, group);
+  if (facts_.kind == CodeKind::e4m3) return T::cast(T::f32, (*scales_)(expert, n / fp8_block, group));
+  const T::Expr stored = (*scales_)(expert, n, group);
   return quantization_.format == WeightFormat::mxfp4 ? T::reinterpret(T::u8, stored) : stored;
 }
 

@@ -26,7 +26,7 @@ class Checkpoint {
   std::optional<Batched> declare_scales(DType dtype) const;
   Batched declare(std::string_view name, const FieldLayout& layout, int columns) const;
   T::Expr read(const Batched& tensor, const FieldLayout& layout, const T::Expr& expert, const T::Expr& n,
-               const T::Expr& column) const;
+               const T::Expr& column, int offset = 0) const;
 
   const Quantization quantization_;
   const FormatFacts& facts_ = facts_of(quantization_.format);

@@ -38,9 +38,9 @@ class Unpacker {
       return T::cast(form_.bits == 4 ? T::i32 : step_.dtype, zero);
     });
 
-    const T::Tile operand = T::alloc_fragment({all_rows_, step_.depth}, step_.dtype, "weights");
-    for (auto [n, k] : T::Parallel(all_rows_, step_.depth)) {
-      const auto group = k / std::min(form_.group, step_.depth);
+    const T::Tile operand = T::alloc_fragment({all_rows_, depth_}, step_.dtype, "weights");
+    for (auto [n, k] : T::Parallel(all_rows_, depth_)) {
+      const auto group = k / std::min(form_.group, depth_);
       const auto word = words(k / form_.block_depth(), n / form_.block_rows, arrangement_.word_of(n, k));
       const auto value = decoded(word, arrangement_.pair_of(n, k), k % 2,
                                  middles ? std::optional<T::Expr>((*middles)(n, group)) : std::nullopt);
@@ -52,7 +52,8 @@ class Unpacker {
  private:
   T::Tile load_codes() const {
     const int blocks = step_.rows / form_.block_rows, deep = step_.depth / form_.block_depth();
-    T::Tile tile = alloc_unswizzled({deep, all_rows_ / form_.block_rows, form_.block_words}, T::u32, "codes_tile");
+    T::Tile tile =
+        alloc_unswizzled({deep, all_rows_ / step_.slices / form_.block_rows, form_.block_words}, T::u32, "codes_tile");
     int first = 0;
     for (const PackedWeight* weight : weights_) {
       T::copy(weight->codes(step_.matrix, T::slice(step_.number * deep, deep),
@@ -84,11 +85,13 @@ class Unpacker {
   }
 
   T::Tile words_of(const T::Tile& codes) const {
-    const std::vector<int> shape = codes.shape();
+    const int deep = depth_ / form_.block_depth(), blocks = codes.shape()[1];
+    const std::vector<int> shape{deep, blocks * step_.slices, form_.block_words};
     T::Tile words = T::alloc_fragment(shape, T::u32, "words");
     T::annotate_layout(words, {.threads = {{32, 2, 4}, {step_.warps, 1, 1}},
                                .registers = {{4, 2, 1}, {shape[1] / step_.warps, 1, step_.warps}, {shape[0], 0, 1}}});
-    T::copy(codes, words);
+    for (auto [k, band, word] : T::Parallel(shape[0], shape[1], shape[2]))
+      words(k, band, word) = codes(band / blocks * deep + k, band % blocks, word);
     return words;
   }
 
@@ -96,15 +99,18 @@ class Unpacker {
   std::optional<T::Tile> for_each_row(const std::vector<T::Tile>& tiles, int rows_sharing, std::string_view name,
                                       const std::function<T::Expr(const T::Expr&)>& convert) const {
     if (tiles.empty()) return std::nullopt;
-    const int in_span = form_.groups_in_span(), groups = std::max(step_.depth / form_.group, 1),
-              band = 16 * step_.warps;
+    const int in_span = form_.groups_in_span(), groups = std::max(depth_ / form_.group, 1), band = 16 * step_.warps;
     T::Tile values = T::alloc_fragment({all_rows_, groups}, convert(T::cast(tiles[0].dtype(), 0)).dtype(), name);
     T::annotate_layout(values, {.threads = {{4, T::replicated}, {8, 0, 1}, {step_.warps, 0, 16}},
                                 .registers = {{groups, 1, 1}, {2, 0, 8}, {all_rows_ / band, 0, band}}});
     int first = 0;
     for (const T::Tile& tile : tiles) {
-      for (auto [n, group] : T::Parallel(step_.rows, groups))
-        values(n + first, group) = convert(tile(group / in_span, n / rows_sharing * in_span + group % in_span));
+      for (auto [n, own] : T::Parallel(step_.rows * step_.slices, groups)) {
+        const auto group =
+            form_.group >= std::min(step_.depth, form_.k) ? T::Expr(0) : n / step_.rows * depth_ / form_.group + own;
+        values(n + first, own) =
+            convert(tile(group / in_span, n % step_.rows / rows_sharing * in_span + group % in_span));
+      }
       first += step_.rows;
     }
     return values;
@@ -141,7 +147,8 @@ class Unpacker {
   const std::vector<const PackedWeight*>& weights_;
   const WeightStep& step_;
   const Arrangement arrangement_{form_};
-  const int all_rows_ = step_.rows * static_cast<int>(weights_.size());
+  const int all_rows_ = step_.rows * step_.slices * static_cast<int>(weights_.size());
+  const int depth_ = step_.depth / step_.slices;
 };
 
 }  // namespace

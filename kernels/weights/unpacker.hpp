@@ -20,9 +20,11 @@ struct WeightStep {
   T::Expr matrix, first_row;
   T::Expr number;  ///< Along K.
   bool read_once;
+  int slices = 1;  ///< Equal parts of the depth, which are stacked for a batched `gemm`. Only for one weight.
 };
 
-/// Stands in a pipelined loop. Gives a fragment of [rows of each weight in turn, depth], without the row scales.
+/// Stands in a pipelined loop. Gives a fragment of [rows of each weight or slice in turn, depth of a slice], without
+/// the row scales.
 T::Tile unpack_weights(const PackedForm& form, const std::vector<const PackedWeight*>& weights, const WeightStep& step);
 
 }  // namespace tilejit::kernels

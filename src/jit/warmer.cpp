@@ -120,12 +120,13 @@ const std::vector<cache::KeyedWinner>& Warmer::cached_winners(const std::string&
 std::vector<cache::Winner> Warmer::winners_for(const Job& job) {
   const Specialization& reference = *job.code;
   const auto sources = reference.engine().sources();
-  const std::string name = stored_name(reference.call());
   std::vector<cache::Winner> winners;
-  for (const auto& [key, winner] : cached_winners(sources->disk ? sources->disk->folder() : "", true)) {
-    if (winner.reference == name &&
-        key == cache::key_of(cache::TuningKeyParts{name, reference.trace(), winner.gpu, winner.target})) {
-      winners.push_back(winner);
+  for (const std::string& name : stored_names(reference.call())) {
+    for (const auto& [key, winner] : cached_winners(sources->disk ? sources->disk->folder() : "", true)) {
+      if (winner.reference == name &&
+          key == cache::key_of(cache::TuningKeyParts{name, reference.trace(), winner.gpu, winner.target})) {
+        winners.push_back(winner);
+      }
     }
   }
   const Call& call = reference.call();

@@ -78,8 +78,8 @@ def integers(
     elif layout == "int_quantized":
         tensors = {"codes": (codes - middle).to(torch.int8), "scales": scales, "zeros": (zeros - middle).to(torch.int8)}
     else:
-        stored_zeros = (zeros - int(layout == "gptq")) % (2 * middle)
-        tensors = {"codes": _words(codes, bits).T, "scales": scales.T, "zeros": _words(stored_zeros.T, bits)}
+        ones = _words(torch.full_like(zeros.T, int(layout == "gptq")), bits)
+        tensors = {"codes": _words(codes, bits).T, "scales": scales.T, "zeros": _words(zeros.T, bits) - ones}
     if symmetric:
         del tensors["zeros"]
     if act_order:

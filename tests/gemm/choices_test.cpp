@@ -28,7 +28,7 @@ GemmArguments nt(int m, int n, int k, DType dtype = bf16) {
 }
 
 GemmProblem nt_problem(int m, int n, int k, bool dynamic_m = false) {
-  return problem_of("gemm", nt(m, n, k), {.transpose_b = true, .dynamic_m = dynamic_m});
+  return problem_of("gemm", nt(m, n, k), {.transpose_b = true, .dynamic_m = dynamic_m}, {});
 }
 
 TEST_CASE("an epilogue's tensors are checked against the product's extents") {
@@ -128,8 +128,8 @@ TEST_CASE("the cost model spreads skinny products over the SMs where rows stradd
 
 TEST_CASE("the cost model gives the operand that is transposed the shorter side of a tile") {
   for (const bool turns_a : {false, true}) {
-    const GemmProblem problem =
-        problem_of("gemm", nt(4096, 4096, 4096, f32), {.transpose_a = turns_a, .transpose_b = turns_a, .tf32 = true});
+    const GemmProblem problem = problem_of("gemm", nt(4096, 4096, 4096, f32),
+                                           {.transpose_a = turns_a, .transpose_b = turns_a, .tf32 = true}, {});
     const GemmTuning tuning = ranked_tunings("gemm", problem, {}, {}).front();
     CHECK((turns_a ? tuning.tile_m < tuning.tile_n : tuning.tile_n < tuning.tile_m));
   }
@@ -154,7 +154,8 @@ TEST_CASE("the cost model fits tiles to the GPU") {
     CHECK(tiling.stages * tiling.stage_bytes() <= gpu.shared_bytes);
     CHECK(tiling.stages >= 2);
     const int tiles = lang::ceildiv(problem.m, tiling.tile_m) * tiling.column_tiles() * tiling.splits;
-    return static_cast<double>(tiles) / gpu.sm_count;
+    const double count = static_cast<double>(tiles) / gpu.sm_count;
+    return tiling.is_stream_k() ? std::ceil(count) : count;  // it shares the last wave out
   };
   for (const GpuTraits gpu :
        {GpuTraits{}, GpuTraits{90, 114}, GpuTraits{80, 108, 163 << 10}, GpuTraits{89, 58, 99 << 10}}) {
@@ -169,7 +170,7 @@ TEST_CASE("the cost model fits tiles to the GPU") {
 TEST_CASE("the cost model leaves no warpgroup to promote alone where the GPU is full") {
   for (const int m : {1500, 2500, 8192}) {
     for (const int k : {768, 1280, 4096}) {
-      const GemmProblem problem = problem_of("gemm", nt(m, 13824, k, e4m3), {.transpose_b = true});
+      const GemmProblem problem = problem_of("gemm", nt(m, 13824, k, e4m3), {.transpose_b = true}, {});
       const GemmTiling tiling{ranked_tunings("gemm", problem, {}, {}).front(), problem, {}};
       CAPTURE(m, k);
       CHECK(tiling.threads() > GemmTiling::warpgroup_threads);

@@ -84,6 +84,36 @@ TEST_CASE("i8 sums that outgrow an i32 are right in f32, and refused in i32") {
                     contains("K is 131200") && contains("at most 131071"));
 }
 
+TEST_CASE("stream-K gives every kind of product") {
+  const auto streamed = [](int tile_m, int tile_n) {
+    return GemmTuning{.tile_m = tile_m, .tile_n = tile_n, .schedule = kernels::GemmSchedule::stream_k};
+  };
+  const kernels::GemmOptions constant{.transpose_b = true, .constant_weights = true};
+  check_each({
+      tuned({.m = 70, .n = 40, .k = 1100, .out = bf16, .bias = f32, .residual = true, .in_place = true},
+            streamed(64, 32)),
+      tuned({.m = 5, .n = 72, .k = 1600, .options = constant, .up = true}, streamed(8, 64)),
+      tuned({65, 130, 1536, e4m3, bf16, {.transpose_b = true, .scaling = block}}, streamed(64, 128)),
+  });
+}
+
+TEST_CASE("block scales come through shared memory where K allows") {
+  const kernels::GemmOptions scaled{.transpose_b = true, .scaling = block};
+  check_each({
+      tuned({70, 300, 1024, e4m3, bf16, scaled}, {.tile_m = 64, .tile_n = 256, .splits = 1}),
+      tuned({70, 130, 1000, e4m3, bf16, scaled}, {.tile_m = 64, .tile_n = 64, .splits = 2, .cluster_m = 2}),
+      tuned({.m = 70, .n = 40, .k = 512, .dtype = e4m3, .options = scaled, .group_sizes = {{3, 0, 66}}, .up = true},
+            {.tile_m = 64}),
+  });
+}
+
+TEST_CASE("gemm takes rows of out that start anywhere") {
+  check_each({
+      tuned({.m = 130, .n = 259, .k = 64, .out = bf16, .alignment = 2}, {.tile_m = 128, .tile_n = 128}),
+      tuned({.m = 70, .n = 129, .k = 64, .residual = true, .alignment = 4}, {.tile_m = 64, .tile_n = 64}),
+  });
+}
+
 TEST_CASE("gemm applies scales") {
   check_each({
       {20, 24, 140, e4m3, f32, {.transpose_b = true, .scaling = tensor, .fast_sums = true}},

@@ -313,7 +313,8 @@ TEST_CASE_METHOD(Deployment, "warming reports what is missing, damaged or can't 
   CHECK(warmer.warm(request));
   warmer.check(request);
 
-  for (const char* variant : {"2", "32", "x", "16+narrow", "16+same0", "16,16", "-4"}) {
+  warmer.check({request.function, "sm_80", "16,16"});  // as recorded when the kernel had a workspace
+  for (const char* variant : {"2", "32", "x", "16+narrow", "16+same0", "16,8", "-4"}) {
     CHECK_THROWS_WITH(warmer.warm({request.function, "sm_80", variant}), contains("fill: the variant has"));
   }
   const LogCapture log;

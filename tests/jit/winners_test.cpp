@@ -68,6 +68,22 @@ struct FakeTuning {
   Jit jit = new_jit();
 };
 
+TEST_CASE_METHOD(FakeTuning, "a kernel that gains a last parameter keeps its winners for the default") {
+  const auto kernel = [](int threads, bool /*unused*/) {
+    T::Tensor X("X", {T::dynamic("N")}, f32);
+    for (auto i : T::Kernel(T::dynamic("N"), {.threads = threads})) X(i) = 1;
+  };
+  const auto runtime = [&] { return Runtime({.cache_dir = folder.path()}); };
+  tune(Jit(
+           "grown", [&](int threads) { kernel(threads, false); }, {"threads"}, runtime()),
+       {{32}, {64}}, {first(100)});
+  const Jit grown("grown", kernel, {"threads", {"added", false}}, runtime());
+  for (const bool added : {false, true}) {
+    grown(32, added).tuned()(first(100));
+    CHECK(last_threads == (added ? 32 : 64));
+  }
+}
+
 TEST_CASE_METHOD(FakeTuning, "a tuned function explains the winner that its arguments would get") {
   tune_on(jit);
   const std::vector<Argument> arguments{first(100)};

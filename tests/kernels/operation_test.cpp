@@ -68,7 +68,7 @@ TEST_CASE_METHOD(SmallProduct, "an operation with its own epilogue is found by i
   CHECK(result_of(Operation("shifted_gemm").prepare(with({{"extra", 0}, {"extra", 5}}))) ==
         std::vector<float>(6 * 16, 5));
   CHECK(kernels::Gemm(find_kernel("shifted_gemm")).jit() == shifted.jit());
-  CHECK_THROWS_WITH(kernels::Attention(shifted.jit()), contains("revision 1 of gemm, but this program calls revision"));
+  CHECK_THROWS_WITH(kernels::Attention(shifted.jit()), contains("revision 2 of gemm, but this program calls revision"));
   CHECK_THROWS_WITH(Operation(Jit("plain", [] {})), contains("plain is no ready operation"));
 }
 
@@ -148,13 +148,20 @@ TEST_CASE_METHOD(SmallProduct, "C launches an operation, and gets C++'s messages
 TEST_CASE("an operation whose parameters change gets a new revision") {
   const auto [name, revision, count, last] = GENERATE(table<std::string, int, std::size_t, std::string>({
       {"attention", 1, 14, "shared_bytes"},
-      {"gemm", 1, 30, "teams"},
+      {"combine", 1, 5, "residual"},
+      {"gemm", 2, 37, "batch_invariant"},
       {"layer_norm", 1, 13, "storage"},
       {"layer_norm_backward", 1, 13, "blocks"},
+      {"moe", 1, 34, "shared_bytes"},
+      {"pack_weights", 1, 10, "version"},
       {"paged_decode", 1, 10, "blocks"},
-      {"rms_norm", 1, 12, "storage"},
+      {"quantize", 1, 12, "power_of_two_scales"},
+      {"quantized_gemm", 1, 38, "batch_invariant"},
+      {"rms_norm", 2, 15, "power_of_two_scales"},
       {"rms_norm_backward", 1, 12, "blocks"},
+      {"route", 1, 9, "group_top"},
       {"softmax", 1, 9, "storage"},
+      {"sort_by_expert", 1, 4, "in_one_block"},
   }));
   kernels::register_all();
   const Jit jit = find_kernel(name);

@@ -217,4 +217,18 @@ TEST_CASE("a device function is called as it is declared") {
         "device function f can't take or return f16. Use a type of 32 or 64 bits.");
 }
 
+TEST_CASE("a gemm's batch must divide its operands") {
+  const int batch = GENERATE(0, 3);
+  CHECK_THAT(kernel_error_of([&] {
+               const auto a = T::alloc_shared({64, 16}, T::f16), b = T::alloc_shared({48, 8}, T::f16);
+               T::gemm(a, b, T::alloc_fragment({64, 8}, T::f32), {.batch = batch});
+             }),
+             contains("must divide the 64 rows of a"));
+}
+
+TEST_CASE("a constant tensor can't be written") {
+  CHECK_THAT(kernel_error_of([] { T::Tensor("w", {4}, T::f32, {.constant = true})(0) = 1; }),
+             contains("w is declared constant"));
+}
+
 }  // namespace tilejit::test

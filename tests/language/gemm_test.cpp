@@ -6,9 +6,9 @@ namespace {
 int left(int i, int k) { return scattered(i, k); }
 int right(int k, int j) { return scattered(k + 3, j + 1); }
 
-int dot(int i, int j, int depth) {
+int dot(int i, int j, int depth, int first_of_right = 0) {
   int sum = 0;
-  for (int k = 0; k < depth; ++k) sum += left(i, k) * right(k, j);
+  for (int k = 0; k < depth; ++k) sum += left(i, k) * right(first_of_right + k, j);
   return sum;
 }
 
@@ -20,6 +20,7 @@ struct Product {
   int threads = 128;
   bool transpose_a = false, transpose_b = false, clear = false, tf32 = false;
   T::WarpPolicy policy = T::WarpPolicy::automatic;
+  int batch = 1;  ///< `m` counts the rows of all.
 };
 
 void check_product(Rig& rig, const Product& p) {
@@ -30,11 +31,13 @@ void check_product(Rig& rig, const Product& p) {
       return loaded(space, rig.input(shape, p.operands, [&](int i, int j) { return transposed ? at(j, i) : at(i, j); }),
                     shape);
     };
-    const auto a = operand(p.a, p.m, p.k, p.transpose_a, left), b = operand(p.b, p.k, p.n, p.transpose_b, right);
+    const auto a = operand(p.a, p.m, p.k, p.transpose_a, left),
+               b = operand(p.b, p.batch * p.k, p.n, p.transpose_b, right);
     const auto c = allocate(p.c, {p.m, p.n}, p.result);
     T::fill(c, 7);
-    T::gemm(a, b, c, {p.transpose_a, p.transpose_b, p.clear, p.policy, p.tf32});
-    T::copy(c, rig.output({p.m, p.n}, p.result, [&](int i, int j) { return dot(i, j, p.k) + (p.clear ? 0 : 7); }));
+    T::gemm(a, b, c, {p.transpose_a, p.transpose_b, p.clear, p.policy, p.tf32, false, p.batch});
+    T::copy(c, rig.output({p.m, p.n}, p.result,
+                          [&](int i, int j) { return dot(i, j, p.k, i / (p.m / p.batch) * p.k) + (p.clear ? 0 : 7); }));
   });
 }
 
@@ -47,6 +50,27 @@ TEST_CASE("gemm heeds clear_accum wherever its operands are") {
       for (const Space c : both_spaces) {
         for (const bool clear : {false, true}) check_product(rig, {.a = a, .b = b, .c = c, .clear = clear});
       }
+    }
+  }
+}
+
+TEST_CASE("each matrix of a batched gemm gets its own product") {
+  Rig rig;
+  // For wgmma, for mma.sync with one band and with several for each warp, and for plain multiply-adds.
+  for (const auto& [rows, batch, threads] :
+       {std::tuple{64, 2, 256}, {64, 2, 128}, {48, 4, 384}, {16, 8, 64}, {8, 4, 128}, {3, 5, 32}}) {
+    for (const int turns : {0, 1, 2, 3}) {
+      CAPTURE(batch, threads);
+      check_product(rig, {.m = batch * rows,
+                          .n = 16,
+                          .k = 32,
+                          .operands = turns == 1 ? T::e4m3 : T::bf16,
+                          .a = turns == 2 ? Space::fragment : Space::shared,
+                          .threads = threads,
+                          .transpose_a = turns % 2 == 1,
+                          .transpose_b = turns >= 2,
+                          .clear = turns == 3,
+                          .batch = batch});
     }
   }
 }

@@ -69,6 +69,56 @@ void pass_along(const Device& device, T::MemoryOrder order, int awaited) {
 
 }  // namespace
 
+TEST_CASE("flags need no clearing, from one kernel to the next or from call to call") {
+  Rig rig;
+  for (int call = 1; call <= 3; ++call) {
+    rig.check([&] {
+      const auto out = rig.output({2, 8}, T::i32, [&](int i, int j) { return 6 * (call + i) + 3 * j; });
+      const T::Scalar first = rig.scalar(T::i32, call);
+      const auto parts = T::alloc_global({3, 8}, T::i32);
+      const T::Flags flags(3);
+      for (const int round : {0, 1}) {
+        for (auto block : T::Kernel(4, {.threads = 64, .early_start = true})) {
+          T::If(block < 3, [&] {
+            for (auto j : T::Parallel(8)) parts(block, j) = (block + 1) * (first + round) + j;
+            flags.raise(block);
+          }).Else([&] {
+            flags.take(0, 3);
+            for (auto j : T::Parallel(8)) out(round, j) = parts(0, j) + parts(1, j) + parts(2, j);
+          });
+        }
+      }
+    });
+  }
+}
+
+TEST_CASE("constant weights load early, but what the last kernel wrote doesn't") {
+  Rig rig;
+  rig.check([&] {
+    const auto x = rig.input({64, 192}, T::f16, scattered),
+               w = rig.input({192, 32}, T::f16, scattered, "w", {.constant = true});
+    const auto out = rig.output({64, 32}, T::f32, [](int i, int j) {
+      int sum = 0;
+      for (int k = 0; k < 192; ++k) sum += 2 * scattered(i, k) * scattered(k, j);
+      return sum;
+    });
+    const auto doubled = T::alloc_global({64, 192}, T::f16);
+    for (auto row : T::Kernel(64, {.threads = 32})) {
+      for (auto k : T::Parallel(192)) doubled(row, k) = x(row, k) * 2;
+    }
+    for ([[maybe_unused]] auto block : T::Kernel(1, {.early_start = true})) {
+      auto left = T::alloc_shared({64, 32}, T::f16), right = T::alloc_shared({32, 32}, T::f16);
+      auto sums = T::alloc_fragment({64, 32}, T::f32);
+      for (auto k : T::Pipelined(6, {.num_stages = 3})) {
+        T::copy(doubled(0, 32 * k), left);
+        T::copy(w(32 * k, 0), right);
+        T::gemm(left, right, sums, {.clear_accum = k == 0});
+      }
+      T::copy(sums, out);
+    }
+  });
+}
+
 TEST_CASE("sm_count is the device's in shapes, grids and bodies") {
   Rig rig;
   const int count = rig.device().traits().sm_count;

@@ -76,13 +76,14 @@ TEST_CASE("the stage count gives way to shared memory") {
 }
 
 TEST_CASE("rows that TMA can't address step down to cp.async, and then to plain loads") {
+  // The last barrier frees the stages' memory for the panels that the result is stored through.
   const Lowered aligned_to_8([] { gemm({.n = 128}); }, "sm_90a", 8);
-  CHECK(aligned_to_8.outline() == "cp { cp_wait2 barrier cp wgmma wait0 }");
+  CHECK(aligned_to_8.outline() == "cp { cp_wait2 barrier cp wgmma wait0 } barrier");
   CHECK_THAT(aligned_to_8.remarks(),
              contains("uses cp.async, not TMA: the rows of A aren't contiguous and 16-byte aligned"));
 
   const Lowered aligned_to_2([] { gemm({.n = 128}); }, "sm_90a", 2);
-  CHECK(aligned_to_2.outline() == "{ barrier wgmma wait0 }");
+  CHECK(aligned_to_2.outline() == "{ barrier wgmma wait0 } barrier");
   CHECK_THAT(aligned_to_2.remarks(),
              contains("doesn't use TMA or cp.async: its rows aren't contiguous and 4-byte aligned"));
 }

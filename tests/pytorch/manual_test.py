@@ -22,6 +22,12 @@ class ManualTest(rig.Test):
     def test_pytorch(self):
         self.run_page("pytorch.md")
 
+    def test_quantization(self):
+        self.run_page("quantization.md")
+
+    def test_moe(self):
+        self.run_page("moe.md")
+
     @rig.needs_gpu
     @unittest.skipIf(importlib.util.find_spec("cupy") is None, "needs CuPy")
     def test_python(self):

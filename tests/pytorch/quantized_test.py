@@ -69,6 +69,14 @@ class WeightsTest(rig.Test):
                     a = normal(m, 352, dtype=dtype)
                     self.assert_as_exact_as_16_bits(product(a, checkpoint), a, checkpoint.values)
 
+    def test_every_format_in_slices(self):
+        a = normal(9, 1184)
+        for checkpoint in every_format(40, 1184):
+            if checkpoint.options.get("group_size") != 192:
+                with self.subTest(**checkpoint.options):
+                    actual = product(a, checkpoint, schedule="sliced_k", constant_weights=True)
+                    self.assert_as_exact_as_16_bits(actual, a, checkpoint.values)
+
     def test_packed_weights_are_hardly_larger_than_the_checkpoint(self):
         for checkpoint in every_format(128, 2880):
             shape = tilejit.Operation("pack_weights").output_shape(**checkpoint.tensors, **checkpoint.options)
@@ -81,6 +89,8 @@ class WeightsTest(rig.Test):
             {"splits": 3, "tile_m": 24, "tile_n": 64, "tile_k": 64},
             {"tile_m": 16, "tile_n": 256, "tile_k": 128, "splits": 1, "dynamic_m": True},
             {"tile_m": 32, "tile_n": 64, "cluster_n": 2, "teams": 2, "splits": 1},
+            {"schedule": "sliced_k", "tile_m": 16, "tile_n": 96, "tile_k": 512, "cluster_n": 2},
+            {"schedule": "sliced_k", "tile_m": 64, "tile_n": 64, "tile_k": 256},
         ):
             with self.subTest(**tuning):
                 self.assert_as_exact_as_16_bits(product(a, checkpoint, **tuning), a, checkpoint.values)
@@ -92,7 +102,7 @@ class WeightsTest(rig.Test):
         ):
             a, bias, up_bias, residual = normal(5, 1024), normal(72), normal(72), normal(5, 72)
             want = F.silu(a.double() @ gate.values.double().T + bias) * (a.double() @ up.values.double().T + up_bias)
-            for schedule in ("tiles", "stream_k"):
+            for schedule in ("tiles", "stream_k", "sliced_k"):
                 more = {"bias": bias, "up_bias": up_bias, "residual": residual, "schedule": schedule}
                 self.assert_close(product(a, gate, a.dtype, up=up.pack(), activation="silu", **more), want + residual)
 
@@ -157,8 +167,13 @@ class WeightsTest(rig.Test):
         ):
             with self.assertRaisesRegex(tilejit.Error, cause):
                 pack(**stored | change)
-        with self.assertRaisesRegex(tilejit.Error, "argument b is u8 .* packed with these options"):
-            product(a[:, :128], checkpoint)
+        for k in (128, 200, 255):
+            with self.assertRaisesRegex(tilejit.Error, "argument b is u8 .* packed with these options"):
+                product(a[:, :k], checkpoint)
+        with self.assertRaisesRegex(tilejit.Error, "sliced_k needs .* 32 with zero points"):
+            product(a, checkpoint, schedule="sliced_k", tile_n=48)
+        with self.assertRaisesRegex(tilejit.Error, "tensor_scale is a float"):
+            tj.pack_weights(**checkpoint.tensors, format="nvfp4", tensor_scale=1.0)
         with self.assertRaisesRegex(tilejit.Error, "dtype of a is f32"):
             product(a.float(), checkpoint)
 

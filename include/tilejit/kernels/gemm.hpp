@@ -59,6 +59,7 @@ enum class GemmSchedule : int {
   by_model,
   tiles,     ///< Each block takes whole tiles, or whole splits.
   stream_k,  ///< The steps of the tiles that don't fill a wave are shared evenly, and their sums added in order.
+  sliced_k,  ///< For quantized weights and few rows: tiles of 16 to 112 columns, whose warps take slices of each step.
 };
 
 /// Changes only the speed and the rounding. What is 0 is chosen by the cost model.

@@ -13,6 +13,8 @@ struct RouteOptions {
   int groups = 1;           ///< Of neighbouring experts. A token chooses only within its best `top_groups`.
   int top_groups = 1;
   int group_top = 2;  ///< A group is ranked by the sum of so many of its best.
+
+  bool operator==(const RouteOptions&) const = default;
 };
 
 struct RouteArguments {

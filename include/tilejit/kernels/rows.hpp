@@ -54,6 +54,7 @@ class RmsNorm : public ReadyOperation<RmsNorm, RmsNormArguments, NormOptions> {
   PreparedLaunch prepare(const Arguments& arguments, const Options& options = {}) const;
   /// Times other tunings on these arguments, without writing to them. Calls that set no tuning then use the fastest.
   TuneResult tune(const Arguments& arguments, const TuneOptions& options = {}) const;
+  TuneResult tune(const Arguments& arguments, const Options& options, const TuneOptions& how) const;
 };
 
 struct LayerNormArguments {

@@ -30,6 +30,9 @@ struct GemmOptions {
   /// Leaves the sums of fp8 products in Hopper's tensor cores, which keep only 14 bits of them. Otherwise they move to
   /// f32 after every 128 of K.
   bool fast_sums = false;
+  /// `a`, `b` and `c` each hold so many matrices, one below the other, and each matrix of `c` gets its own product. A
+  /// transposed operand has them side by side.
+  int batch = 1;
 };
 
 /// `c += a @ b`, on tiles or regions of them.

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <map>
+#include <set>
 
 #include "gemm/host/cost_model.hpp"
 #include "host/checks.hpp"
@@ -12,7 +13,8 @@ namespace {
 constexpr int max_splits = 64;
 
 bool has_whole_bands(const GemmTuning& tuning) {
-  return tuning.tile_m % GemmTiling::warpgroup_rows == 0 || tuning.tile_n % GemmTiling::warpgroup_rows == 0;
+  return tuning.schedule == GemmSchedule::sliced_k || tuning.tile_m % GemmTiling::warpgroup_rows == 0 ||
+         tuning.tile_n % GemmTiling::warpgroup_rows == 0;
 }
 
 bool may_split(const GemmProblem& problem) { return problem.form != GemmForm::grouped && !problem.batch_invariant; }
@@ -20,6 +22,19 @@ bool may_split(const GemmProblem& problem) { return problem.form != GemmForm::gr
 bool may_stream(const GemmProblem& problem, const GemmTuning& tuning) {
   return may_split(problem) && problem.form == GemmForm::plain &&
          std::max({tuning.splits, tuning.cluster_m, tuning.cluster_n, tuning.teams}) <= 1;
+}
+
+/// TMA must be able to take a tile's scales and zero points, and a block has at most 1,024 threads.
+bool may_slice(const GemmProblem& problem, const GemmTuning& tuning) {
+  if (!problem.is_packed() || problem.batch_invariant || problem.out_scaling != OutScaling::none) return false;
+  const PackedForm form = problem.packed_form();
+  const int slices = GemmTiling{tuning, problem, {}}.slices();
+  const int columns = form.zeros || form.scale_rows > 1 ? 32 : 16;
+  const bool fits_k = tuning.tile_k == 0 || tuning.tile_n == 0 ||
+                      (tuning.tile_k % slices == 0 && form.takes_steps_of(tuning.tile_k / slices) &&
+                       form.takes_steps_of(tuning.tile_k));
+  return fits_k && tuning.tile_n <= 112 && tuning.tile_n % columns == 0 &&
+         std::max({tuning.splits, tuning.cluster_m, tuning.teams}) <= 1;
 }
 
 void check_ranges(std::string_view operation, const GemmProblem& problem, const GpuTraits& gpu,
@@ -32,20 +47,29 @@ void check_ranges(std::string_view operation, const GemmProblem& problem, const 
     const std::string multiple = step > 1 ? "a multiple of " + std::to_string(step) + " " : "";
     require(false, operation, name, value, multiple + "from 0 to " + std::to_string(most));
   };
-  const bool grouped = problem.form == GemmForm::grouped;
+  const bool grouped = problem.form == GemmForm::grouped, is_sliced = given.schedule == GemmSchedule::sliced_k;
   check("tile_m", given.tile_m, 8, 256);
-  check("tile_n", given.tile_n, problem.is_packed() ? GemmTiling::warpgroup_rows : 16, 256 / problem.weights());
+  check("tile_n", given.tile_n, problem.is_packed() && !is_sliced ? GemmTiling::warpgroup_rows : 16,
+        256 / problem.weights());
   check("tile_k", given.tile_k, problem.promotes() ? scale_block : 32 / size_of(problem.a_dtype),
-        problem.promotes() ? scale_block : 256);
+        problem.promotes() ? scale_block
+        : is_sliced        ? 1024
+                           : 256);
   require(!problem.is_packed() || given.tile_k == 0 || problem.packed_form().takes_steps_of(given.tile_k), operation,
           "tile_k", given.tile_k, "a multiple of 64, and a multiple or a divisor of group_size");
   require(problem.out_scaling != OutScaling::block || tuned_or(given.tile_n, scale_block) == scale_block, operation,
           "tile_n", given.tile_n, "128 with an out_scale by blocks");
-  require(given.schedule >= GemmSchedule::by_model && given.schedule <= GemmSchedule::stream_k, operation, "schedule",
+  require(given.schedule >= GemmSchedule::by_model && given.schedule <= GemmSchedule::sliced_k, operation, "schedule",
           static_cast<int>(given.schedule), "a GemmSchedule");
   if (given.schedule == GemmSchedule::stream_k && !may_stream(problem, given)) {
     throw Error(std::string(operation) +
                 ": the schedule stream_k takes no batch, groups, batch_invariant, splits, clusters or teams.");
+  }
+  if (is_sliced && !may_slice(problem, given)) {
+    throw Error(std::string(operation) +
+                ": the schedule sliced_k needs quantized weights, a tile_n up to 112 (a multiple of 32 with zero "
+                "points or fp8), and 64 or more of tile_k for each slice. It takes no batch_invariant, out_scale, "
+                "splits, cluster_m or teams.");
   }
   check("stages", given.stages, 1, 32);
   check("splits", given.splits, 1, may_split(problem) ? max_splits : 1);
@@ -57,31 +81,39 @@ void check_ranges(std::string_view operation, const GemmProblem& problem, const 
           given.tile_n, "a power of two with block scales");
 }
 
-/// As many as fit beside the stores' panels and the tiles that the compiler converts operands in.
+/// How many fit beside the stores' panels and the tiles that the compiler converts operands in.
+int stages_beside(const GemmTiling& tiling, int panels) {
+  const GemmProblem& problem = tiling.problem;
+  int taken = tiling.other_bytes(panels);
+  if (problem.turns_operands()) taken += tiling.stage_bytes() * tiling.teams;
+  if (problem.is_fp8() && !is_hopper(tiling.gpu)) taken += 2 * (tiling.tile_m + tiling.product_width()) * tiling.tile_k;
+  return (tiling.gpu.shared_bytes - taken) / tiling.stage_bytes();
+}
+
 int stages_that_fit(const GemmTiling& tiling) {
   const GemmProblem& problem = tiling.problem;
-  const GpuTraits& gpu = tiling.gpu;
-  int taken = 0;
-  if (problem.turns_operands()) taken += tiling.stage_bytes() * tiling.teams;
-  if (problem.is_fp8() && !is_hopper(gpu)) taken += 2 * tiling.stage_bytes();
-  const auto beside = [&](int panels) {
-    return (gpu.shared_bytes - taken - tiling.other_bytes(panels)) / tiling.stage_bytes();
-  };
-  if (!is_hopper(gpu)) return std::clamp(beside(0), 1, 4);
+  const auto beside = [&](int panels) { return stages_beside(tiling, panels); };
+  if (!is_hopper(tiling.gpu)) return std::clamp(beside(0), 1, 4);
   // A fourth stage is worth more than a second panel, and so is any where a block stores only once.
   const int stages = tiling.share_of_sms() <= 1 ? beside(1) : std::max(beside(2), std::min(beside(1), 4));
   // Only a few blocks, or small stages, need more than eight to keep the DRAM busy.
   return std::clamp(stages, 1, problem.is_packed() ? 24 : tiling.share_of_sms() < 0.33 ? 12 : 8);
 }
 
-/// As many as fit, and as many as leave room for the next kernel.
-std::vector<int> stage_counts(const GemmTiling& tiling) {
-  constexpr int fewest = 3;
-  std::vector<int> counts{stages_that_fit(tiling)};
-  for (int stages = counts[0]; stages >= fewest; --stages) {
-    if (!tiling.leaves_room(stages * tiling.stage_bytes() + tiling.other_bytes(1))) continue;
-    if (stages < counts[0]) counts.push_back(stages);
+/// As many as fit, and as many as leave room for the next kernel. Where few rows make the DRAM the limit, also as few
+/// as keep it busy: a longer queue delays the first product and the last.
+std::set<int> stage_counts(const GemmTiling& tiling) {
+  const int most = stages_that_fit(tiling), fewest = tiling.problem.is_packed() ? 2 : 3;
+  std::set<int> counts{most};
+  for (int stages = most; stages >= fewest; --stages) {
+    if (!tiling.leaves_room(stages)) continue;
+    counts.insert(stages);
     break;
+  }
+  if (tiling.problem.is_packed() && tiling.tile_m <= GemmTiling::warpgroup_rows) {
+    for (const int in_flight : {48'000, 64'000})
+      counts.insert(
+          std::min(std::max(lang::ceildiv(in_flight, tiling.width() * tiling.weight_step_bytes()), fewest), most));
   }
   return counts;
 }
@@ -95,6 +127,7 @@ bool workspace_is_allowed(const GemmTiling& tiling) {
 }
 
 bool fits_in_registers(const GemmTiling& tiling) {
+  if (tiling.is_sliced()) return tiling.sum_registers() + 40 <= std::min(65536 / (tiling.threads() + 128) / 8 * 8, 208);
   return tiling.accumulator_registers() + tiling.operand_registers() <= (tiling.has_three_warpgroups() ? 128 : 208);
 }
 
@@ -138,12 +171,19 @@ bool is_promising(const GemmTiling& tiling) {
   const GemmProblem& problem = tiling.problem;
   const bool splits_evenly =
       tiling.splits == 1 || std::int64_t{tiling.steps()} * (tiling.splits - 1) * tiling.tile_k < problem.k;
-  if (!splits_evenly || !workspace_is_allowed(tiling)) return false;
+  if (!splits_evenly || !workspace_is_allowed(tiling) || stages_beside(tiling, 0) < 1) return false;
   // Under stream-K, an epilogue's own tensors couldn't be proven right in place.
   if (tiling.is_stream_k() &&
       (problem.moves_operands() || problem.own_epilogue || tiling.steps() < 2 * tiling.least_steps()))
     return false;
   if (tiling.is_transposed() && !transposes_well(tiling)) return false;
+  if (tiling.is_sliced()) {
+    const bool suits_instruction =
+        tiling.tile_m <= 32 || (is_hopper(tiling.gpu) && tiling.tile_n == GemmTiling::warpgroup_rows);
+    const int registers = tiling.sum_registers() + tiling.operand_registers() / 2 + 32;
+    return suits_instruction && stages_that_fit(tiling) >= 2 && registers * (tiling.threads() + 32) <= 65536 &&
+           (!problem.gathers || tiling.cluster() == 1);
+  }
   if (!is_hopper(tiling.gpu))
     return tiling.tile_n % 32 == 0 && tiling.tile_m != 192 &&
            tiling.accumulator_registers() + tiling.operand_registers() <= 128;
@@ -189,12 +229,14 @@ std::vector<GemmTuning> combinations(const GemmProblem& problem, const GpuTraits
     return allowed ? values : std::vector{1};
   };
   const bool grouped = problem.form == GemmForm::grouped;
+  const bool is_sliced = given.schedule == GemmSchedule::sliced_k;
   const int depth = 128 / size_of(problem.a_dtype);
   std::vector<int> widths;
   for (int width = 256 / problem.weights(); width > 0; width -= 16) {
     const bool suits_scales = (problem.scaling != GemmScaling::block || 256 % width == 0) &&
                               (problem.out_scaling != OutScaling::block || width == scale_block);
-    if (suits_scales && (!problem.is_packed() || width % GemmTiling::warpgroup_rows == 0)) widths.push_back(width);
+    if (suits_scales && (!problem.is_packed() || is_sliced || width % GemmTiling::warpgroup_rows == 0))
+      widths.push_back(width);
   }
   std::vector<int> heights{128, 256, 192, 64};
   for (int height = 8; height < std::min(problem.m + 16, 256); height += 8) {
@@ -206,21 +248,34 @@ std::vector<GemmTuning> combinations(const GemmProblem& problem, const GpuTraits
   std::vector<int> depths{depth, is_hopper(gpu) ? 2 * depth : depth / 2};
   if (problem.promotes()) depths = {scale_block};
   if (problem.is_packed()) {
-    depths = {64, 128, 256};
+    depths = is_sliced ? std::vector{256, 512, 1024} : std::vector{64, 128, 256};
     std::erase_if(depths, [form = problem.packed_form()](int own) { return !form.takes_steps_of(own); });
   }
   vary(&GemmTuning::tile_k, depths);
-  vary(&GemmTuning::splits, one_unless(may_split(problem), {1, 2, 3, 4, 5, 6, 8, 11, 16, 22, 32, max_splits}));
+  vary(&GemmTuning::splits,
+       one_unless(may_split(problem) && !is_sliced, {1, 2, 3, 4, 5, 6, 8, 11, 16, 22, 32, max_splits}));
   vary(&GemmTuning::cluster_m, one_unless(is_hopper(gpu) && !grouped && given.cluster_n <= 1, {1, 2}));
   vary(&GemmTuning::cluster_n, one_unless(is_hopper(gpu) && given.cluster_m <= 1, {1, 2}));
   vary(&GemmTuning::teams, one_unless(is_hopper(gpu), {1, 2}));
-  // A caller who sets the splits has chosen how K is shared.
-  vary(&GemmTuning::schedule,
-       given.splits == 0 ? std::vector{GemmSchedule::tiles, GemmSchedule::stream_k} : std::vector{GemmSchedule::tiles});
   std::erase_if(all, [&](const GemmTuning& tuning) {
     return (tuning.cluster_m > 1 && tuning.cluster_n > 1) ||
-           (tuning.schedule == GemmSchedule::stream_k && !may_stream(problem, tuning));
+           (tuning.schedule == GemmSchedule::stream_k && !may_stream(problem, tuning)) ||
+           (is_sliced && !may_slice(problem, tuning));
   });
+  return all;
+}
+
+/// A caller who sets the splits has chosen how K is shared.
+std::vector<GemmTuning> combinations_of_all_schedules(const GemmProblem& problem, const GpuTraits& gpu,
+                                                      GemmTuning given) {
+  if (given.schedule != GemmSchedule::by_model) return combinations(problem, gpu, given);
+  std::vector<GemmTuning> all;
+  for (const GemmSchedule schedule : {GemmSchedule::tiles, GemmSchedule::stream_k, GemmSchedule::sliced_k}) {
+    given.schedule = schedule;
+    if (schedule == GemmSchedule::sliced_k && !may_slice(problem, given)) break;
+    std::ranges::copy(combinations(problem, gpu, given), std::back_inserter(all));
+    if (given.splits != 0) break;
+  }
   return all;
 }
 
@@ -231,14 +286,15 @@ std::vector<GemmTuning> ranked_tunings(std::string_view operation, const GemmPro
   check_ranges(operation, problem, gpu, given);
   // The others are for a caller whose settings leave nothing promising.
   std::multimap<double, GemmTuning> promising, others;
-  for (const GemmTuning& tuning : combinations(problem, gpu, given)) {
+  for (const GemmTuning& tuning : combinations_of_all_schedules(problem, gpu, given)) {
     GemmTiling tiling{tuning, problem, gpu};
     if (!fits_in_registers(tiling) || (given.splits == 0 && !workspace_is_allowed(tiling))) continue;
     const bool is_good = is_promising(tiling);
     if (!is_good && !promising.empty()) continue;
-    for (const int stages : given.stages == 0 ? stage_counts(tiling) : std::vector{given.stages}) {
+    for (const int stages : given.stages == 0 ? stage_counts(tiling) : std::set{given.stages}) {
       tiling.stages = std::min(stages, stages_that_fit(tiling));
-      (is_good ? promising : others).emplace(predicted_microseconds(tiling, costs), tiling)->second.stages = stages;
+      const double time = stages_beside(tiling, 0) < 1 ? HUGE_VAL : predicted_microseconds(tiling, costs);
+      (is_good ? promising : others).emplace(time, tiling)->second.stages = stages;
     }
   }
   std::vector<GemmTuning> ranked;

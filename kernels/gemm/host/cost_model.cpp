@@ -42,9 +42,12 @@ class Model {
     // The stages that a block fills early keep the DRAM busy between two kernels.
     const double early_bytes =
         std::min<double>(tiles / share, gpu_.sm_count) * tiling_.stages * tiling_.width() * tiling_.weight_step_bytes();
+    const bool has_room = tiling_.leaves_room(tiling_.stages);
     const double hidden =
-        tiling_.leaves_room() ? std::min({early_bytes / costs_.dram_rate, streaming, ends}) * costs_.early_share : 0;
-    return ends + overlapped(busy + throttled, streaming - hidden) + tiles / resident_blocks() * stall_clocks();
+        has_room ? std::min({early_bytes / costs_.dram_rate, streaming, ends}) * costs_.early_share : 0;
+    const double starting = has_room ? -costs_.room_clocks : 0;
+    return ends + starting + queue_clocks() + overlapped(busy + throttled, streaming - hidden) +
+           tiles / resident_blocks() * stall_clocks();
   }
 
  private:
@@ -53,6 +56,14 @@ class Model {
   /// Clusters of more than two blocks leave some SMs of each GPC unused.
   double resident_blocks() const {
     return std::max(1, gpu_.sm_count * (cluster_ > 2 ? 15 : 16) / 16 / cluster_) * cluster_;
+  }
+
+  /// The DRAM serves all the stages at once. So with many, the first arrives late, and the last ones together.
+  double queue_clocks() const {
+    if (!problem_.is_packed()) return 0;
+    const double useful = costs_.queue_bytes / (tiling_.width() * tiling_.weight_step_bytes());
+    return std::max(std::min(tiling_.stages, tiling_.steps()) - useful, 0.0) * tiling_.width() * tiling_.tile_k /
+           costs_.queue_rate;
   }
 
   /// What each block of stream-K takes of the tiles that don't fill a wave.
@@ -82,6 +93,11 @@ class Model {
 
   /// wgmma reads the other operand once for each band; warps with mma.sync have smaller shares.
   double shared_clocks() const {
+    if (tiling_.is_sliced()) {
+      const int sharing = tiling_.tile_n % GemmTiling::warpgroup_rows == 0 ? GemmTiling::warpgroup_rows : 16;
+      return tiling_.width() * (b_density_ + static_cast<double>(tiling_.tile_m) / sharing) * depth_bytes_ /
+             shared_rate;
+    }
     const int products = tiling_.is_transposed() ? 1 : tiling_.width() / tiling_.product_width();
     const int left_rows = problem_.is_packed() ? GemmTiling::warpgroup_rows * problem_.quantization.bits / 16
                                                : products * GemmTiling::warpgroup_rows;
@@ -137,6 +153,9 @@ class Model {
   double with_conversion(double tensor) const {
     const int warpgroups = tiling_.threads() * tiling_.teams / GemmTiling::warpgroup_threads;
     const double converting = tiling_.width() * tiling_.tile_k / costs_.conversion_rate;
+    if (tiling_.is_sliced())
+      return overlapped(converting * costs_.sliced_conversion_factor, shared_clocks() * costs_.sliced_shared_factor) +
+             tensor * costs_.sliced_tensor_share + warpgroups * costs_.sliced_step_clocks;
     const double own = (converting * costs_.lone_conversion_factor + tensor) / warpgroups * costs_.serial_share +
                        costs_.conversion_latency;
     return std::max({tensor + converting * costs_.conversion_share, converting, own});
@@ -166,9 +185,12 @@ class Model {
     if (problem_.is_packed()) tensor = with_conversion(tensor);
     const bool has_narrow_panels = !problem_.transpose_b && tiling_.width() * element_bytes_ % 128 != 0;
     const double products = std::max(tensor, shared_clocks()) + turning_clocks(), arrival = arrival_clocks();
-    const double slowest = tiling_.stages == 1
-                               ? products + costs_.load_latency + arrival
-                               : std::max({products, arrival, (costs_.load_latency + arrival) / (tiling_.stages - 1)});
+    // Constant weights have a ring of their own, whose slot is free once its codes are in registers.
+    const double held_stages = problem_.is_packed() && problem_.constant_weights ? std::min(costs_.held_share, 1.0) : 1;
+    const double slowest =
+        tiling_.stages == 1
+            ? products + costs_.load_latency + arrival
+            : std::max({products, arrival, (costs_.load_latency + arrival) / (tiling_.stages - held_stages)});
     return (slowest + (tensor < (is_alone ? 512 : 384) ? costs_.step_overhead : 0)) *
            (has_narrow_panels ? costs_.narrow_panel_factor : 1) *
            (tiling_.stages < 4 && tiling_.teams > 1 ? costs_.few_for_teams_factor : 1);
@@ -201,6 +223,8 @@ class Model {
   int panels() const { return row_bytes() / std::gcd(row_bytes(), 128); }
 
   double waits_for_stores() const {
+    if (tiling_.is_sliced())
+      return costs_.meeting_clocks + tiling_.slices() * tiling_.tile_m * tiling_.width() / costs_.meeting_rate;
     if (!tiling_.is_transposed()) return panels() * costs_.panel_clocks;
     return std::ceil(tiling_.tile_m * row_bytes() / (64.0 * tiling_.threads())) * costs_.strip_clocks;
   }

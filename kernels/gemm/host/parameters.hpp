@@ -18,7 +18,9 @@ TILEJIT_FIELDS(QuantizedGemmOptions, quantization, activation, dynamic_m, consta
 constexpr std::array<std::string_view, 3> names_of(GemmForm /*any*/) { return {"plain", "batched", "grouped"}; }
 constexpr std::array<std::string_view, 4> names_of(GemmScaling /*any*/) { return {"none", "tensor", "row", "block"}; }
 constexpr std::array<std::string_view, 4> names_of(GemmActivation /*any*/) { return {"none", "relu", "gelu", "silu"}; }
-constexpr std::array<std::string_view, 3> names_of(GemmSchedule /*any*/) { return {"by_model", "tiles", "stream_k"}; }
+constexpr std::array<std::string_view, 4> names_of(GemmSchedule /*any*/) {
+  return {"by_model", "tiles", "stream_k", "sliced_k"};
+}
 
 struct GemmChoices {
   GemmProblem problem;

@@ -37,6 +37,11 @@ struct GemmTiling : GemmTuning {
   /// So are all tiles of packed weights, since only the left operand can come from registers.
   bool is_transposed() const { return tile_m % warpgroup_rows != 0 || problem.is_packed(); }
   bool is_stream_k() const { return schedule == GemmSchedule::stream_k; }
+  bool is_sliced() const { return schedule == GemmSchedule::sliced_k; }
+  /// Of a step along K. Each of an SM's four schedulers gets equally many warps.
+  int slices() const { return !is_sliced() ? 1 : tile_n <= 32 ? 8 : 4; }
+  /// Of the tile in which the slices' sums meet. Four more than they need put a thread's stores in different banks.
+  int slice_columns() const { return slices() * tile_n + 4; }
   /// The shortest share of stream-K.
   int least_steps() const { return lang::ceildiv(512, tile_k); }
   int bands() const { return (is_transposed() ? width() : tile_m) / warpgroup_rows; }
@@ -44,6 +49,7 @@ struct GemmTiling : GemmTuning {
 
   /// Of one team. A warpgroup takes up to two bands.
   int threads() const {
+    if (is_sliced()) return slices() * tile_n / 16 * 32;
     const int side = is_transposed() ? tile_n : tile_m;
     return warpgroup_threads * (teams > 1 ? 1 : (side == 4 * warpgroup_rows ? 2 : side / warpgroup_rows));
   }
@@ -54,7 +60,7 @@ struct GemmTiling : GemmTuning {
     if (problem.scaling == GemmScaling::block) return std::min(tile_n, scale_block);
     return problem.promotes() && width() > 192 ? width() / 2 : width();
   }
-  int sum_registers() const { return tile_m * width() / threads(); }
+  int sum_registers() const { return slices() * tile_m * width() / threads(); }
   int accumulator_registers() const {
     return sum_registers() + (problem.promotes() ? tile_m * product_width() / threads() : 0);
   }
@@ -68,6 +74,17 @@ struct GemmTiling : GemmTuning {
   int column_bytes() const {
     return width() * ((problem.bias ? size_of(problem.bias_dtype) : 0) + (problem.scaling == GemmScaling::row ? 4 : 0));
   }
+
+  /// The steps whose block scales TMA brings at once, or 0 where each thread loads its own.
+  int scale_steps() const {
+    if (problem.scaling != GemmScaling::block || !is_hopper(gpu) || problem.any_shape || problem.moves_operands() ||
+        tile_m < warpgroup_rows)
+      return 0;
+    constexpr int least = 4;  // 16 bytes
+    if (steps() == 0 || steps() % least != 0 || lang::ceildiv(problem.k, tile_k) % least != 0) return 0;
+    return is_stream_k() ? least : std::gcd(steps(), 2 * least);
+  }
+  int scale_bytes() const { return 2 * (tile_m + 8 * problem.weights()) * scale_steps() * 4; }
 
   int cluster() const { return cluster_m * cluster_n; }
   /// Whether the grid's first extent counts rows of tiles. A cluster lies along it, and neighbouring blocks or clusters
@@ -97,16 +114,19 @@ struct GemmTiling : GemmTuning {
            (problem.is_packed() ? padding : 0);
   }
   /// Whether the next kernel's block fits beside this one, so that it can load constant weights while this one ends.
-  bool leaves_room(int shared_bytes) const {
-    return problem.constant_weights && is_hopper(gpu) && 2 * shared_bytes <= gpu.shared_bytes - 1024 && teams == 1 &&
-           (accumulator_registers() + operand_registers() + 40) * (threads() + 64) <= 30720;
+  bool leaves_room(int stage_count) const {
+    constexpr int sm_registers = 65536, producer_threads = 64, scalar_registers = 32;
+    const int registers = accumulator_registers() + operand_registers() * (is_sliced() ? 3 : 4) / 4 + scalar_registers;
+    return problem.constant_weights && is_hopper(gpu) && teams == 1 &&
+           2 * (stage_count * stage_bytes() + other_bytes(1)) <= gpu.shared_bytes - 1024 &&
+           registers <= sm_registers / (2 * (threads() + producer_threads)) / 8 * 8;
   }
   /// Beside the stages, with so many panels of the stores for each warp.
   int other_bytes(int panels) const {
     constexpr int barrier_bytes = 1024, panel_bytes_per_thread = 64;
-    return barrier_bytes + column_bytes() + panels * threads() * panel_bytes_per_thread;
+    if (is_sliced()) return 2 * barrier_bytes + tile_m * problem.weights() * slice_columns() * 4;
+    return barrier_bytes + column_bytes() + scale_bytes() + panels * threads() * panel_bytes_per_thread;
   }
-  bool leaves_room() const { return leaves_room(stages * stage_bytes() + other_bytes(1)); }
 
   GemmSide side_m() const {
     // Only the last tile of all the groups can reach past the end, and it hardly counts among many.

@@ -71,6 +71,9 @@ PreparedLaunch Moe::prepare(const MoeArguments& given, const MoeOptions& options
   const int top_k = given.logits ? options.top_k : extent_of(operation, "experts", *given.experts, 2, 1);
   require(options.top_k == 0 || options.top_k == top_k, operation, "top_k", options.top_k,
           "0, or the number of columns of experts");
+  if (!given.logits && options.routing != RouteOptions{})
+    throw Error(std::string(operation) +
+                ": the routing options need logits; weights that are given are used as they are.");
   MoeParameters parameters{
       .dtype = given.x.dtype(),
       .tokens = extent_of(operation, "x", given.x, 2, 0),

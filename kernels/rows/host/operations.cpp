@@ -84,7 +84,11 @@ PreparedLaunch RmsNorm::prepare(const RmsNormArguments& arguments, const NormOpt
 }
 
 TuneResult RmsNorm::tune(const RmsNormArguments& arguments, const TuneOptions& options) const {
-  return call_of(arguments, NormOptions{}).tune(jit(), options);
+  return tune(arguments, {}, options);
+}
+
+TuneResult RmsNorm::tune(const RmsNormArguments& arguments, const NormOptions& options, const TuneOptions& how) const {
+  return call_of(arguments, options).tune(jit(), how);
 }
 
 PreparedLaunch LayerNorm::prepare(const LayerNormArguments& arguments, const NormOptions& options) const {

@@ -25,7 +25,7 @@ struct FormatFacts {
   int group_size = 0;  ///< 0 if the checkpoint chooses.
   FieldLayout codes = {};
   std::optional<FieldLayout> zeros = std::nullopt;
-  int stored_zero_offset = 0;  ///< What a reader adds, modulo the codes' range.
+  int stored_zero_offset = 0;  ///< What a reader adds to each field of a word at once, carries included.
   bool may_have_act_order = false;
   TensorScale tensor_scale = TensorScale::none;
   bool is_gguf = false;  ///< Each group's bytes are its f16 scale, and then its codes.

@@ -58,7 +58,8 @@ Dims PackWeights::output_shape(const PackWeightsArguments& arguments, const Quan
 
 PreparedLaunch PackWeights::prepare(const PackWeightsArguments& arguments, const Quantization& options) const {
   auto [codes, scales, zeros, g_idx, tensor_scale, packed] = arguments;
-  Quantization quantization = completed(name, options);
+  const Quantization quantization = completed(name, options);
+  Quantization as_given = options;
   const FormatFacts& facts = facts_of(quantization.format);
   require_exactly_if(!facts.is_gguf, name, "scales", scales, "formats that store them apart");
   require_exactly_if(!quantization.symmetric, name, "zeros", zeros, "integer codes that aren't symmetric");
@@ -74,8 +75,10 @@ PreparedLaunch PackWeights::prepare(const PackWeightsArguments& arguments, const
       require(scales->dtype() == quantization.scale_dtype, name, "the option scale_dtype", quantization.scale_dtype,
               fmt::format("that of scales, {}", name_of(scales->dtype())));
     }
-    require(is_wide_float(scales->dtype()), name, "the dtype of scales", scales->dtype(), "f16, bf16 or f32");
-    quantization.scale_dtype = scales->dtype();
+    const bool may_be_exponents = form.scales && facts.kind == CodeKind::e4m3;
+    require(is_wide_float(scales->dtype()) || (may_be_exponents && scales->dtype() == DType::e8m0), name,
+            "the dtype of scales", scales->dtype(), may_be_exponents ? "f16, bf16, f32 or e8m0" : "f16, bf16 or f32");
+    as_given.scale_dtype = scales->dtype();
     if (!form.scales && !facts.codes.k_first) scales = as_column("scales", *scales, extents);
   }
   if (tensor_scale) tensor_scale = as_column("tensor_scale", *tensor_scale, extents);
@@ -84,7 +87,7 @@ PreparedLaunch PackWeights::prepare(const PackWeightsArguments& arguments, const
   const std::int64_t words = form.row_bytes * extents.n / 4, experts = extents.experts.value_or(1);
   const TensorView as_words =
       packed->part(0, DType::u32, {experts, words}, {experts > 1 ? packed->strides()[0] / 4 : words, 1});
-  return {specialize(jit(), PackWeightsParameters{extents.n, extents.k, extents.experts.has_value(), quantization}),
+  return {specialize(jit(), PackWeightsParameters{extents.n, extents.k, extents.experts.has_value(), as_given}),
           present(codes, scales, zeros, g_idx, tensor_scale, as_words)};
 }
 

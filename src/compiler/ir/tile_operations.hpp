@@ -27,6 +27,7 @@ struct Gemm {
   WarpPolicy policy = WarpPolicy::automatic;
   /// Tensor cores that keep too few bits of a sum may hold only `promotion_depth` products of it at a time.
   bool promotes = false;
+  int batch = 1;  ///< Of products, whose matrices are stacked: those of a and c along M, and those of b along K.
 
   static void operands(auto& self, const auto& visit) {
     visit(self.a, Use::read);
@@ -38,6 +39,7 @@ struct Gemm {
   void print(auto& out) const {
     out.put("gemm ", a, flag(transpose_a, "^T"), " @ ", b, flag(transpose_b, "^T"), " -> ", c);
     if (as_integer(clear) != 0) out.put(" clear ", clear);
+    if (batch > 1) out.put(" batch ", batch);
     out.put(flag(tf32, " tf32"), flag(promotes, " promoted"), flag(policy == WarpPolicy::rows, " split_rows"),
             flag(policy == WarpPolicy::columns, " split_columns"));
   }
@@ -50,13 +52,14 @@ struct Gemm {
     std::vector<int> left = shape_of(a), right = shape_of(b);
     if (transpose_a) std::ranges::reverse(left);
     if (transpose_b) std::ranges::reverse(right);
-    require(left[1] == right[0] && shape_of(c) == std::vector{left[0], right[1]}, "a gemm's shapes disagree");
+    require(left[0] % batch == 0 && left[1] * batch == right[0] && shape_of(c) == std::vector{left[0], right[1]},
+            "a gemm's shapes disagree");
     require(c.buffer != a.buffer && c.buffer != b.buffer, "a gemm's result is an operand");
     require(clear && clear->dtype == DType::boolean, "a condition isn't a boolean");
   }
 };
 
-/// With the operands swapped and turned, so that their product is the transpose of c.
+/// With the operands swapped and turned, so that their product is the transpose of c. A batch can't be.
 inline Gemm transposed(Gemm gemm) {
   std::swap(gemm.a, gemm.b);
   gemm.transpose_a = !std::exchange(gemm.transpose_b, !gemm.transpose_a);

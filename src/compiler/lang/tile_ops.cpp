@@ -72,12 +72,16 @@ void check_gemm_shapes(const ir::Gemm& gemm, Location where) {
   std::vector<int> b = ir::shape_of(gemm.b);
   if (gemm.transpose_a) std::swap(a[0], a[1]);
   if (gemm.transpose_b) std::swap(b[0], b[1]);
-  if (a[1] != b[0]) {
+  if (gemm.batch < 1 || a[0] % gemm.batch != 0 || b[0] % gemm.batch != 0) {
+    fail_at(where, "gemm: batch is {}, but it must divide the {} rows of a and the {} rows of b.", gemm.batch, a[0],
+            b[0]);
+  }
+  if (a[1] != b[0] / gemm.batch) {
     const auto operand = [](const ir::Region& region, bool transposed, const std::vector<int>& shape) {
       return describe_shape(region) + (transposed ? fmt::format(" ({} transposed)", describe(shape)) : "");
     };
     fail_at(where, "gemm: {} but {}; the inner extents ({} and {}) must match.", operand(gemm.a, gemm.transpose_a, a),
-            operand(gemm.b, gemm.transpose_b, b), a[1], b[0]);
+            operand(gemm.b, gemm.transpose_b, b), a[1], b[0] / gemm.batch);
   }
   if (const std::vector<int> product{a[0], b[1]}; ir::shape_of(gemm.c) != product) {
     fail_at(where, "gemm: the product of {} and {} is {} but {}; they must match.", gemm.a.buffer->name,
@@ -143,13 +147,14 @@ void gemm(const Region& a, const Region& b, const Region& c, const GemmOptions& 
                    .transpose_a = options.transpose_a,
                    .transpose_b = options.transpose_b,
                    .clear = to_condition(term_of(options.clear_accum)),
-                   .policy = to_ir(options.policy)};
+                   .policy = to_ir(options.policy),
+                   .batch = options.batch};
   check_gemm_types(operation.tracer, product, where);
   check_gemm_shapes(product, where);
   const DType left = product.a.buffer->dtype, right = product.b.buffer->dtype, sum = product.c.buffer->dtype;
   resolve_operand(operation, product.a, product.transpose_a, operand_type(left, right, sum));
   resolve_operand(operation, product.b, product.transpose_b, operand_type(right, left, sum));
-  if (auto turned = as_box(operation.tracer, product.c, true)) {
+  if (auto turned = as_box(operation.tracer, product.c, true); turned && product.batch == 1) {
     product = ir::transposed(product);
     product.c = *std::move(turned);
   }

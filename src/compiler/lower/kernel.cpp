@@ -32,22 +32,6 @@ int end_of(const passes::Schedule& group) {
   return group.group.first_thread + group.kernel.threads * group.kernel.teams;
 }
 
-bool lets_next_grid_start(const passes::Schedule& group) {
-  return group.kernel.early_start || group.precedes_early_start;
-}
-
-/// Where the next kernel's blocks fit beside this one's, their first loads should fill the gap between the two, and not
-/// compete with this one's. So they start once a producer that has waited for the last kernel has issued all its loads.
-bool starts_next_grid_when_done(const passes::Schedule& group) {
-  return !std::getenv("TJ_SIGNAL") && lets_next_grid_start(group) && !group.fills_sm() && group.group.is_producer &&
-         !group.group.is_early;
-}
-
-void lower_body(Context& context, const passes::Schedule& group) {
-  lower_role(context, group.kernel.body);
-  if (starts_next_grid_when_done(group)) context.emit(thread::Signal::start_next_grid);
-}
-
 void add_launch_values(const Program& program, thread::Kernel& kernel) {
   for (int index = 0; index < count_of(program.dynamics); ++index) {
     kernel.plan.parameters.push_back({KernelParameter::Kind::value, index});
@@ -81,7 +65,7 @@ void lower_groups(Context& context, Groups groups, const Expr& thread, int end) 
   const auto lower_rest = [&] { lower_groups(context, groups.subspan(1), thread, end); };
   if (own.group.is_producer && own.kernel.threads == layout::warp_size) {
     context.enter_group(own, integer(0));
-    context.when(equal(thread, integer(own.group.first_thread)), [&] { lower_body(context, own); });
+    context.when(equal(thread, integer(own.group.first_thread)), [&] { lower_role(context, own.kernel.body); });
     return lower_rest();
   }
   const auto lower_own = [&] {
@@ -92,7 +76,7 @@ void lower_groups(Context& context, Groups groups, const Expr& thread, int end) 
     if (own.team)
       context.emit(thread::Let{own.team, ir::apply(Op::warp_uniform, {simplify(thread / own.kernel.threads)})});
     context.enter_group(own, ref(index));
-    lower_body(context, own);
+    lower_role(context, own.kernel.body);
   };
   if (end_of(own) == end) return lower_own();
   const Expr is_own = less(warp_of(thread), integer(end_of(own) / layout::warp_size));
@@ -143,8 +127,7 @@ void set_up(Context& context, Groups groups, const thread::Kernel& kernel) {
   const passes::Group& last = groups.back().group;
   context.when(last.is_early ? less(ref(kernel.thread_index), integer(last.first_thread)) : boolean(true), [&] {
     if (plan.early_start) context.emit(thread::Signal::await_last_grid);
-    if (lets_next_grid_start(groups.front()) && std::ranges::none_of(groups, starts_next_grid_when_done))
-      context.emit(thread::Signal::start_next_grid);
+    if (plan.early_start || groups.front().precedes_early_start) context.emit(thread::Signal::start_next_grid);
   });
 }
 

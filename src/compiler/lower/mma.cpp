@@ -51,9 +51,14 @@ class MmaLowering {
   void multiply(const Buffer& loaded_a, const Expr& k, const Expr& column, int tiles) {
     const int per_tile = half_step_ / 2;
     const Buffer b = context_.declare("b", gemm_.b.buffer->dtype, tiles * per_tile);
-    load_matrices({b, integer(0)}, 2 * tiles, gemm_.b, gemm_.transpose_b, tile_.first_column() + column,
-                  context_.lane() / 16 % tiles, k, context_.lane() / 8 % 2);
+    const auto load_b = [&](const Expr& band) {
+      load_matrices({b, integer(0)}, 2 * tiles, gemm_.b, gemm_.transpose_b, tile_.first_column() + column,
+                    context_.lane() / 16 % tiles, passes::k_of_b(gemm_, tile_.first_row(band), k),
+                    context_.lane() / 8 % 2);
+    };
+    if (gemm_.batch == 1) load_b(integer(0));
     context_.repeat("m", tile_.bands(), [&](const Expr& band) {
+      if (gemm_.batch > 1) load_b(band);
       const thread::Registers a =
           loaded_a ? thread::Registers{loaded_a, simplify(band * half_step_)}
                    : thread::Registers{context_.registers(gemm_.a.buffer), WarpTile::register_at(band, k, depth_)};

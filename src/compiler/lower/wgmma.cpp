@@ -126,7 +126,7 @@ class WgmmaLowering {
         .n = product_.wgmma_width,
         .a_type = gemm_.a.buffer->dtype,
         .b_type = gemm_.b.buffer->dtype,
-        .b_descriptor = b_.at(column, k),
+        .b_descriptor = b_.at(column, passes::k_of_b(gemm_, tile_.first_row(band), k)),
         .a_mn_major = a_ && gemm_.transpose_a,
         .b_mn_major = !gemm_.transpose_b,
         .accumulate = simplify(accumulates),

@@ -137,7 +137,7 @@ class OperandConverter {
       if (block[at].as<If>())
         block[at] = map_blocks(block[at], [&](const Block& body) { return convert_in(body, converted); });
       const auto* gemm = block[at].as<Gemm>();
-      if (!gemm || gemm->a.buffer == gemm->b.buffer || gemm->c.buffer->space != Space::fragment ||
+      if (!gemm || gemm->batch > 1 || gemm->a.buffer == gemm->b.buffer || gemm->c.buffer->space != Space::fragment ||
           tensor_core_obstacle(*gemm))
         continue;
       for (const bool is_right : {true, false}) {

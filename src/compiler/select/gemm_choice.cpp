@@ -4,6 +4,8 @@
 #include <tuple>
 #include <utility>
 
+#include "compiler/ir/arithmetic.hpp"
+#include "compiler/ir/simplify.hpp"
 #include "compiler/schedule/register_budget.hpp"
 
 namespace tilejit::passes {
@@ -19,14 +21,20 @@ bool takes_types(const MmaForm& form, const ir::Gemm& gemm) {
 
 bool starts_on_warpgroup(const Schedule& schedule) { return schedule.group.first_thread % layout::warpgroup_size == 0; }
 
-bool has_warpgroups(const WarpGrid& warps, const Schedule& schedule) {
-  return schedule.target.has(Feature::wgmma) && warps.rows % 4 == 0 && starts_on_warpgroup(schedule);
+/// The warps of a warpgroup share their matrix of b.
+bool has_small_matrices(const ir::Gemm& gemm) {
+  return gemm.batch > 1 && shape_of(gemm).m / gemm.batch % wgmma_instruction.m != 0;
+}
+
+bool has_warpgroups(const ir::Gemm& gemm, const WarpGrid& warps, const Schedule& schedule) {
+  return schedule.target.has(Feature::wgmma) && warps.rows % 4 == 0 && starts_on_warpgroup(schedule) &&
+         !has_small_matrices(gemm);
 }
 
 /// N of the widest wgmma of this form that serves, or 0.
 int widest_wgmma(const MmaForm& form, const ir::Gemm& gemm, const WarpGrid& warps, int b_panel,
                  const Schedule& schedule) {
-  if (!has_warpgroups(warps, schedule)) return 0;
+  if (!has_warpgroups(gemm, warps, schedule)) return 0;
   const int n = shape_of(gemm).n;
   const int share = n / warps.columns;
   constexpr int max_registers = 256;  // beyond them the accumulator is in memory, where wgmma can't leave it
@@ -45,6 +53,11 @@ int widest_wgmma(const MmaForm& form, const ir::Gemm& gemm, const WarpGrid& warp
 }
 
 Obstacle wgmma_obstacle(const ir::Gemm& gemm, const Schedule& schedule) {
+  if (has_small_matrices(gemm)) {
+    constexpr int widest_without_loss = 32;
+    if (shape_of(gemm).n <= widest_without_loss && size_of(gemm.a.buffer->dtype) > 1) return {};
+    return {"wgmma needs each matrix of the batch to have a multiple of 64 rows", "give each a multiple of 64 rows"};
+  }
   if (!starts_on_warpgroup(schedule)) {
     return {"wgmma needs the roles before this one to have a multiple of 128 threads",
             "put this role first, or round the earlier roles' threads up"};
@@ -68,6 +81,11 @@ GemmShape shape_of(const ir::Gemm& gemm) {
   return {a[gemm.transpose_a ? 1 : 0], ir::shape_of(gemm.b)[gemm.transpose_b ? 0 : 1], a[gemm.transpose_a ? 0 : 1]};
 }
 
+ir::Expr k_of_b(const ir::Gemm& gemm, const ir::Expr& row, const ir::Expr& k) {
+  const GemmShape shape = shape_of(gemm);
+  return gemm.batch == 1 ? k : ir::simplify(row / (shape.m / gemm.batch) * shape.k + k);
+}
+
 bool gains_by_transposing(const ir::Gemm& gemm, const Schedule& schedule) {
   return rank_of_form(transposed(gemm), schedule) < rank_of_form(gemm, schedule);
 }
@@ -85,7 +103,8 @@ Obstacle tensor_core_obstacle(const ir::Gemm& gemm) {
                         a == DType::f32 && !gemm.tf32 ? " unless tf32 is asked for" : ""),
             "multiply f16, bf16, fp8, or f32 with the tf32 option, into f32; or 8-bit integers into i32"};
   }
-  const auto [m, n, k] = shape_of(gemm);
+  const auto [rows, n, k] = shape_of(gemm);
+  const int m = rows / gemm.batch;
   const int m_step = smallest->instruction->m, n_step = smallest->instruction->most_n, k_step = smallest->k;
   if (m % m_step != 0 || n % n_step != 0 || k % k_step != 0) {
     return {fmt::format("{}x{}x{} is no multiple of the tensor cores' {}x{}x{}", m, n, k, m_step, n_step, k_step),
@@ -97,7 +116,7 @@ Obstacle tensor_core_obstacle(const ir::Gemm& gemm) {
 WarpGrid choose_warp_grid(const ir::Gemm& gemm, const Schedule& schedule, bool by_rows) {
   const GemmShape shape = shape_of(gemm);
   const auto merit = [&](const WarpGrid& warps) {
-    const bool wgmma = has_warpgroups(warps, schedule);
+    const bool wgmma = has_warpgroups(gemm, warps, schedule);
     // mma.sync loads both operands into registers, least of them for a square share; wgmma wants a wide one.
     int preference = wgmma || by_rows ? warps.rows : -(shape.m / warps.rows + shape.n / warps.columns);
     if (gemm.policy == ir::WarpPolicy::rows) preference = warps.rows;
@@ -112,7 +131,7 @@ std::optional<WarpGrid> solo_warp_grid(const ir::Gemm& gemm, const WarpGrid& spl
   // A narrower wgmma waits for shared memory to deliver a; and one warpgroup is slow at the work on a wider result.
   constexpr int narrowest_at_full_rate = 64, widest = 128;
   const auto [m, n, k] = shape_of(gemm);
-  if (gemm.policy != ir::WarpPolicy::automatic || !has_warpgroups(split, schedule) || m != wgmma_instruction.m ||
+  if (gemm.policy != ir::WarpPolicy::automatic || !has_warpgroups(gemm, split, schedule) || m != wgmma_instruction.m ||
       split.columns == 1 || n / split.columns >= narrowest_at_full_rate || n > widest) {
     return std::nullopt;
   }

@@ -14,6 +14,9 @@ struct GemmShape {
 /// Of the product of its operands.
 GemmShape shape_of(const ir::Gemm& gemm);
 
+/// Where along b's K the factor lies that meets element (`row`, `k`) of a.
+ir::Expr k_of_b(const ir::Gemm& gemm, const ir::Expr& row, const ir::Expr& k);
+
 /// Whether the transposed product gets a faster instruction. Tensor cores need 16 or 64 rows at a time, but only 8
 /// columns.
 bool gains_by_transposing(const ir::Gemm& gemm, const Schedule& schedule);

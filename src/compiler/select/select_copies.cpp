@@ -79,6 +79,9 @@ class CopySelector {
 
  private:
   Stmt select_copy(const Stmt& stmt, const Copy& copy, bool in_loop) {
+    // A store that opts out of what it couldn't have anyway needs no remark.
+    if (!copy.allow_tma && route_of(copy) == CopyRoute::tile_to_global && !copy.adds && staging_obstacle(copy))
+      return stmt;
     std::vector<DeclinedForms> declined;
     const CopyForm* chosen = nullptr;
     for (const CopyForm& form : copy_forms()) {

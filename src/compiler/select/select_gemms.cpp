@@ -109,10 +109,12 @@ class GemmSelector {
   std::optional<layout::WarpGrid> anchored_warps() const {
     const auto known = schedule_.fragment_layouts.find(gemm_.c.buffer);
     if (!can_accumulate_in_place() || known == schedule_.fragment_layouts.end()) return std::nullopt;
-    return layout::warp_grid_of(known->second);
+    const auto warps = layout::warp_grid_of(known->second);
+    return warps && warps->transposed && gemm_.batch > 1 ? std::nullopt : warps;
   }
 
   bool should_transpose() const {
+    if (gemm_.batch > 1) return false;
     if (const auto warps = anchored_warps()) return warps->transposed && !tensor_core_obstacle(transposed(gemm_));
     if (schedule_.left_operands.contains(gemm_.b.buffer)) return true;
     return !uses_.chained && gemm_.policy == WarpPolicy::automatic && gains_by_transposing(gemm_, schedule_);
@@ -149,12 +151,13 @@ class GemmSelector {
     clear_separately();
     const int depth = shape_of(gemm_).k;
     const Var k = make_index("k", depth);
-    const auto factor = [&](const Region& operand, const Expr& other, bool k_first) {
-      const Expr value = element(operand, k_first ? Position{ref(k), other} : Position{other, ref(k)});
+    const auto factor = [&](const Region& operand, const Expr& other, const Expr& inner, bool k_first) {
+      const Expr value = element(operand, k_first ? Position{inner, other} : Position{other, inner});
       return cast(sum_type(), gemm_.tf32 ? truncate_to_tf32(value) : value);
     };
     const auto multiply_add = [&](const Position& at) {
-      const Expr a = factor(gemm_.a, at[0], gemm_.transpose_a), b = factor(gemm_.b, at[1], !gemm_.transpose_b);
+      const Expr a = factor(gemm_.a, at[0], ref(k), gemm_.transpose_a);
+      const Expr b = factor(gemm_.b, at[1], k_of_b(gemm_, at[0], ref(k)), !gemm_.transpose_b);
       const Expr sum = element(gemm_.c, at);
       return is_float(sum_type()) ? ir::apply(Op::fma, {a, b, sum}) : sum + a * b;
     };

@@ -74,10 +74,13 @@ std::string to_string(std::span<const ViewClass> variant) {
 Variant parse_variant(std::string_view text, const Signature& signature) {
   Variant variant = default_variant(signature);
   for (std::size_t index = 0; !text.empty(); ++index) {
-    if (index == variant.size()) {
-      fail("{}: the variant has too many items; it takes one for each of {} arguments.", signature.name, index);
+    const std::string_view item = take_until(text, ',');
+    // A recording may list workspaces that another release of the kernel does without.
+    if (index >= variant.size() && item != "16") {
+      fail("{}: the variant has too many items; it takes one for each of {} arguments.", signature.name,
+           variant.size());
     }
-    if (const std::string_view item = take_until(text, ','); item != "*") {
+    if (index < variant.size() && item != "*") {
       variant[index] = parse_class(item, signature, index);
     }
   }

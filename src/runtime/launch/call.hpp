@@ -17,6 +17,8 @@ struct Call {
 ParameterValue value_of(const cache::StoredParameter& stored);
 
 inline std::string to_string(const Call& call) { return call.kernel->describe(cache::borrow(call.values)); }
-inline std::string stored_name(const Call& call) { return call.kernel->stored_name(cache::borrow(call.values)); }
+inline std::vector<std::string> stored_names(const Call& call) {
+  return call.kernel->stored_names(cache::borrow(call.values));
+}
 
 }  // namespace tilejit::detail

@@ -126,10 +126,18 @@ std::string ParameterList::describe(std::span<const Parameter> values) const {
   return call_text(texts);
 }
 
-std::string ParameterList::stored_name(std::span<const Parameter> values) const {
+std::vector<std::string> ParameterList::stored_names(std::span<const Parameter> values) const {
   std::vector<std::string> texts(values.size());
   std::ranges::transform(values, texts.begin(), value_text);
-  return call_text(texts);
+  std::vector<std::string> names{call_text(texts)};
+  for (std::size_t count = values.size(); count-- > 0 && !names_.empty() && has_one_default(count);) {
+    const Parameter usual = to_parameter(declarations_[count].defaults_[0]);
+    if (types_[count].kind == Kind::text ? usual.text != values[count].text
+                                         : bits_of(count, usual) != bits_of(count, values[count]))
+      break;
+    names.push_back(call_text(std::span(texts).first(count)));
+  }
+  return names;
 }
 
 }  // namespace tilejit::detail

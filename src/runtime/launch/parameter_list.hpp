@@ -54,7 +54,8 @@ class ParameterList {
   /// `describe` without the values that are their parameters' defaults or the GPU's traits.
   std::string describe_briefly(std::span<const ParameterValue> values) const;
   /// `describe` with enumerators as numbers, so that naming them doesn't change what a tuning result is stored under.
-  std::string stored_name(std::span<const Parameter> values) const;
+  /// Then the names that the call had before last parameters were added, if it leaves those at their defaults.
+  std::vector<std::string> stored_names(std::span<const Parameter> values) const;
 
   // These four are for parameters that have names.
   /// For people: "required", "bf16", "each of 0, 64".

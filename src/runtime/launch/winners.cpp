@@ -58,8 +58,9 @@ void Winner::retire(std::string_view reason) {
 Winners::Winners(const Specialization& reference, const cuda::Gpu& gpu)
     : reference_(&reference),
       gpu_(fmt::format("{} ({} SMs)", gpu.model(), gpu.sm_count())),
-      target_(reference.engine().target_for(gpu).name),
-      key_(cache::key_of(cache::TuningKeyParts{stored_name(reference.call()), reference.trace(), gpu_, target_})) {
+      target_(reference.engine().target_for(gpu).name) {
+  for (const std::string& name : stored_names(reference.call()))
+    keys_.push_back(cache::key_of(cache::TuningKeyParts{name, reference.trace(), gpu_, target_}));
   const auto bundle = reference.bundle();
   const Call& call = reference.call();
   const cache::BundledFunction* function = bundle ? bundle->function(call.kernel->kernel(), call.values) : nullptr;
@@ -100,7 +101,7 @@ Winner* Winners::exact(const Binding& call) {
 
 void Winners::store(const Binding& call, const cache::Digest& candidates, cache::StoredCandidate parameters,
                     const Specialization& code) {
-  const Winner* winner = add({.reference = stored_name(reference_->call()),
+  const Winner* winner = add({.reference = stored_names(reference_->call()).front(),
                               .gpu = gpu_,
                               .target = target_,
                               .variant = {call.variant().begin(), call.variant().end()},
@@ -109,13 +110,24 @@ void Winners::store(const Binding& call, const cache::Digest& candidates, cache:
                               .parameters = std::move(parameters),
                               .program = code.trace()});
   if (const auto sources = reference_->engine().sources(); sources->disk)
-    sources->disk->store_winner(key_, winner->record_);
+    sources->disk->store_winner(keys_.front(), winner->record_);
 }
 
 std::vector<cache::Winner> Winners::read_disk() const {
   const auto sources = reference_->engine().sources();
   if (!sources->disk) return {};
-  return timed(reference_->engine().disk_time, [&] { return sources->disk->load_winners(key_); });
+  return timed(reference_->engine().disk_time, [&] {
+    std::vector<cache::Winner> records;
+    for (const cache::Digest& key : keys_) {
+      for (cache::Winner& record : sources->disk->load_winners(key)) {
+        const auto replaces_it = [&](const cache::Winner& newer) {
+          return newer.variant == record.variant && newer.extents == record.extents;
+        };
+        if (std::ranges::none_of(records, replaces_it)) records.push_back(std::move(record));
+      }
+    }
+    return records;
+  });
 }
 
 Winner* Winners::add(cache::Winner record) {

@@ -67,7 +67,7 @@ class Winners {
   const Specialization* reference_;
   std::string gpu_;
   std::string target_;
-  cache::Digest key_;
+  std::vector<cache::Digest> keys_;  ///< One for each of the call's stored names. New winners go under the first.
   std::atomic<Winner*> newest_;
 };
 

@@ -17,11 +17,11 @@ import tilejit
 from method import DEVICE, Launch, Rotation, copies_for, turn_of
 from suites.grouped import uneven_sizes
 
-_WIDTHS = (576, 768, 1000, 1280, 1536, 2048, 2880, 3584, 4096, 5120, 7168, 8192, 11008, 14336)
+_WIDTHS = (576, 768, 1000, 1280, 1536, 2048, 2880, 3584, 4096, 5120, 6144, 7168, 8192, 11008, 14336)
 _DTYPES = {1: torch.float8_e4m3fn, 2: torch.bfloat16, 4: torch.float32}
-_SCHEDULES = ("by_model", "tiles", "stream_k")
+_SCHEDULES = ("by_model", "tiles", "stream_k", "sliced_k")
 _KINDS = {"linear": 44, "packed": 30, "grouped": 10, "fp8": 8, "transposed": 8}
-_TUNINGS, _RANKED = 14, 400
+_TUNINGS, _RANKED = 18, 400
 _MOST_GROUPED_WEIGHTS = 1 << 29
 
 

@@ -80,7 +80,8 @@ void Generator::sum_non_finite() {
     const Product plan = plan_product(shape, true);
     const Window a = odd_tile(plan.a, Oddities::non_finite), b = odd_tile(plan.b, Oddities::non_finite);
     const Window sum = declare({shape, T::f32, Space::fragment});
-    T::gemm(a.region(), b.region(), sum.region(), {plan.transpose_a, plan.transpose_b, true, {}, true});
+    T::gemm(a.region(), b.region(), sum.region(),
+            {plan.transpose_a, plan.transpose_b, true, {}, true, false, plan.batch});
     spend(product(shape) * plan.depth / 16);
     return sum;
   };

@@ -63,6 +63,7 @@ class Generator {
     bool transpose_a;
     bool transpose_b;
     int depth;
+    int batch;
   };
 
   /// A tile that updates add to. Until its bound is known, whatever reads it takes it as unbounded.

@@ -37,13 +37,15 @@ Generator::Product Generator::plan_product(const Shape& shape, bool floats) {
   const bool transpose_b = size_of(a) == 2 ? choose_.one_in(2) : !quirk(3);
   const double limit = is_fp8(a) ? 2 : floats ? small : 64;
   const bool is_quantized = !is_fp8(a) && a == b && choose_.one_in(8);  // `produce` then likes to unpack
+  const int batch = shape[0] % 4 == 0 && depth <= 64 && choose_.one_in(8) ? choose_.pick({2, 4}) : 1;
   return {{transpose_a ? Shape{depth, shape[0]} : Shape{shape[0], depth}, a,
            choose_.one_in(3) ? Space::fragment : Space::shared, a == T::f32 && depth <= 32 ? large : limit},
-          {transpose_b ? Shape{shape[1], depth} : Shape{depth, shape[1]}, b, quirk(8) ? Space::fragment : Space::shared,
-           is_quantized ? 16 : limit},
+          {transpose_b ? Shape{shape[1], batch * depth} : Shape{batch * depth, shape[1]}, b,
+           quirk(8) ? Space::fragment : Space::shared, is_quantized ? 16 : limit},
           transpose_a,
           transpose_b,
-          depth};
+          depth,
+          batch};
 }
 
 void Generator::grow(Accumulator& sum, double step) const {
@@ -56,7 +58,8 @@ void Generator::multiply_into(Accumulator& sum, const Product& product, const Ex
   const Window b = obtain(product.b);
   const bool tf32 = a.dtype() == T::f32 && !choose_.one_in(6);
   const auto policy = static_cast<T::WarpPolicy>(choose_.weighted({3, 1, 1}));
-  T::gemm(a.region(), b.region(), sum.tile.region(), {product.transpose_a, product.transpose_b, clear, policy, tf32});
+  T::gemm(a.region(), b.region(), sum.tile.region(),
+          {product.transpose_a, product.transpose_b, clear, policy, tf32, false, product.batch});
 
   const bool is_fast = a.dtype() != T::f32 || tf32;
   const bool suits = size_of(a.dtype()) >= size_of(b.dtype()) && size_of(sum.tile.dtype()) <= 4 && product.depth >= 8;

@@ -90,7 +90,9 @@ Window Generator::declare_tensor(const ArgumentSpec& spec, const std::vector<Axi
     // Named after its value, so that all uses agree.
     extents.push_back(is_dynamic && !choose_.one_in(3) ? T::dynamic(fmt::format("N{}", extent)) : Expr(extent));
   }
-  const T::Tensor declared(spec.name, to_extents(extents), spec.dtype);
+  // Inputs are named X.
+  const T::Tensor declared(spec.name, to_extents(extents), spec.dtype,
+                           {.constant = spec.name.starts_with('X') && choose_.one_in(3)});
   return {declared, memory, Space::global, axes, static_cast<double>(std::max(-spec.low, spec.high))};
 }
 

@@ -41,12 +41,13 @@ Factor make_factor(const ir::Region& region, bool along_rows, bool tf32, Context
           shape[along_rows ? 1 : 0], along_rows, tf32 && dtype == DType::f32};
 }
 
-/// c[m][n] += a[k][m] * b[k][n], where `Word` holds the bits of a `Number`.
+/// c[m][n] += a[k][m] * b[k][n] for the rows of `c`, which are those of `a` from `first` on. `Word` holds the bits of a
+/// `Number`.
 template <class Number, class Word>
-void multiply_add(const std::vector<Value>& a, const std::vector<Value>& b, std::vector<Value>& c,
+void multiply_add(std::span<const Value> a, std::size_t first, std::span<const Value> b, std::span<Value> c,
                   std::size_t columns) {
   const auto number = [](Value value) { return std::bit_cast<Number>(static_cast<Word>(value.bits)); };
-  const std::size_t rows = c.size() / columns;
+  const std::size_t rows = c.size() / columns, depth = b.size() / columns, all_rows = a.size() / depth;
   std::vector<Number> right(b.size());
   std::ranges::transform(b, right.begin(), number);
   std::vector<Origin> column_origins(columns);
@@ -58,9 +59,9 @@ void multiply_add(const std::vector<Value>& a, const std::vector<Value>& b, std:
     const std::span<Value> row(&c[m * columns], columns);
     std::ranges::transform(row, sums.begin(), number);
     Origin row_origin = Origin::defined;
-    for (std::size_t k = 0; k < b.size() / columns; ++k) {
-      const Number left = number(a[k * rows + m]);
-      row_origin = merge(row_origin, a[k * rows + m].origin);
+    for (std::size_t k = 0; k < depth; ++k) {
+      const Number left = number(a[k * all_rows + first + m]);
+      row_origin = merge(row_origin, a[k * all_rows + first + m].origin);
       for (std::size_t n = 0; n < columns; ++n) sums[n] += left * right[k * columns + n];
     }
     for (std::size_t n = 0; n < columns; ++n) {
@@ -91,10 +92,16 @@ Runner runner_for(const ir::Gemm& gemm, Context& context) {
                                                    : multiply_add<Bits, Bits>;
   return [a = make_factor(gemm.a, !gemm.transpose_a, gemm.tf32, context),
           b = make_factor(gemm.b, gemm.transpose_b, gemm.tf32, context), c = Window(gemm.c, context),
-          clear = context.decision(gemm.clear, "clear_accum"), sum_type, accumulate](Frame& frame) {
+          clear = context.decision(gemm.clear, "clear_accum"), sum_type, accumulate,
+          batch = static_cast<std::size_t>(gemm.batch)](Frame& frame) {
     std::vector<Value> sums = c.read(frame, sum_type);
     if (clear(frame) != 0) std::ranges::fill(sums, Value{});
-    accumulate(a.read(frame, sum_type), b.read(frame, sum_type), sums, b.lines);
+    const std::vector<Value> left = a.read(frame, sum_type), right = b.read(frame, sum_type);
+    const auto matrix = [&](auto& all, std::size_t index) {
+      return std::span(all).subspan(all.size() / batch * index, all.size() / batch);
+    };
+    for (std::size_t index = 0; index < batch; ++index)
+      accumulate(left, a.lines / batch * index, matrix(right, index), matrix(sums, index), b.lines);
     c.write(frame, sums, sum_type);
   };
 }

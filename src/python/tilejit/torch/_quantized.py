@@ -53,9 +53,12 @@ def pack_weights(
     tensor_scale: Tensor | None = None,
 ) -> PackedWeight:
     """Rearranges a checkpoint's tensors for `quantized_gemm` and `moe`. Give `g_idx` only for act-order."""
+    stored = {"codes": codes, "scales": scales, "zeros": zeros, "g_idx": g_idx, "tensor_scale": tensor_scale}
+    for name, tensor in stored.items():
+        if not isinstance(tensor, Tensor | None):
+            raise Error(f"pack_weights: argument {name} is a {type(tensor).__name__}, but must be a torch.Tensor.")
     scale_dtype = dtype_name(scales.dtype) if scales is not None and scales.dtype.itemsize > 1 else "f16"
     quantization = Quantization(format, bits, group_size, symmetric, g_idx is not None, scale_dtype)
-    stored = {"codes": codes, "scales": scales, "zeros": zeros, "g_idx": g_idx, "tensor_scale": tensor_scale}
     values = {name: tensor.detach() for name, tensor in stored.items() if tensor is not None} | quantization._asdict()
     packed = codes.new_empty(_PACK.output_shape(**values), dtype=torch.uint8)
     _PACK(**values, packed=packed)
