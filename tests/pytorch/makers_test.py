@@ -1,5 +1,6 @@
 """Each checkpoint format against its makers' own packer and dequantizer. makers/make_fixtures.py wrote the fixtures."""
 
+import hashlib
 import io
 import lzma
 from pathlib import Path
@@ -81,6 +82,14 @@ class MakersTest(rig.Test):
 
     def test_gguf(self):
         self.check("gguf")
+
+    def test_the_packed_form_of_version_1_stays(self):
+        """Users store these bytes. Another arrangement needs another version."""
+        digest = hashlib.sha256()
+        for path in sorted(FIXTURES.iterdir()):
+            for case in load(path.name.removesuffix(".pt.xz"))["cases"].values():
+                digest.update(tj.pack_weights(**as_needed(case)).data.cpu().numpy().tobytes())
+        self.assertEqual(digest.hexdigest()[:16], "0cea50def113bb00")
 
     def test_a_symmetric_gptq_file_may_give_its_zero_points_and_g_idx(self):
         case = load("gptqmodel")["cases"]["4 bits, symmetric"]

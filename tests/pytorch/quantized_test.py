@@ -170,6 +170,10 @@ class WeightsTest(rig.Test):
         for k in (128, 200, 255):
             with self.assertRaisesRegex(tilejit.Error, "argument b is u8 .* packed with these options"):
                 product(a[:, :k], checkpoint)
+        with self.assertRaisesRegex(tilejit.Error, "argument b is u8"):
+            product(a[:, :176], int4(255, 256, symmetric=True))
+        with self.assertRaisesRegex(tilejit.Error, "sliced_k needs .* fit group_size"):
+            product(a, int4(64, 256, group_size=192), schedule="sliced_k")
         with self.assertRaisesRegex(tilejit.Error, "sliced_k needs .* 32 with zero points"):
             product(a, checkpoint, schedule="sliced_k", tile_n=48)
         with self.assertRaisesRegex(tilejit.Error, "tensor_scale is a float"):

@@ -26,13 +26,13 @@ bool may_stream(const GemmProblem& problem, const GemmTuning& tuning) {
 
 /// TMA must be able to take a tile's scales and zero points, and a block has at most 1,024 threads.
 bool may_slice(const GemmProblem& problem, const GemmTuning& tuning) {
-  if (!problem.is_packed() || problem.batch_invariant || problem.out_scaling != OutScaling::none) return false;
+  if (!problem.is_packed() || !may_split(problem) || problem.out_scaling != OutScaling::none) return false;
   const PackedForm form = problem.packed_form();
   const int slices = GemmTiling{tuning, problem, {}}.slices();
   const int columns = form.zeros || form.scale_rows > 1 ? 32 : 16;
-  const bool fits_k = tuning.tile_k == 0 || tuning.tile_n == 0 ||
-                      (tuning.tile_k % slices == 0 && form.takes_steps_of(tuning.tile_k / slices) &&
-                       form.takes_steps_of(tuning.tile_k));
+  const int depth = tuned_or(tuning.tile_k, 512);
+  const bool fits_k = form.takes_steps_of(depth) &&
+                      (tuning.tile_n == 0 || (depth % slices == 0 && form.takes_steps_of(depth / slices)));
   return fits_k && tuning.tile_n <= 112 && tuning.tile_n % columns == 0 &&
          std::max({tuning.splits, tuning.cluster_m, tuning.teams}) <= 1;
 }
@@ -68,8 +68,8 @@ void check_ranges(std::string_view operation, const GemmProblem& problem, const 
   if (is_sliced && !may_slice(problem, given)) {
     throw Error(std::string(operation) +
                 ": the schedule sliced_k needs quantized weights, a tile_n up to 112 (a multiple of 32 with zero "
-                "points or fp8), and 64 or more of tile_k for each slice. It takes no batch_invariant, out_scale, "
-                "splits, cluster_m or teams.");
+                "points or fp8), and a tile_k whose slices are multiples of 64 and fit group_size. It takes no groups, "
+                "batch_invariant, out_scale, splits, cluster_m or teams.");
   }
   check("stages", given.stages, 1, 32);
   check("splits", given.splits, 1, may_split(problem) ? max_splits : 1);

@@ -21,10 +21,11 @@ class Model {
       : tiling_(tiling), rows_(rows), costs_(costs) {}
 
   double clocks() const {
-    const double tiles =
-        row_tiles() * whole_multiple(tiling_.column_tiles(), tiling_.cluster_n) * problem_.planes() * tiling_.splits;
+    const double tiles = this->tiles();
     const double loop = tiling_.steps() * step_clocks(), end = epilogue_clocks();
-    const double tile = tiling_.teams > 1 ? std::max(loop, (loop + end) / 2) + costs_.turn_clocks : loop + end;
+    const double tile = tiling_.teams > 1
+                            ? std::max(loop, (loop + end) / 2) + costs_.turn_clocks + costs_.team_end_share * end
+                            : loop + end;
     const auto wave = [&](double blocks, double share) {
       const double own = tile - (1 - share) * loop;
       return blocks > 0 ? std::max(own, blocks * share * l2_clocks() + costs_.unhidden_share * own) : 0;
@@ -82,12 +83,19 @@ class Model {
     return costs_.stream_clocks + costs_.hand_over_clocks + bytes * (1 + others) / costs_.hand_over_rate;
   }
 
-  /// The matrices of `b` that are read.
-  double matrices() const { return grouped_ ? std::min<double>(problem_.batch, rows_) : problem_.batch; }
+  /// The matrices of `b` that are read, where each row draws its group.
+  double matrices() const {
+    const double all = problem_.batch;
+    return grouped_ && all > 0 ? all * (1 - std::pow(1 - 1 / all, rows_)) : all;
+  }
+
+  double tiles() const {
+    return row_tiles() * whole_multiple(tiling_.column_tiles(), tiling_.cluster_n) * problem_.planes() * tiling_.splits;
+  }
 
   /// On average, a group ends in the middle of a tile.
   double row_tiles() const {
-    if (grouped_) return std::max(matrices(), rows_ / tiling_.tile_m + matrices() / 2);
+    if (grouped_) return std::ceil(std::max(matrices(), rows_ / tiling_.tile_m + matrices() / 2));
     return whole_multiple(std::ceil(rows_ / tiling_.tile_m), tiling_.cluster_m);
   }
 
@@ -113,9 +121,9 @@ class Model {
   /// One step's tile of an operand. Rows outside the tensor count only where every tile has them.
   double loading_clocks(const GemmSide& side, bool runs_along_k, int row_length, int sharers) const {
     const double outside = side.extent < side.tile ? side.rows_outside() : 0;
-    const double slow = outside * (runs_along_k ? costs_.outside_cost : costs_.outside_column_cost) +
-                        (side.tile - outside) * straddling(row_length) * costs_.straddle_cost;
-    return (side.tile + slow * (sharers > 1 ? costs_.shared_slow_share : 1)) * depth_bytes_ / costs_.load_rate;
+    const double for_outside = outside * (runs_along_k ? costs_.outside_cost : costs_.outside_column_cost);
+    const double for_straddling = (side.tile - outside) * straddling(row_length) * costs_.straddle_cost;
+    return (side.tile + for_outside + for_straddling * (sharers > 1 ? costs_.shared_slow_share : 1)) * depth_bytes_ / costs_.load_rate;
   }
 
   /// Of one step's loads.
@@ -149,16 +157,21 @@ class Model {
     return std::max(tensor + bands_ * tiling_.band_length() * costs_.promotion_factor, own);
   }
 
-  /// The threads convert weights while the tensor cores multiply, and a lone warpgroup hides little of its latency.
+  /// A warpgroup converts a step's weights and then waits for its products. Only the others fill the gaps.
   double with_conversion(double tensor) const {
-    const int warpgroups = tiling_.threads() * tiling_.teams / GemmTiling::warpgroup_threads;
-    const double converting = tiling_.width() * tiling_.tile_k / costs_.conversion_rate;
-    if (tiling_.is_sliced())
+    const int warpgroups = tiling_.threads() / GemmTiling::warpgroup_threads;
+    const double converting = tiling_.width() * tiling_.tile_k / costs_.conversion_rate *
+                              (problem_.quantization.bits == 8 ? costs_.byte_conversion_factor : 1);
+    if (tiling_.has_three_warpgroups() && !tiling_.is_sliced()) tensor *= costs_.third_warpgroup_factor;
+    if (tiling_.is_sliced()) {
       return overlapped(converting * costs_.sliced_conversion_factor, shared_clocks() * costs_.sliced_shared_factor) +
              tensor * costs_.sliced_tensor_share + warpgroups * costs_.sliced_step_clocks;
-    const double own = (converting * costs_.lone_conversion_factor + tensor) / warpgroups * costs_.serial_share +
+    }
+    const bool is_paired = tiling_.leaves_room(tiling_.stages) && !tiling_.is_stream_k() && tiles() > gpu_.sm_count;
+    const double own = (converting * costs_.lone_conversion_factor + tensor * costs_.serial_share) / warpgroups +
                        costs_.conversion_latency;
-    return std::max({tensor + converting * costs_.conversion_share, converting, own});
+    return overlapped(std::max(tensor + converting * costs_.conversion_share, converting),
+                      own * (is_paired ? costs_.paired_share : 1));
   }
 
   /// Of one step. Each thread transposes whole squares of 64 bytes.
@@ -213,7 +226,7 @@ class Model {
                      line_clocks(b_row_, a_is_common ? std::min(in_column, costs_.neighbourhood / in_row) : in_column);
     const double stores = std::min<double>(tiling_.tile_m, rows_) * panels() /
                           (row_bytes() % 128 == 0 ? costs_.line_rate : costs_.part_line_rate);
-    return tiling_.steps() * (a + b) * depth_bytes_ / 128 + stores;
+    return tiling_.steps() * (a + b) * depth_bytes_ / 128 * (grouped_ ? costs_.grouped_line_factor : 1) + stores;
   }
 
   /// Of a tile's result, and the pieces that a row is stored in.
@@ -232,15 +245,18 @@ class Model {
   double epilogue_clocks() const {
     const double moving = tiling_.tile_m * row_bytes() / costs_.store_rate;
     const bool is_odd = tiling_.splits == 1 && problem_.has_odd_output();
-    const double storing =
-        costs_.tile_overhead + (is_odd ? moving * costs_.odd_store_factor : moving + waits_for_stores());
+    const double storing = costs_.tile_overhead + (grouped_ ? costs_.look_up_clocks : 0) +
+                           (is_odd ? moving * costs_.odd_store_factor : moving + waits_for_stores());
     if (tiling_.splits > 1) return storing;
     const int specials = (problem_.has_smooth_activation() ? 1 : 0) + (problem_.own_epilogue ? 1 : 0);
     return storing + specials * tiling_.tile_m * tiling_.tile_n / special_rate + (problem_.residual ? moving : 0);
   }
 
   double dram_bytes() const {
-    const double rows = rows_ * problem_.planes(), columns = matrices() * problem_.n * problem_.weights() * b_density_;
+    // The tiles of a group don't all run at one time.
+    const double reads =
+        grouped_ ? matrices() + std::min(row_tiles() - matrices(), matrices()) * costs_.reread_share : matrices();
+    const double rows = rows_ * problem_.planes(), columns = reads * problem_.n * problem_.weights() * b_density_;
     const double kept = (tiling_.streams_a() ? 0 : rows) + (tiling_.streams_b() ? 0 : columns);
     return (rows + columns) * problem_.k * element_bytes_ +
            std::min(kept * problem_.k * element_bytes_, costs_.displaced_bytes) * costs_.displaced_share +
@@ -249,7 +265,7 @@ class Model {
 
   double second_kernel_clocks() const {
     if (tiling_.splits == 1) return 0;
-    return costs_.split_clocks +
+    return costs_.split_clocks + tiling_.splits * costs_.part_clocks +
            rows_ * problem_.planes() * tiling_.partial_columns() * tiling_.splits * 4 / costs_.partial_rate;
   }
 

@@ -64,40 +64,40 @@ PreparedLaunch Combine::prepare(const CombineArguments& arguments, const Combine
   return {specialize(jit(), parameters), present(x, places, weights, residual, out)};
 }
 
-PreparedLaunch Moe::prepare(const MoeArguments& given, const MoeOptions& options) const {
+PreparedLaunch Moe::prepare(const MoeArguments& arguments, const MoeOptions& options) const {
   const std::string& operation = jit().name();
-  const bool block_fp8 = given.gate.dtype() == DType::e4m3;
-  check_presence(operation, given, block_fp8);
-  const int top_k = given.logits ? options.top_k : extent_of(operation, "experts", *given.experts, 2, 1);
+  const bool block_fp8 = arguments.gate.dtype() == DType::e4m3;
+  check_presence(operation, arguments, block_fp8);
+  const int top_k = arguments.logits ? options.top_k : extent_of(operation, "experts", *arguments.experts, 2, 1);
   require(options.top_k == 0 || options.top_k == top_k, operation, "top_k", options.top_k,
           "0, or the number of columns of experts");
-  if (!given.logits && options.routing != RouteOptions{})
+  if (!arguments.logits && options.routing != RouteOptions{})
     throw Error(std::string(operation) +
                 ": the routing options need logits; weights that are given are used as they are.");
-  MoeParameters parameters{
-      .dtype = given.x.dtype(),
-      .tokens = extent_of(operation, "x", given.x, 2, 0),
-      .hidden = extent_of(operation, "x", given.x, 2, 1),
-      .width = extent_of(operation, "gate", given.gate, 3, 1),
-      .experts = extent_of(operation, "gate", given.gate, 3, 0),
-      .top_k = top_k,
-      .dynamic_tokens = options.dynamic_tokens,
-      .router =
-          given.logits ? router_of(operation, *given.logits, given.router_bias.has_value(), options.routing) : Router{},
-      .id_dtype = given.experts ? given.experts->dtype() : DType::i32,
-      .weight_dtype = given.weights ? given.weights->dtype() : DType::f32,
-      .activation = options.activation,
-      .gated = given.up.has_value(),
-      .bias = given.gate_bias.has_value(),
-      .bias_dtype = given.gate_bias.value_or(given.x).dtype(),
-      .residual = given.residual.has_value(),
-      .block_fp8 = block_fp8,
-      .power_of_two_scales = options.power_of_two_scales,
-      .quantization = options.quantization,
-      .gpu = given.x.device().traits()};
+  MoeParameters parameters{.dtype = arguments.x.dtype(),
+                           .tokens = extent_of(operation, "x", arguments.x, 2, 0),
+                           .hidden = extent_of(operation, "x", arguments.x, 2, 1),
+                           .width = extent_of(operation, "gate", arguments.gate, 3, 1),
+                           .experts = extent_of(operation, "gate", arguments.gate, 3, 0),
+                           .top_k = top_k,
+                           .dynamic_tokens = options.dynamic_tokens,
+                           .router = arguments.logits ? router_of(operation, *arguments.logits,
+                                                                  arguments.router_bias.has_value(), options.routing)
+                                                      : Router{},
+                           .id_dtype = arguments.experts ? arguments.experts->dtype() : DType::i32,
+                           .weight_dtype = arguments.weights ? arguments.weights->dtype() : DType::f32,
+                           .activation = options.activation,
+                           .gated = arguments.up.has_value(),
+                           .bias = arguments.gate_bias.has_value(),
+                           .bias_dtype = arguments.gate_bias.value_or(arguments.x).dtype(),
+                           .residual = arguments.residual.has_value(),
+                           .block_fp8 = block_fp8,
+                           .power_of_two_scales = options.power_of_two_scales,
+                           .quantization = options.quantization,
+                           .gpu = arguments.x.device().traits()};
   parameters.check(operation);  // before the bucket hides the number of tokens
   const int first_expert = checked_first_expert(operation, options.first_expert);
-  require(!given.logits || std::int64_t{first_expert} + parameters.experts <= parameters.router.experts, operation,
+  require(!arguments.logits || std::int64_t{first_expert} + parameters.experts <= parameters.router.experts, operation,
           "first_expert plus the number of experts in gate", std::int64_t{first_expert} + parameters.experts,
           "at most the number in logits");
   if (options.dynamic_tokens) {
@@ -106,14 +106,15 @@ PreparedLaunch Moe::prepare(const MoeArguments& given, const MoeOptions& options
         static_cast<int>(std::bit_ceil(static_cast<unsigned>(std::min(parameters.tokens, last_bucket))));
   }
 
-  std::vector<Argument> all = present(given.x, given.logits, given.router_bias);
-  if (given.logits) all.emplace_back(options.routing.scale);
-  add_present(all, given.experts, given.weights, first_expert);
+  std::vector<Argument> all = present(arguments.x, arguments.logits, arguments.router_bias);
+  if (arguments.logits) all.emplace_back(options.routing.scale);
+  add_present(all, arguments.experts, arguments.weights, first_expert);
   const GemmProblem up = parameters.up_product();
-  add_weight(operation, up, {"gate", given.gate, given.gate_scale, given.gate_bias}, all);
-  if (given.up) add_weight(operation, up, {"up", *given.up, given.up_scale, given.up_bias}, all);
-  add_weight(operation, parameters.down_product(), {"down", given.down, given.down_scale, given.down_bias}, all);
-  add_present(all, given.residual, given.out);
+  add_weight(operation, up, {"gate", arguments.gate, arguments.gate_scale, arguments.gate_bias}, all);
+  if (arguments.up) add_weight(operation, up, {"up", *arguments.up, arguments.up_scale, arguments.up_bias}, all);
+  add_weight(operation, parameters.down_product(), {"down", arguments.down, arguments.down_scale, arguments.down_bias},
+             all);
+  add_present(all, arguments.residual, arguments.out);
   return {specialize(jit(), parameters), std::move(all)};
 }
 

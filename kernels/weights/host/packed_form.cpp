@@ -43,7 +43,8 @@ PackedForm::PackedForm(std::string_view operation, const Quantization& quantizat
   // The next expert starts on 16 bytes, and on a line of L2 where that is cheap.
   const int unit = outputs % 32 == 0 ? 4 : 16 / std::gcd(outputs, 16);
   // The size tells how much K was padded, so that activations of another K are refused.
-  row_bytes = (lang::ceildiv(lang::ceildiv(end, outputs), unit) + lang::ceildiv(k - inputs, 8)) * unit;
+  const int mark = 4 * lang::ceildiv(k - inputs, 16);
+  row_bytes = lang::ceildiv(lang::ceildiv(end, outputs) + mark, unit) * unit;
   require(row_bytes * outputs < std::int64_t{1} << 32, operation, "a packed matrix's size", row_bytes * outputs,
           "under 4 GiB");
 }

@@ -163,7 +163,7 @@ std::optional<PairOperation> as_pair_operation(const Expr& value) {
                : nullptr;
   };
   const Expr& wide = value->operands[0];
-  const PairOperation operation{wide->op, narrow(wide->operands[0]), narrow(wide->operands[1])};
+  PairOperation operation{wide->op, narrow(wide->operands[0]), narrow(wide->operands[1])};
   if (operation.left && operation.right) return operation;
   if (value->dtype != DType::bf16 || wide->op != Op::multiply) return std::nullopt;
   const std::optional<PairOperation> split = with_split_scale(wide->operands[0], wide->operands[1]);

@@ -1,4 +1,4 @@
-"""kernels::Gemm against cuBLAS on random linear layers, as an engine runs them. The cost model isn't fitted to these."""
+"""kernels::Gemm against cuBLAS on random linear layers, as an engine runs them. No cost is fitted to these."""
 
 import functools
 import random

@@ -1,5 +1,8 @@
-"""kernels::Moe from the router's logits on: against the memory's limit for the chosen experts up to 256 tokens, and beyond
-that against torch._grouped_mm with the rest under torch.compile. A shape is experts x top-k x hidden x width."""
+"""kernels::Moe from the router's logits on. A shape is experts x top-k x hidden x width.
+
+Up to 256 tokens it stands against the memory's limit for the chosen experts, and beyond that against torch._grouped_mm
+with the rest under torch.compile.
+"""
 
 import functools
 

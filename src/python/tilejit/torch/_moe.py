@@ -12,7 +12,21 @@ from ._tensors import dense_like
 
 _ROUTING = ["scoring", "renormalize", "scale", "groups", "top_groups", "group_top"]
 _ROUTE = PositionalOperation("route", ["logits", "router_bias", "experts", "weights", *_ROUTING])
-_LAYER = "x experts weights gate up down gate_bias up_bias down_bias gate_scale up_scale down_scale residual".split()
+_LAYER = [
+    "x",
+    "experts",
+    "weights",
+    "gate",
+    "up",
+    "down",
+    "gate_bias",
+    "up_bias",
+    "down_bias",
+    "gate_scale",
+    "up_scale",
+    "down_scale",
+    "residual",
+]
 _OPTIONS = ["activation", "first_expert", "power_of_two_scales"]
 _MOE = PositionalOperation("moe", ["out", *_LAYER, *_OPTIONS, *Quantization._fields])
 
