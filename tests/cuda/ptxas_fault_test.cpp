@@ -45,6 +45,40 @@ TEST_CASE("code at risk is assembled again without optimisation") {
   CHECK(log.warnings.size() == (at_risk ? 1 : 0));
 }
 
+TEST_CASE("work on a wgmma's sums is at risk only where a basic block repeats it") {
+  const std::string wgmma = "\t{ .reg .pred p; wgmma.mma_async.sync.aligned {%f1, %f2}, %rd1, %rd2, p, 1, 1; }\n";
+  const auto repeats = [&](const std::string& between, const std::string& last) {
+    return cuda::repeats_work_on_sums(wgmma + "\tadd.f32 \t%f5, %f2, %f9;\n" + between + last);
+  };
+  CHECK(repeats(wgmma, "\tadd.f32 \t%f6, %f9, %f2;\n"));
+  CHECK(repeats(wgmma + "\tbar.sync 0;\n\tmov.f32 \t%f7, %f9;\n", "\tadd.f32 \t%f6, %f2, %f7;\n"));
+  CHECK_FALSE(repeats("", "\tadd.f32 \t%f6, %f2, %f9;\n"));
+  CHECK_FALSE(repeats(wgmma, "\tadd.f32 \t%f6, %f2, %f8;\n"));
+  CHECK_FALSE(repeats("\t@%p1 bra \t$L__wait;\n" + wgmma, "\tadd.f32 \t%f6, %f2, %f9;\n"));
+}
+
+TEST_CASE("the same work on a growing sum gives new results") {
+  namespace T = lang;
+  const Function function = Jit("snapshots", [] {
+    const T::Tensor X("X", {64, 16}, T::f16), Y("Y", {64, 64}, T::f32);
+    for ([[maybe_unused]] auto block : T::Kernel(1)) {
+      const auto x = T::alloc_shared({64, 16}, T::f16);
+      const auto sum = T::alloc_fragment({64, 64}, T::f32);
+      const auto first = T::alloc_fragment({64, 64}, T::f32), second = T::alloc_fragment({64, 64}, T::f32);
+      T::copy(X, x);
+      T::clear(sum);
+      for (const T::Tile& snapshot : {first, second}) {
+        T::gemm(x, x, sum, {.transpose_b = true});
+        for (auto [i, j] : T::Parallel(64, 64)) snapshot(i, j) = sum(i, j) + 7;
+      }
+      for (auto [i, j] : T::Parallel(64, 64)) Y(i, j) = first(i, j) * second(i, j);
+    }
+  })();
+  const Device device = Device::open(GENERATE(from_range(devices())));
+  const Array ones = device.upload(std::vector<float>(1024, 1), {64, 16}, T::f16);
+  CHECK(function.apply(ones)[0].download<float>() == std::vector<float>(4096, 23 * 39));
+}
+
 TEST_CASE("the first block finds its neighbour's row") {
   namespace T = lang;
   const Function function = Jit("neighbour", [] {

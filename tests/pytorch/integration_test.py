@@ -28,6 +28,8 @@ def examples():
     x, vector, q, pages = normal(2, 3, 40), normal(40), normal(2, 9, 2, 64).transpose(1, 2), normal(3, 8, 1, 64)
     per_row = normal(2, 3, dtype=torch.float32)
     a, b, c, w = (tensor.clone().requires_grad_() for tensor in (x, x + 1, vector, normal(40, 40)))
+    fp8 = tj.pack_weights(normal(40, 40).to(torch.float8_e4m3fn), vector, format="fp8", group_size=-1)
+    experts, chosen = normal(2, 40, 40), integers([[0, 1], [1, 0], [1, -1]])
     return {
         "softmax": (x,),
         "rms_norm": (a, c, 1e-5),
@@ -38,6 +40,10 @@ def examples():
         "gemm": (a, w, torch.bfloat16, c, b, *[None] * 6, "none", "none", False, False),
         "attention": (q, q, q, None, None, True, 0, None, True),
         "paged_decode": (q[:, :, 0], pages, pages, integers([[0, 2], [1, 0]]), integers([11, 3]), 0.5, False),
+        "quantize": (x, torch.int8, True, False),
+        "quantized_gemm": (x, fp8.data, x.dtype, vector, *[None] * 4, "none", False, False, *fp8.quantization),
+        "route": (x[0], 2, None, "softmax", True, 1.0, 1, 1, 2),
+        "moe": (x[0], chosen, per_row.T, experts, None, experts, *[None] * 7, "silu", 0, False, *tj.Quantization()),
     }
 
 

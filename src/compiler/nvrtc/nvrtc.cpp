@@ -109,10 +109,15 @@ std::vector<std::string> nvrtc_options(const Target& target) {
   return {"--gpu-architecture=" + target.architecture(), "--std=c++17", "--ptxas-options=-v"};
 }
 
-Cubin compile_cubin(const std::string& source, const std::string& name, const Target& target) {
-  std::string ptx;
+Cubin compile_cubin(const std::string& printed, const std::string& name, const Target& target) {
+  std::string source = printed, ptx;
   std::vector<std::string> options = nvrtc_options(target);
   Cubin cubin = compile_with(options, source, name, target, ptx);
+  if (repeats_work_on_sums(ptx)) {
+    log(LogLevel::debug, name + " is compiled again with its wgmmas apart, since ptxas could mix up their sums.");
+    source = with_wgmmas_apart(source);
+    cubin = compile_with(options, source, name, target, ptx);
+  }
   if (!meets_ptxas_fault(ptx)) return with_fewest_spills(std::move(cubin), options, source, name, target);
   log(LogLevel::warning, name +
                              " is assembled without optimisation, and will be slow: ptxas would get it wrong. Under a "

@@ -91,7 +91,64 @@ class Function {
   std::map<Name, std::array<std::set<Name>, 2>> fixed_;
 };
 
+/// What one basic block has computed from the sums of its wgmmas.
+class WorkOnSums {
+ public:
+  void add_wgmma(std::string_view text) {
+    text.remove_prefix(text.find('{', text.find("wgmma.mma_async")));
+    text = text.substr(0, text.find('}'));
+    for (Name sum; !(sum = take_word(text, separators)).empty();) ++writes_[sum];
+  }
+
+  /// Returns whether the block has computed the same from earlier sums in these registers.
+  bool repeats(std::string_view text) {
+    const Name opcode = take_word(text, separators), result = take_word(text, separators);
+    std::vector<Name> work{opcode};
+    int writes = 0;
+    for (Name operand; !(operand = take_word(text, separators)).empty();) {
+      if (!writes_.contains(operand) && copies_.contains(operand)) operand = copies_[operand];
+      if (writes_.contains(operand)) writes += writes_[operand];
+      work.push_back(operand);
+    }
+    if (opcode.starts_with("mov") && work.size() == 2) copies_[result] = work[1];
+    if (opcode.starts_with("mov") || opcode.starts_with("st") || opcode.starts_with("red")) return false;
+    std::ranges::sort(work);  // some operands commute
+    const auto [earlier, is_new] = done_.try_emplace(work, writes);
+    return !is_new && earlier->second != writes;
+  }
+
+ private:
+  static constexpr std::string_view separators = " \t,;{}";
+
+  std::map<Name, int> writes_;
+  std::map<Name, Name> copies_;
+  std::map<std::vector<Name>, int> done_;  ///< With the writes of its operands up to then.
+};
+
 }  // namespace
+
+bool repeats_work_on_sums(std::string_view ptx) {
+  if (ptx.find("wgmma.mma_async") == std::string_view::npos) return false;
+  WorkOnSums block;
+  while (!ptx.empty()) {
+    const std::string_view text = take_word(ptx, "\n");
+    const Line line = parse(text);
+    if (text == "}" || (line.is("bra") && !line.guard.empty())) {
+      block = {};
+    } else if (text.find("wgmma.mma_async") != std::string_view::npos) {
+      block.add_wgmma(text);
+    } else if (block.repeats(text)) {
+      return true;
+    }
+  }
+  return false;
+}
+
+std::string with_wgmmas_apart(std::string source) {
+  if (const std::size_t fence = source.find("\"wgmma.fence"); fence != std::string::npos)
+    source.insert(fence + 1, "{ .reg .pred p; .reg .u32 z; mov.u32 z, %nctaid.z; setp.eq.u32 p, z, 0; @p exit; } ");
+  return source;
+}
 
 bool meets_ptxas_fault(std::string_view ptx) {
   Function function;

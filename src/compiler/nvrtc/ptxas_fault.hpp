@@ -1,4 +1,5 @@
 #pragma once
+#include <string>
 #include <string_view>
 
 namespace tilejit::cuda {
@@ -10,5 +11,14 @@ namespace tilejit::cuda {
 ///
 /// NVRTC nearly always folds such code first. Nothing in the source can ensure that, since it makes complements itself.
 bool meets_ptxas_fault(std::string_view ptx);
+
+/// Whether ptxas 13.0 may take an old result for a new one. Within a basic block, it can overlook that a wgmma has
+/// rewritten its sums:
+///
+///   wgmma c; x = c * 3; wgmma c; y = c * 3;   // y is x
+bool repeats_work_on_sums(std::string_view ptx);
+
+/// Starts a basic block before each group of wgmmas, by a branch that is never taken.
+std::string with_wgmmas_apart(std::string source);
 
 }  // namespace tilejit::cuda
