@@ -39,7 +39,7 @@ endif()
 
 set(gemm_host ${PROJECT_SOURCE_DIR}/kernels/gemm/host)
 add_library(gemm_cost_model MODULE gemm_costs/cost_model.cpp ${gemm_host}/candidates.cpp ${gemm_host}/cost_model.cpp
-  ${gemm_host}/side.cpp ${PROJECT_SOURCE_DIR}/kernels/weights/host/packed_form.cpp)
+  ${gemm_host}/side.cpp ${gemm_host}/tuning_rules.cpp ${PROJECT_SOURCE_DIR}/kernels/weights/host/packed_form.cpp)
 target_include_directories(gemm_cost_model PRIVATE ${PROJECT_SOURCE_DIR}/kernels)
 target_link_libraries(gemm_cost_model PRIVATE tilejit::tilejit fmt::fmt)
 

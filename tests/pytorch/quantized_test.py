@@ -139,9 +139,7 @@ class WeightsTest(rig.Test):
         dense = checkpoint.values.bfloat16()
 
         def dense_product(x, **options):
-            out = x.new_empty((len(x), 64), dtype=torch.float32)
-            GEMM(a=x, b=dense, out=out, transpose_b=True, **options)
-            return out
+            return tj.gemm(x, dense.T, out_dtype=torch.float32, constant_weights=True, **options)
 
         for run in (dense_product, lambda x, **options: product(x, checkpoint, **options)):
             whole = run(a, batch_invariant=True)

@@ -123,7 +123,8 @@ class Model {
     const double outside = side.extent < side.tile ? side.rows_outside() : 0;
     const double for_outside = outside * (runs_along_k ? costs_.outside_cost : costs_.outside_column_cost);
     const double for_straddling = (side.tile - outside) * straddling(row_length) * costs_.straddle_cost;
-    return (side.tile + for_outside + for_straddling * (sharers > 1 ? costs_.shared_slow_share : 1)) * depth_bytes_ / costs_.load_rate;
+    return (side.tile + for_outside + for_straddling * (sharers > 1 ? costs_.shared_slow_share : 1)) * depth_bytes_ /
+           costs_.load_rate;
   }
 
   /// Of one step's loads.

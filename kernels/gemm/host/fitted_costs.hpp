@@ -15,7 +15,7 @@ struct FittedCosts {
   double outside_cost = 1.11;               // what a row adds to its time if it lies outside the tensor
   double outside_column_cost = 2.9;         // and a column, where the operand doesn't run along K
   double shared_slow_share = 0.294;         // of the next, for a tile that a cluster's blocks load together
-  double straddle_cost = 0.51;             // what a row adds to its time if it lies in two lines of L2
+  double straddle_cost = 0.51;              // what a row adds to its time if it lies in two lines of L2
   double box_clocks = 44.4;                 // the least that one TMA load takes
   double load_latency = 1610;               // what the stages must cover
   double step_overhead = 7.79;              // barriers, where the products are too short to hide them

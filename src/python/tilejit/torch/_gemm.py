@@ -11,7 +11,8 @@ from ._dispatch import is_unobserved, require_plain
 from ._tensors import with_mergeable_rows
 
 _TENSORS = "a b out bias residual up up_bias a_scale b_scale up_scale group_sizes"
-_GEMM = PositionalOperation("gemm", f"{_TENSORS} activation scaling tf32 fast_sums dynamic_m match_strides".split())
+_OPTIONS = "activation scaling tf32 fast_sums constant_weights batch_invariant dynamic_m match_strides"
+_GEMM = PositionalOperation("gemm", f"{_TENSORS} {_OPTIONS}".split())
 
 
 def _as_rows(tensor: Tensor) -> Tensor:
@@ -42,6 +43,8 @@ def _launch(
     scaling: str,
     tf32: bool,
     fast_sums: bool,
+    constant_weights: bool = False,
+    batch_invariant: bool = False,
 ) -> Tensor:
     *rows, _ = a.shape or [0]  # The operation refuses a rank of 0.
     *matrices, n = b.shape or [0]
@@ -55,7 +58,7 @@ def _launch(
         residual = residual if residual is None else with_mergeable_rows(residual)
     dynamic_m = m.bit_count() != 1  # Powers of two are few and common enough for binaries of their own.
     _GEMM(a, b, out, bias, residual, up, up_bias, a_scale, b_scale, up_scale, group_sizes, activation, scaling, tf32,
-          fast_sums, dynamic_m, True)  # fmt: skip
+          fast_sums, constant_weights, batch_invariant, dynamic_m, True)  # fmt: skip
     return out
 
 
@@ -63,7 +66,7 @@ _gemm = torch.library.custom_op("tilejit::gemm", _launch, mutates_args=())
 
 
 def _save_factors(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    a, b, _, _, _, up, *_, group_sizes, activation, scaling, ctx.tf32, _ = inputs
+    a, b, _, _, _, up, *_, group_sizes, activation, scaling, ctx.tf32, _, _, _ = inputs
     ctx.is_linear = a.dtype.itemsize > 1 and up is None and group_sizes is None and activation == scaling == "none"
     ctx.save_for_backward(a, b)
 
@@ -109,6 +112,8 @@ def gemm(
     out_dtype: torch.dtype | None = None,
     tf32: bool = False,
     fast_sums: bool = False,
+    constant_weights: bool = False,
+    batch_invariant: bool = False,
 ) -> Tensor:
     """`activation(a @ b + bias) * (a @ up + up_bias) + residual`. A linear layer is `gemm(x, weight.T)`."""
     launch: Any = _launch
@@ -123,5 +128,5 @@ def gemm(
     if scaling == "tensor":
         a_scale, b_scale, up_scale = _as_vector(a_scale), _as_vector(b_scale), _as_vector(up_scale)
     out: Tensor = launch(a, b, out_dtype, bias, residual, up, up_bias, a_scale, b_scale, up_scale, group_sizes,
-                         activation, scaling, tf32, fast_sums)  # fmt: skip
+                         activation, scaling, tf32, fast_sums, constant_weights, batch_invariant)  # fmt: skip
     return out
