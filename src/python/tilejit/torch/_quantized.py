@@ -59,7 +59,8 @@ def pack_weights(
             raise Error(f"pack_weights: argument {name} is a {type(tensor).__name__}, but must be a torch.Tensor.")
     scale_dtype = dtype_name(scales.dtype) if scales is not None and scales.dtype.itemsize > 1 else "f16"
     quantization = Quantization(format, bits, group_size, symmetric, g_idx is not None, scale_dtype)
-    values = {name: tensor.detach() for name, tensor in stored.items() if tensor is not None} | quantization._asdict()
+    values: dict[str, Any] = {name: tensor.detach() for name, tensor in stored.items() if tensor is not None}
+    values |= quantization._asdict()
     packed = codes.new_empty(_PACK.output_shape(**values), dtype=torch.uint8)
     _PACK(**values, packed=packed)
     return PackedWeight(packed, quantization)
