@@ -1,13 +1,14 @@
 #include "gemm/block_scales.hpp"
 
+#include "unswizzled.hpp"
+
 namespace tilejit::kernels {
 
 BlockScales BlockScales::staged(const GemmTiling& tiling, const GemmOperands& operands, const TilePlace& place,
                                 const T::Expr& first_step) {
   const int steps = tiling.scale_steps(), blocks = T::ceildiv(tiling.tile_n, scale_block);
   const auto stage = [&](const Batched& scales, const T::Slice& rows, int count, std::string_view name) {
-    T::Tile tile = T::alloc_shared({count, steps}, T::f32, name);
-    T::annotate_swizzle(tile, 0);
+    T::Tile tile = alloc_unswizzled({count, steps}, T::f32, name);
     T::copy(scales(place.batch, rows, T::slice(first_step, steps)), tile);
     return tile;
   };

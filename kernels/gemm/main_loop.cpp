@@ -1,5 +1,7 @@
 #include "gemm/main_loop.hpp"
 
+#include "unswizzled.hpp"
+
 namespace tilejit::kernels {
 namespace {
 
@@ -94,8 +96,8 @@ Sums MainLoop::multiply_in_slices(const TilePlace& place) const {
       T::gemm(b, a, sums[weight], {.transpose_b = true, .batch = slices});
     }
   }
-  const T::Tile parts = T::alloc_shared({problem_.weights(), tiling_.tile_m, tiling_.slice_columns()}, T::f32, "parts");
-  T::annotate_swizzle(parts, 0);
+  const T::Tile parts =
+      alloc_unswizzled({problem_.weights(), tiling_.tile_m, tiling_.slice_columns()}, T::f32, "parts");
   for (int weight = 0; weight < problem_.weights(); ++weight) {
     for (auto [j, i] : T::Parallel(slices * columns, tiling_.tile_m)) parts(weight, i, j) = sums[weight](j, i);
   }

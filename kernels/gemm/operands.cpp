@@ -75,7 +75,7 @@ GemmOperands GemmOperands::declare(const GemmProblem& problem) {
   const T::Expr batch = extent(problem.any_shape && problem.form == GemmForm::batched, "gemm_batch", problem.batch);
   const T::Expr a_height = extent(problem.gathers, "gemm_a_height", m),
                 out_height = extent(problem.scatters, "gemm_out_height", m);
-  const Batch planes = problem.form == GemmForm::batched ? Batch(batch) : std::nullopt;
+  const Batch planes = planes_of(problem, batch);
   const auto declare_weights = [&] {
     std::vector<GemmWeight> weights{{problem, {"b", "b_scale", "bias"}, batch, n, k}};
     if (problem.gated) weights.push_back({problem, {"up", "up_scale", "up_bias"}, batch, n, k});

@@ -5,6 +5,11 @@
 
 namespace tilejit::kernels {
 
+/// The leading extent of what goes with the rows.
+inline Batched::Batch planes_of(const GemmProblem& problem, const T::Expr& batch) {
+  return problem.form == GemmForm::batched ? Batched::Batch(batch) : std::nullopt;
+}
+
 /// `b` or `up`. Declares its arguments in the order of the members.
 struct GemmWeight {
   struct Names {

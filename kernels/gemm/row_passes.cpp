@@ -9,16 +9,12 @@ namespace {
 
 constexpr T::KernelOptions row_pass{.threads = 256, .order = T::BlockOrder::linear, .early_start = true};
 
-Batched::Batch planes_of(const GemmProblem& problem, const GemmOperands& operands) {
-  return problem.form == GemmForm::batched ? Batched::Batch(operands.batch) : std::nullopt;
-}
-
 }  // namespace
 
 GemmOperands with_reordered_inputs(const GemmProblem& problem, const GemmOperands& operands, const GroupTiles* groups,
                                    int tile_m) {
   constexpr int rows = 8, columns = 256;
-  const Batched reordered = Batched::workspace("reordered", planes_of(problem, operands),
+  const Batched reordered = Batched::workspace("reordered", planes_of(problem, operands.batch),
                                                {operands.m, problem.packed_form().k}, problem.a_dtype);
   const auto reorder = [&](const TilePlace& place, const T::Expr& first) {
     for (auto [i, j] : T::Parallel(rows, columns)) {
@@ -48,8 +44,8 @@ GemmOperands with_reordered_inputs(const GemmProblem& problem, const GemmOperand
 }
 
 GemmOperands with_unquantized_output(const GemmProblem& problem, const GemmOperands& operands) {
-  const Batched out = Batched::workspace("unquantized", planes_of(problem, operands), {operands.out_height, operands.n},
-                                         problem.before_token_scales().out_dtype);
+  const Batched out = Batched::workspace("unquantized", planes_of(problem, operands.batch),
+                                         {operands.out_height, operands.n}, problem.before_token_scales().out_dtype);
   return {operands.m,
           operands.n,
           operands.k,
@@ -70,7 +66,7 @@ void quantize_tokens(const GemmProblem& problem, const Batched& unquantized, con
   constexpr int width = 2048;
   const Quantizer quantizer{problem.out_dtype, problem.power_of_two_scales};
   const auto chunks = T::ceildiv(operands.n, width);
-  for (auto [own_row, plane] : T::Kernel(operands.m, planes_of(problem, operands).value_or(1), row_pass)) {
+  for (auto [own_row, plane] : T::Kernel(operands.m, planes_of(problem, operands.batch).value_or(1), row_pass)) {
     if (groups != nullptr) T::If(own_row >= groups->end(), [] { T::Return(); });
     const auto row = operands.out_row(own_row);
     const T::Tile values = T::alloc_fragment({width}, T::f32, "values"), top = T::alloc_fragment({1}, T::f32, "top");

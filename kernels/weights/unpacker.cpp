@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "unswizzled.hpp"
 #include "weights/arrangement.hpp"
 
 namespace tilejit::kernels {
@@ -13,12 +14,6 @@ std::optional<Batched> declare_section(const std::optional<PackedSection>& secti
   std::vector<T::Expr> shape;
   for (const std::int64_t extent : section->shape) shape.emplace_back(static_cast<int>(extent));
   return Batched(weight + "_" + std::string(section->name), batch, shape, section->dtype, options);
-}
-
-T::Tile alloc_unswizzled(const T::Extents& shape, DType dtype, std::string_view name) {
-  T::Tile tile = T::alloc_shared(shape, dtype, name);
-  T::annotate_swizzle(tile, 0);
-  return tile;
 }
 
 class Unpacker {

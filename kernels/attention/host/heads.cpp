@@ -10,7 +10,7 @@ float Heads::score_scale() const { return scale != 0 ? scale : 1 / std::sqrt(sta
 
 void check_heads(std::string_view operation, const Heads& heads) {
   const auto [dtype, count, key_count, size, scale] = heads;
-  require(dtype == DType::f16 || dtype == DType::bf16, operation, "the dtype of q", dtype, "f16 or bf16");
+  require(is_half(dtype), operation, "the dtype of q", dtype, "f16 or bf16");
   require(size == 64 || size == 96 || size == 128 || size == 256, operation, "the head size of q", size,
           "64, 96, 128 or 256");
   require(count > 0, operation, "the number of heads in q", count, "at least 1");

@@ -21,19 +21,18 @@ int stages_beside(const GemmTiling& tiling, int panels) {
 }
 
 int stages_that_fit(const GemmTiling& tiling) {
-  const GemmProblem& problem = tiling.problem;
   const auto beside = [&](int panels) { return stages_beside(tiling, panels); };
   if (!is_hopper(tiling.gpu)) return std::clamp(beside(0), 1, 4);
   // A fourth stage is worth more than a second panel, and so is any where a block stores only once.
   const int stages = tiling.share_of_sms() <= 1 ? beside(1) : std::max(beside(2), std::min(beside(1), 4));
   // Only a few blocks, or small stages, need more than eight to keep the DRAM busy.
-  return std::clamp(stages, 1, problem.is_packed() ? 24 : tiling.share_of_sms() < 0.33 ? 12 : 8);
+  return std::clamp(stages, 1, tiling.problem.is_packed() ? 24 : tiling.share_of_sms() < 0.33 ? 12 : 8);
 }
 
 /// As many as fit, and as many as leave room for the next kernel. Where few rows make the DRAM the limit, also as few
 /// as keep it busy: a longer queue delays the first product and the last.
-std::set<int> stage_counts(const GemmTiling& tiling) {
-  const int most = stages_that_fit(tiling), fewest = tiling.problem.is_packed() ? 2 : 3;
+std::set<int> stage_counts(const GemmTiling& tiling, int most) {
+  const int fewest = tiling.problem.is_packed() ? 2 : 3;
   std::set<int> counts{most};
   for (int stages = most; stages >= fewest; --stages) {
     if (!tiling.leaves_room(stages)) continue;
@@ -221,8 +220,9 @@ std::vector<GemmTuning> ranked_tunings(std::string_view operation, const GemmPro
     if (!fits_in_registers(tiling) || (given.splits == 0 && !workspace_is_allowed(tiling))) continue;
     const bool is_good = is_promising(tiling);
     if (!is_good && !promising.empty()) continue;
-    for (const int stages : given.stages == 0 ? stage_counts(tiling) : std::set{given.stages}) {
-      tiling.stages = std::min(stages, stages_that_fit(tiling));
+    const int fitting = stages_that_fit(tiling);
+    for (const int stages : given.stages == 0 ? stage_counts(tiling, fitting) : std::set{given.stages}) {
+      tiling.stages = std::min(stages, fitting);
       const double time = stages_beside(tiling, 0) < 1 ? HUGE_VAL : predicted_microseconds(tiling, costs);
       (is_good ? promising : others).emplace(time, tiling)->second.stages = stages;
     }

@@ -31,8 +31,7 @@ bool has_clusters(const RowProblem& problem) { return problem.gpu.capability >= 
 /// Checks all that the rules compute with, and returns the vector.
 int checked_vector(const RowProblem& problem, const RowTuning& tuned) {
   const auto [name, dtype, length, gpu, out_scaling] = problem;
-  require(dtype == DType::f32 || dtype == DType::f16 || dtype == DType::bf16, name, "the dtype of x", dtype,
-          "f32, f16 or bf16");
+  require(is_wide_float(dtype), name, "the dtype of x", dtype, "f32, f16 or bf16");
   require(length > 0 && length <= longest_row, name, "the row length of x", length, "from 1 to 2^30");
   const auto [threads, rows, cluster, vector, storage] = tuned;
   require(threads >= 0 && threads <= largest_block && can_share_row(threads), name, "threads", threads,
