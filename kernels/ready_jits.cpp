@@ -5,7 +5,9 @@
 #include "gemm/trace.hpp"
 #include "host/operations.hpp"
 #include "moe/trace.hpp"
+#include "rotary/trace.hpp"
 #include "rows/trace.hpp"
+#include "sampling/trace.hpp"
 #include "weights/trace.hpp"
 
 const tilejit::Jit& tilejit::detail::ready_jit(std::string_view operation) {

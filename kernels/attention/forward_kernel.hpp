@@ -3,7 +3,7 @@
 
 namespace tilejit::kernels {
 
-/// Takes q, k, v, out, then log_sum_exp, query_starts and key_starts where they apply, then the rules' arguments.
+/// Takes q, k, v, out, [log_sum_exp], [query_starts, key_starts], [lengths], then the `SideInputs`.
 void trace_forward(const AttentionParameters& parameters, const MakeAttentionRules& make_rules);
 
 }  // namespace tilejit::kernels

@@ -1,9 +1,11 @@
 #include "attention/packed_tiles.hpp"
 
+#include "attention/query_rows.hpp"
+
 namespace tilejit::kernels {
 namespace {
 
-constexpr int planner_threads = 128;
+constexpr int lister_threads = 128;
 
 // The columns of the table. Its rows are padded to a multiple of 16 bytes.
 constexpr int batch_field = 0, tile_field = 1, first_query_field = 2, queries_field = 3, first_key_field = 4,
@@ -11,11 +13,11 @@ constexpr int batch_field = 0, tile_field = 1, first_query_field = 2, queries_fi
 
 /// The largest of the starts before the block's own, or 0.
 T::Expr largest_earlier_start(const T::Tensor& starts, const T::Expr& block) {
-  const auto some = T::alloc_fragment({planner_threads}, T::i32, "some");
+  const auto some = T::alloc_fragment({lister_threads}, T::i32, "some");
   const auto largest = T::alloc_shared({1}, T::i32, "largest");
   T::clear(some);
   for (auto earlier : T::Serial(block)) {
-    for (auto i : T::Parallel(planner_threads)) some(i) = T::max(some(i), starts(earlier * planner_threads + i));
+    for (auto i : T::Parallel(lister_threads)) some(i) = T::max(some(i), starts(earlier * lister_threads + i));
   }
   T::reduce_max(some, largest);
   return largest(0);
@@ -23,29 +25,21 @@ T::Expr largest_earlier_start(const T::Tensor& starts, const T::Expr& block) {
 
 }  // namespace
 
-// A sequence gets the queries up to its end that no earlier one has reached. If the starts are in order, those are its
-// own.
 PackedTiles::PackedTiles(const T::Tensor& query_starts, const T::Tensor& key_starts, const T::Expr& bounds,
                          const T::Expr& queries, const T::Expr& keys, int tile_rows)
     : slots_(T::select(bounds > 1, queries / tile_rows + bounds - 1, 0)),
       table_(T::alloc_global({slots_, slot_fields}, T::i32, "packed_tiles")) {
   const auto sequences = bounds - 1;
   const auto plan_sequence = [&](const T::Expr& batch, const T::Expr& reached) {
-    const T::Expr start = query_starts(batch), end = query_starts(batch + 1);
+    const QueryRows rows(query_starts, batch, reached, queries);
+    const T::Expr &first = rows.first, &last = rows.last;
     const T::Expr key_start = key_starts(batch), key_end = key_starts(batch + 1);
-    const auto first = T::min(reached, queries), last = T::clamp(end, first, queries);
-    const auto is_padding = start >= 0 && (end == start || end == 0);
-    const auto has_good_queries = start == first && end == last;
     const auto has_good_keys = 0 <= key_start && key_start <= key_end && key_end <= keys;
-    T::expect(is_padding || has_good_queries,
-              "query_starts must rise from 0 or more to at most q's rows, and only zeros may follow "
-              "(sequence, start, end, rows)",
-              batch, start, end, queries);
-    T::expect(is_padding || has_good_keys,
+    T::expect(rows.is_padding || has_good_keys,
               "key_starts must rise from 0 or more to at most k's rows (sequence, start, end, rows)", batch, key_start,
               key_end, keys);
 
-    const auto is_good = has_good_queries && has_good_keys;
+    const auto is_good = rows.is_good && has_good_keys;
     const auto first_slot = first / tile_rows + batch;
     const auto end_slot = T::select(batch + 1 < sequences, last / tile_rows + batch + 1, slots_);
     for (auto slot : T::Serial(T::select(batch > 0, first_slot, 0), end_slot)) {
@@ -59,13 +53,13 @@ PackedTiles::PackedTiles(const T::Tensor& query_starts, const T::Tensor& key_sta
     }
   };
 
-  for (auto block : T::Kernel(T::ceildiv(sequences, planner_threads), {.threads = planner_threads})) {
+  for (auto block : T::Kernel(T::ceildiv(sequences, lister_threads), {.threads = lister_threads})) {
     const auto earlier = largest_earlier_start(query_starts, block);
-    for (auto i : T::Parallel(planner_threads)) {
-      const auto batch = block * planner_threads + i;
+    for (auto i : T::Parallel(lister_threads)) {
+      const auto batch = block * lister_threads + i;
       T::If(batch < sequences, [&] {
         auto reached = T::alloc_var(T::i32, T::max(earlier, 0), "reached");
-        for (auto other : T::Serial(block * planner_threads, batch + 1)) reached = T::max(reached, query_starts(other));
+        for (auto other : T::Serial(block * lister_threads, batch + 1)) reached = T::max(reached, query_starts(other));
         plan_sequence(batch, reached);
       });
     }

@@ -3,68 +3,109 @@
 namespace tilejit::kernels {
 namespace {
 
-/// The compiler may transpose such products, if the weights are in shared memory.
-bool are_few(int rows) { return rows < 64; }
-
-T::WarpPolicy policy_for(int rows) { return are_few(rows) ? T::WarpPolicy::automatic : T::WarpPolicy::rows; }
-
 T::Tile cleared(const T::Tile& tile) {
   T::clear(tile);
   return tile;
 }
 
+/// What turns an element of `scores` into the score that a rule is given.
+float unit_of(const Heads& heads) { return heads.soft_cap > 0 ? heads.soft_cap : heads.score_scale(); }
+
+T::Expr scale_of(const std::optional<T::Tensor>& scales, const T::Expr& key_head) {
+  return scales ? T::Expr((*scales)(key_head)) : T::Expr(1.0F);
+}
+
 }  // namespace
 
-RunningAttention::RunningAttention(const Heads& heads, const AttentionRules& rules, int rows, int columns)
-    : q(T::alloc_shared({rows, heads.size}, heads.dtype, "q_tile")),
-      k(T::alloc_shared({columns, heads.size}, heads.dtype, "k_tile")),
-      v(T::alloc_shared({columns, heads.size}, heads.dtype, "v_tile")),
-      out(cleared(T::alloc_fragment({rows, heads.size}, T::f32, "out_tile"))),
-      scores(T::alloc_fragment({rows, columns}, T::f32, "scores")),
-      weights(are_few(rows) ? T::alloc_shared({rows, columns}, heads.dtype, "weights")
-                            : T::alloc_fragment({rows, columns}, heads.dtype, "weights")),
-      softmax(rows, rules.score ? 1 : heads.score_scale()),
+RunningAttention::RunningAttention(const Heads& heads, const SideInputs& inputs, const TileShape& shape,
+                                   const T::Expr& key_head)
+    : key_width(shape.width(heads.size)),
+      value_width(shape.width(heads.value_size)),
+      q(T::alloc_shared({shape.rows, key_width}, heads.dtype, "q_tile")),
+      k(T::alloc_shared({shape.columns, key_width}, heads.kv_dtype, "k_tile")),
+      v(heads.values_in_keys ? k : T::alloc_shared({shape.columns, value_width}, heads.kv_dtype, "v_tile")),
+      out(cleared(T::alloc_fragment({shape.rows, value_width}, T::f32, "out_tile"))),
+      scores(T::alloc_fragment({shape.rows, shape.columns}, T::f32, "scores")),
+      weights(shape.splits_rows(heads) ? T::alloc_fragment({shape.rows, shape.columns}, heads.dtype, "weights")
+                                       : T::alloc_shared({shape.rows, shape.columns}, heads.dtype, "weights")),
+      softmax(shape.rows, scale_for(heads, inputs.rules)),
       heads_(heads),
-      rules_(rules),
-      rows_(rows),
-      columns_(columns) {}
+      inputs_(inputs),
+      shape_(shape),
+      k_scale_(scale_of(inputs.k_scale, key_head)),
+      v_scale_(scale_of(inputs.v_scale, key_head)) {}
+
+float RunningAttention::scale_for(const Heads& heads, const AttentionRules& rules) {
+  return rules.score ? 1 : unit_of(heads);
+}
+
+// A sink is a key that came first, and whose value is zero.
+void RunningAttention::add_sinks(const std::function<T::Expr(const T::Expr&)>& head_of,
+                                 const T::Expr& is_wanted) const {
+  if (!inputs_.sinks) return;
+  constexpr float no_top = blocks::OnlineSoftmax::no_top;
+  for (auto i : T::Parallel(shape_.rows)) {
+    const auto score = (*inputs_.sinks)(head_of(i)) / softmax.scale();
+    const auto counts = is_wanted && !(score < no_top);
+    softmax.top(i) = T::select(counts, T::min(score, -no_top), no_top);
+    softmax.total(i) = T::select(counts, T::select(score == score, 1, score), 0);
+  }
+}
 
 void RunningAttention::find_scores(const Step& step) const {
-  T::gemm(q, k, scores, {.transpose_b = true, .clear_accum = true, .policy = policy_for(rows_)});
+  T::gemm(q, k, scores, {.transpose_b = true, .clear_accum = true, .policy = policy()});
   apply_rules(step);
   T::If(step.hides_some, [&] {
-    for (auto [i, j] : T::Parallel(rows_, columns_)) {
+    for (auto [i, j] : T::Parallel(shape_.rows, shape_.columns)) {
       scores(i, j) = T::select(step.is_visible(i, j), scores(i, j), -T::infinity(T::f32));
     }
+    if (step.after_hiding) step.after_hiding();
   });
 }
 
 void RunningAttention::apply_rules(const Step& step) const {
-  if (rules_.score) {
-    for (auto [i, j] : T::Parallel(rows_, columns_)) {
-      scores(i, j) = rules_.score(scores(i, j) * heads_.score_scale(), step.position(i, j));
-    }
+  const auto replace = [&](const auto& score_at) {
+    for (auto [i, j] : T::Parallel(shape_.rows, shape_.columns)) scores(i, j) = score_at(scores(i, j), i, j);
+  };
+  const AttentionRules& rules = inputs_.rules;
+  if (heads_.soft_cap > 0) {
+    const auto factor = k_scale_ * (heads_.score_scale() / heads_.soft_cap);
+    replace([&](const T::Expr& score, const auto&...) { return T::fast_tanh(score * factor); });
+  } else if (inputs_.k_scale) {
+    replace([&](const T::Expr& score, const auto&...) { return score * k_scale_; });
   }
-  if (rules_.mask) {
-    for (auto [i, j] : T::Parallel(rows_, columns_)) {
-      scores(i, j) = T::select(rules_.mask(step.position(i, j)), scores(i, j), -T::infinity(T::f32));
-    }
+  if (rules.score) {
+    replace([&](const T::Expr& score, const T::Expr& i, const T::Expr& j) {
+      return rules.score(score * unit_of(heads_), step.position(i, j));
+    });
+  }
+  if (rules.mask) {
+    replace([&](const T::Expr& score, const T::Expr& i, const T::Expr& j) {
+      return T::select(rules.mask(step.position(i, j)), score, -T::infinity(T::f32));
+    });
   }
 }
 
 void RunningAttention::clear_unseen_values(const T::Expr& queries) const {
-  const auto sees = T::alloc_fragment({rows_, columns_}, T::i32, "sees");
-  const auto seen = T::alloc_shared({columns_}, T::i32, "seen");
-  for (auto [i, j] : T::Parallel(rows_, columns_)) sees(i, j) = i < queries && scores(i, j) != -T::infinity(T::f32);
+  const int rows = shape_.rows, columns = shape_.columns;
+  const auto sees = T::alloc_fragment({rows, columns}, T::i32, "sees");
+  const auto seen = T::alloc_shared({columns}, T::i32, "seen");
+  for (auto [i, j] : T::Parallel(rows, columns)) sees(i, j) = i < queries && scores(i, j) != -T::infinity(T::f32);
   T::reduce_max(sees, seen, {.dim = 0});
-  for (auto [j, column] : T::Parallel(columns_, heads_.size)) v(j, column) = T::select(seen(j) != 0, v(j, column), 0);
+  for (auto [j, column] : T::Parallel(columns, value_width)) v(j, column) = T::select(seen(j) != 0, v(j, column), 0);
 }
 
 void RunningAttention::add_values() const {
   softmax.update(scores);
   T::copy(scores, weights);
   softmax.rescale(out);
-  T::gemm(weights, v, out, {.policy = policy_for(rows_)});
+  T::gemm(weights, v(T::all, T::slice(0, value_width)), out, {.policy = policy()});
+}
+
+void RunningAttention::finish() const {
+  softmax.normalize(out);
+  if (!inputs_.v_scale) return;
+  for (auto [i, j] : T::Parallel(shape_.rows, value_width)) out(i, j) *= v_scale_;
 }
 
 }  // namespace tilejit::kernels

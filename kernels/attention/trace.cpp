@@ -1,12 +1,10 @@
 #include "attention/trace.hpp"
 
-#include "attention/decode_kernel.hpp"
 #include "attention/forward_kernel.hpp"
+#include "attention/paged_kernels.hpp"
 
 namespace tilejit::kernels {
 namespace {
-
-AttentionRules no_rules() { return {}; }
 
 template <class Parameters>
 Jit register_with_rules(const std::string& name, MakeAttentionRules make_rules) {
@@ -19,11 +17,17 @@ Jit register_with_rules(const std::string& name, MakeAttentionRules make_rules) 
 }  // namespace
 
 void trace(const AttentionParameters& parameters, const MakeAttentionRules& make_rules) {
-  trace_forward(parameters.resolved(), make_rules ? make_rules : no_rules);
+  trace_forward(parameters, make_rules);
 }
 
+void trace(const PagedAttentionParameters& parameters, const MakeAttentionRules& make_rules) {
+  trace_paged(parameters, make_rules);
+}
+
+void trace(const PlanAttentionParameters& parameters) { trace_plan(parameters); }
+
 void trace(const PagedDecodeParameters& parameters, const MakeAttentionRules& make_rules) {
-  trace_decode(parameters.resolved(), make_rules ? make_rules : no_rules);
+  trace_paged(parameters.general(), make_rules);
 }
 
 Attention::Attention(const std::string& name, AttentionRules rules)
@@ -31,6 +35,13 @@ Attention::Attention(const std::string& name, AttentionRules rules)
 
 Jit Attention::register_with(const std::string& name, MakeAttentionRules make_rules) {
   return register_with_rules<AttentionParameters>(name, std::move(make_rules));
+}
+
+PagedAttention::PagedAttention(const std::string& name, AttentionRules rules)
+    : PagedAttention(name, [rules = std::move(rules)] { return rules; }) {}
+
+Jit PagedAttention::register_with(const std::string& name, MakeAttentionRules make_rules) {
+  return register_with_rules<PagedAttentionParameters>(name, std::move(make_rules));
 }
 
 PagedDecode::PagedDecode(const std::string& name, AttentionRules rules)

@@ -35,10 +35,19 @@ inline void require_exactly_if(bool needed, std::string_view operation, std::str
 
 constexpr bool is_half(DType dtype) { return dtype == DType::f16 || dtype == DType::bf16; }
 constexpr bool is_wide_float(DType dtype) { return is_half(dtype) || dtype == DType::f32; }
+constexpr bool is_fp8(DType dtype) { return dtype == DType::e4m3 || dtype == DType::e5m2; }
+constexpr bool is_index(DType dtype) { return dtype == DType::i32 || dtype == DType::i64; }
 
 /// An extent as a parameter. One that is too large stays so, and is refused by a check or by the launch.
 constexpr int to_int(std::int64_t extent) {
   return static_cast<int>(std::min<std::int64_t>(extent, std::numeric_limits<int>::max()));
+}
+
+/// The launch checks the rest of its shape.
+inline int extent_of(std::string_view operation, std::string_view name, const TensorView& view, int rank, int dim) {
+  if (view.shape().size() != rank)
+    require(false, operation, "the rank of " + std::string(name), view.shape().size(), std::to_string(rank));
+  return to_int(view.shape()[dim]);
 }
 
 /// Appends those of the arguments that are there.

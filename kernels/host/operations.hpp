@@ -5,7 +5,9 @@
 #include "attention/host/parameters.hpp"
 #include "gemm/host/parameters.hpp"
 #include "moe/host/parameters.hpp"
+#include "rotary/host/parameters.hpp"
 #include "rows/host/parameters.hpp"
+#include "sampling/host/parameters.hpp"
 
 namespace tilejit::kernels {
 
@@ -14,10 +16,11 @@ void for_each_operation(const auto& visit) {
   [&]<class... Parameters>(std::tuple<Parameters...>*) {
     (visit.template operator()<Parameters>(), ...);
   }(static_cast<
-      std::tuple<AttentionParameters, PagedDecodeParameters, GemmParameters, RmsNormParameters, LayerNormParameters,
-                 SoftmaxParameters, RmsNormBackwardParameters, LayerNormBackwardParameters, PackWeightsParameters,
-                 QuantizedGemmParameters, QuantizeParameters, RouteParameters, SortByExpertParameters,
-                 CombineParameters, MoeParameters>*>(nullptr));
+      std::tuple<AttentionParameters, PagedAttentionParameters, PlanAttentionParameters, PagedDecodeParameters,
+                 GemmParameters, RmsNormParameters, LayerNormParameters, SoftmaxParameters, RmsNormBackwardParameters,
+                 LayerNormBackwardParameters, PackWeightsParameters, QuantizedGemmParameters, QuantizeParameters,
+                 RouteParameters, SortByExpertParameters, CombineParameters, MoeParameters, RotateAndAppendParameters,
+                 SampleParameters, LogProbsParameters>*>(nullptr));
 }
 
 /// The result of `visit<Parameters>()` for the operation of this name, if there is one.

@@ -1,13 +1,13 @@
 #include "moe/combine.hpp"
 
+#include "tensor_if.hpp"
+
 namespace tilejit::kernels {
 
 Combining::Combining(const CombineParameters& parameters, const T::Expr& tokens)
     : parameters_(parameters),
       tokens_(tokens),
-      residual_(parameters.residual
-                    ? std::optional(T::Tensor("residual", {tokens, parameters.length}, parameters.dtype))
-                    : std::nullopt),
+      residual_(tensor_if(parameters.residual, "residual", {tokens, parameters.length}, parameters.dtype, {})),
       out_("out", {tokens, parameters.length}, parameters.dtype) {}
 
 void Combining::trace(const T::Buffer& x, const T::Expr& height, const T::Buffer& places,

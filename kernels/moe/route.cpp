@@ -3,21 +3,18 @@
 #include <bit>
 #include <limits>
 
+#include "float_keys.hpp"
+#include "tensor_if.hpp"
+
 namespace tilejit::kernels {
 namespace {
 
 // Choices are made on integer keys, so that two can lie below every score, -inf included.
 constexpr int taken_key = std::numeric_limits<int>::min(), barred_key = taken_key + 1,
-              magnitude_bits = std::numeric_limits<int>::max();
-
-/// Reverses the order of negative floats' bits, and undoes that.
-T::Expr flipped(const T::Expr& bits) { return bits ^ (bits >> 31 & magnitude_bits); }
+              nan_key = std::numeric_limits<int>::max();
 
 /// A NaN is the highest, so that it is chosen and shows.
-T::Expr key_of(const T::Expr& score) {
-  return T::select(score != score, magnitude_bits, flipped(T::reinterpret(T::i32, score + 0)));
-}
-T::Expr score_of(const T::Expr& key) { return T::reinterpret(T::f32, flipped(key)); }
+T::Expr key_of(const T::Expr& score) { return T::select(score != score, nan_key, key_of_number(score)); }
 
 /// Gives `count` of each row's keys their ranks and the others -1, and uses the keys up.
 T::Tile rank_best(const T::Tile& keys, int count) {
@@ -42,7 +39,7 @@ Routing::Routing(const Router& router, int top_k, const T::Expr& tokens)
       top_k_(top_k),
       tokens_(tokens),
       logits_("logits", {tokens, router.experts}, router.dtype, {.exclusive = true}),
-      bias_(router.bias ? std::optional(T::Tensor("router_bias", {router.experts}, T::f32)) : std::nullopt) {}
+      bias_(tensor_if(router.bias, "router_bias", {router.experts}, T::f32, {})) {}
 
 int Routing::lanes() const {
   return static_cast<int>(std::min(std::bit_ceil(static_cast<unsigned>(T::ceildiv(router_.experts, 4))), 32U));
@@ -118,7 +115,7 @@ void Routing::keep_best_groups(const T::Tile& keys) const {
   T::clear(sums);
   for (int round = 0; round < router_.group_top; ++round) {
     T::reduce_argmax(members, best, chosen);
-    for (auto [i, group] : T::Parallel(rows, groups)) sums(i, group) += score_of(best(i, group));
+    for (auto [i, group] : T::Parallel(rows, groups)) sums(i, group) += number_of_key(best(i, group));
     for (auto [i, group, j] : T::Parallel(rows, groups, size))
       members(i, group, j) = T::select(j == chosen(i, group), taken_key, members(i, group, j));
   }

@@ -29,12 +29,6 @@ T::Tile alloc(const T::Extents& shape, std::string_view name, const T::FragmentL
 
 }  // namespace
 
-std::optional<T::Tensor> tensor_if(bool present, std::string_view name, const T::Extents& shape, DType dtype,
-                                   T::TensorOptions options) {
-  if (!present) return std::nullopt;
-  return T::Tensor(name, shape, dtype, options);
-}
-
 T::Expr length_of(const RowPlan& plan) { return plan.any_length ? T::dynamic("N") : T::Expr(plan.length); }
 
 T::Expr trips_of(const RowPlan& plan) {

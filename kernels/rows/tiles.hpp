@@ -5,14 +5,11 @@
 #include <tilejit/lang.hpp>
 
 #include "rows/host/plan.hpp"
+#include "tensor_if.hpp"
 
 namespace tilejit::kernels {
 
 namespace T = lang;
-
-/// The argument `name`, if the call has it. Only matrices can be worked on in place.
-std::optional<T::Tensor> tensor_if(bool present, std::string_view name, const T::Extents& shape, DType dtype,
-                                   T::TensorOptions options = {.exclusive = true});
 
 /// `plan.length` and `plan.trips`, which for `any_length` are known at launch.
 T::Expr length_of(const RowPlan& plan);

@@ -40,11 +40,12 @@ def bind_forward(
     schedule: str = "automatic",
 ) -> Launch:
     """`tensors` are q, k, v and out."""
-    q, k, _, _ = tensors
+    q, k, v, _ = tensors
     tile_queries, tile_keys = (0, 0) if tile == "auto" else sizes(tile)
     function = tilejit.Function(
         kernel,
         **_head_parameters(q, k.shape[1], scale),
+        value_size=v.shape[-1],
         causal=causal,
         window=window,
         packed=q.dim() == 3,
@@ -105,7 +106,7 @@ def eager(
     q: Tensor, k: Tensor, v: Tensor, rule: ScoreRule, scale: float = 0.0, dtype: torch.dtype = torch.float32
 ) -> tuple[Tensor, Tensor]:
     """The output and log-sum-exp of [batch, heads, rows, size] tensors, a head at a time. In f32, the reference."""
-    out, log_sum_exp = q.new_empty(q.shape, dtype=dtype), q.new_empty(q.shape[:-1], dtype=dtype)
+    out, log_sum_exp = q.new_empty((*q.shape[:-1], v.shape[-1]), dtype=dtype), q.new_empty(q.shape[:-1], dtype=dtype)
     group = q.shape[1] // k.shape[1]
     for batch in range(q.shape[0]):
         for head in range(q.shape[1]):
@@ -124,4 +125,4 @@ def cudnn_attention(q: Tensor, k: Tensor, v: Tensor, causal: bool) -> Tensor:
 def against_cudnn(ours: Launch, q: Tensor, k: Tensor, v: Tensor, out: Tensor, causal: bool) -> Contest:
     want, _ = eager(q, k, v, lambda scores, _batch, _head: hide_outside_band(scores, causal))
     peers = {"cuDNN": lambda: cudnn_attention(q, k, v, causal)}
-    return Contest(ours, peers, [(out, want)], flops=(2 if causal else 4) * q.numel() * k.shape[2])
+    return Contest(ours, peers, [(out, want)], flops=(1 if causal else 2) * (q.numel() + out.numel()) * k.shape[2])

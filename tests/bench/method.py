@@ -90,7 +90,7 @@ def worst_error(contest: Contest) -> float:
         output.fill_(math.nan)
     contest.ours()
     errors = [error_of(output, want) for output, want in contest.outputs]
-    return max(math.inf if math.isnan(error) else error for error in errors)
+    return max(math.inf if math.isnan(error) else error for error in [0.0, *errors])
 
 
 def _time_round(launch: Launch, flush: torch.Tensor) -> list[float]:

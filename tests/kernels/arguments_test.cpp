@@ -13,11 +13,11 @@ Array tensor(const Dims& shape, DType dtype = f16) { return Device::open("interp
 
 TEST_CASE("attention refuses unsupported and inconsistent tensors") {
   const kernels::Attention attention;
-  const Array x = tensor({2, 4, 3, 64}), narrow = tensor({2, 4, 3, 80}), wide = tensor({2, 4, 3, 64}, f32);
+  const Array x = tensor({2, 4, 3, 64}), narrow = tensor({2, 4, 3, 84}), wide = tensor({2, 4, 3, 64}, f32);
   const Array three = tensor({2, 3, 3, 64}), none = tensor({2, 0, 3, 64}), packed = tensor({6, 4, 64});
   const Array starts = tensor({3}, i32);
   CHECK_THROWS_WITH(attention({narrow, narrow, narrow, narrow}),
-                    "attention: the head size of q is 80, but it must be 64, 96, 128 or 256.");
+                    "attention: the head size of q is 84, but it must be a multiple of 8 up to 576.");
   CHECK_THROWS_WITH(attention({wide, wide, wide, wide}), contains("the dtype of q is f32"));
   CHECK_THROWS_WITH(attention({x, three, three, x}), contains("heads in k is 3, but it must be a divisor of q's 4"));
   CHECK_THROWS_WITH(attention({x, none, none, x}), contains("heads in k is 0"));
@@ -44,13 +44,40 @@ TEST_CASE("attention refuses bad options") {
   CHECK_THROWS_WITH(with({.tuning = {.tile_keys = 24}}), contains("tile_keys is 24"));
   CHECK_THROWS_WITH(with({.tuning = {.stages = -2}}), contains("stages is -2"));
   CHECK_THROWS_WITH(with({.tuning = {.schedule = kernels::AttentionSchedule{9}}}), contains("schedule is 9"));
+  CHECK_THROWS_WITH(with({.chunk = -1}), contains("chunk is -1"));
+  for (const float cap : {-1.0F, INFINITY, NAN}) CHECK_THROWS_WITH(with({.soft_cap = cap}), contains("soft_cap is"));
+}
+
+TEST_CASE("paged attention refuses unsupported and inconsistent arguments") {
+  const Array q = tensor({3, 4, 64}), out = tensor(q.shape()), pages = tensor({5, 16, 2, 64});
+  const Array bytes = tensor(pages.shape(), e4m3), scale = tensor({1}, f32), mask = tensor({1, 1, 1, 1}, boolean);
+  const Array table = tensor({2, 3}, i32), lengths = tensor({2}, i32), starts = tensor({3}, i32);
+  using Arguments = kernels::PagedAttentionArguments;
+  const auto with = [&](const std::function<void(Arguments&)>& change,
+                        const kernels::PagedAttentionOptions& options = {}) {
+    Arguments arguments{q, pages, pages, table, lengths, out, {}, starts};
+    change(arguments);
+    kernels::PagedAttention()(arguments, options);
+  };
+  CHECK_THROWS_WITH(with([&](Arguments& all) { all.query_starts.reset(); }), contains("batch"));
+  CHECK_THROWS_WITH(with([&](Arguments& all) { all.query_starts = lengths; }), contains("argument query_starts"));
+  CHECK_THROWS_WITH(with([&](Arguments& all) { all.k = all.v = bytes; }), contains("k_scale is missing"));
+  CHECK_THROWS_WITH(with([&](Arguments& all) { all.v_scale = scale; }), contains("v_scale is given"));
+  CHECK_THROWS_WITH(with([&](Arguments& all) { all.sinks = scale; }), contains("argument sinks"));
+  CHECK_THROWS_WITH(with([&](Arguments& all) { all.plan = table; }), contains("argument plan"));
+  CHECK_THROWS_WITH(with([&](Arguments& all) { all.block_mask = mask; }, {.mask_block = 32}),
+                    contains("mask_block is 32"));
+  const Array wide = tensor({5, 16, 2, 128}), integers = tensor(pages.shape(), i8);
+  CHECK_THROWS_WITH(with([&](Arguments& all) { all.v = wide; }), contains("the head size of v is 128"));
+  CHECK_THROWS_WITH(with([&](Arguments& all) { all.k = integers; }), contains("the dtype of k is i8"));
 }
 
 TEST_CASE("decode refuses unsupported and inconsistent arguments") {
   const kernels::PagedDecode decode;
   const Array q = tensor({2, 4, 64}), pages = tensor({5, 16, 2, 64}), odd = tensor({5, 12, 2, 64});
   const Array table = tensor({2, 3}, i32), lengths = tensor({2}, i32);
-  CHECK_THROWS_WITH(decode({q, odd, odd, table, lengths, q}), contains("paged_decode: the page size of k is 12"));
+  CHECK_THROWS_WITH(decode({q, tensor({5, 0, 2, 64}), pages, table, lengths, q}),
+                    contains("paged_decode: the page size of k is 0"));
   CHECK_THROWS_WITH(decode({pages, pages, pages, table, lengths, q}), contains("the rank of q is 4"));
   CHECK_THROWS_WITH(decode({q, q, pages, table, lengths, q}), contains("the rank of k is 3"));
   CHECK_THROWS_WITH(decode({q, pages, pages, table, lengths, q}), contains("out is written and overlaps q"));

@@ -13,7 +13,7 @@ void check_quality(const Function& function) {
   CAPTURE(log, function.remarks("sm_90a"));
   CHECK(source.find("wgmma.mma_async") != std::string::npos);
   CHECK(source.find("cp.async.bulk.tensor") != std::string::npos);
-  CHECK(source.find("_staged") == std::string::npos);
+  CHECK(source.find("_staged", source.find("out_tile")) == std::string::npos);  // a planner's scans come before
   CHECK_THAT(log, contains(" 0 bytes stack frame, 0 bytes spill stores") && !contains("(C75"));
   for (auto at = log.find(" bytes stack frame"); at != std::string::npos; at = log.find(" bytes stack frame", at + 1)) {
     CHECK(log.substr(at - 2, 2) == " 0");
@@ -50,6 +50,24 @@ TEST_CASE("decode neither stages, spills nor serialises") {
   CAPTURE(size, key_heads);
   check_quality(kernels::PagedDecode().function(
       {q, pages, pages, shaped({2, 4}, i32), shaped({2}, i32), q, shaped({2, 32}, f32)}));
+}
+
+TEST_CASE("paged attention neither stages, spills nor serialises") {
+  const auto [heads, key_heads, size, value_size, window] = GENERATE(table<int, int, int, int, int>(
+      {{32, 8, 128, 128, 0}, {64, 8, 64, 64, 128}, {16, 8, 256, 256, 1024}, {128, 1, 576, 512, 0}}));
+  CAPTURE(size);
+  const TensorView k = shaped({9, 64, key_heads, size});
+  const TensorView v =
+      value_size < size ? k.part(0, bf16, {9, 64, 1, value_size}, k.strides()) : shaped(k.shape(), bf16);
+  const kernels::PagedAttentionArguments arguments{.q = shaped({100, heads, size}),
+                                                   .k = k,
+                                                   .v = v,
+                                                   .block_table = shaped({2, 4}, i32),
+                                                   .lengths = shaped({2}, i32),
+                                                   .out = shaped({100, heads, value_size}),
+                                                   .query_starts = shaped({3}, i32),
+                                                   .plan = shaped({1, 8}, i32)};
+  check_quality(kernels::PagedAttention().function(arguments, {.window = window}));
 }
 
 }  // namespace

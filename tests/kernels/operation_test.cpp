@@ -147,19 +147,24 @@ TEST_CASE_METHOD(SmallProduct, "C launches an operation, and gets C++'s messages
 // A program without the compiler takes a bundle's code on the strength of the revision alone.
 TEST_CASE("an operation whose parameters change gets a new revision") {
   const auto [name, revision, count, last] = GENERATE(table<std::string, int, std::size_t, std::string>({
-      {"attention", 1, 14, "shared_bytes"},
+      {"attention", 2, 23, "lengths"},
       {"combine", 1, 5, "residual"},
       {"gemm", 2, 37, "batch_invariant"},
       {"layer_norm", 1, 13, "storage"},
       {"layer_norm_backward", 1, 13, "blocks"},
+      {"log_probs", 1, 3, "top"},
       {"moe", 1, 34, "shared_bytes"},
       {"pack_weights", 1, 10, "version"},
-      {"paged_decode", 1, 10, "blocks"},
+      {"paged_attention", 1, 25, "plan"},
+      {"paged_decode", 2, 11, "shared_bytes"},
+      {"plan_attention", 1, 23, "shared_bytes"},
       {"quantize", 1, 12, "power_of_two_scales"},
       {"quantized_gemm", 1, 38, "batch_invariant"},
       {"rms_norm", 2, 15, "power_of_two_scales"},
       {"rms_norm_backward", 1, 12, "blocks"},
+      {"rope_and_append", 1, 15, "norm_dtype"},
       {"route", 1, 9, "group_top"},
+      {"sample_tokens", 1, 16, "accepted"},
       {"softmax", 1, 9, "storage"},
       {"sort_by_expert", 1, 4, "in_one_block"},
   }));

@@ -22,10 +22,10 @@ std::vector<double> scores_of(const Problem& problem, int batch, int head, int q
   const float* q = &sequence.q[(query * problem.heads + head) * size];
   std::vector<double> scores(sequence.keys, -INFINITY);
   for (int key = 0; key < sequence.keys; ++key) {
-    const int distance = query + sequence.keys - sequence.queries - key;
-    if ((problem.causal && distance < 0) || (problem.window > 0 && std::abs(distance) >= problem.window)) continue;
+    if (!problem.sees(batch, head, query, key)) continue;
     const double dot = std::inner_product(q, q + size, &sequence.k[(key * problem.key_heads + key_head) * size], 0.0);
-    const double score = problem.scale != 0 ? dot * problem.scale : dot / std::sqrt(size);
+    double score = problem.scale != 0 ? dot * problem.scale : dot / std::sqrt(size);
+    if (problem.soft_cap > 0) score = problem.soft_cap * std::tanh(score / problem.soft_cap);
     scores[key] = problem.rule ? problem.rule(score, batch, head, query, key) : score;
   }
   return scores;
@@ -33,10 +33,11 @@ std::vector<double> scores_of(const Problem& problem, int batch, int head, int q
 
 void append_row(const Problem& problem, int batch, int head, int query, Results& results) {
   const std::vector<double> scores = scores_of(problem, batch, head, query);
-  const int size = problem.head_size, key_head = head / (problem.heads / problem.key_heads);
-  const double top = scores.empty() ? -INFINITY : std::ranges::max(scores);
+  const int size = problem.value_size, key_head = head / (problem.heads / problem.key_heads);
+  const double sink = problem.sinks.empty() ? -INFINITY : problem.sinks[head];
+  const double top = scores.empty() ? sink : std::max(std::ranges::max(scores), sink);
   std::vector<double> sums(size);
-  double total = 0;
+  double total = std::isinf(sink) ? 0 : std::exp(sink - top);
   for (int key = 0; key < std::ssize(scores); ++key) {
     if (std::isinf(scores[key])) continue;
     const double weight = std::exp(scores[key] - top);
@@ -73,6 +74,55 @@ Floats Problem::joined(Floats Sequence::*tensor) const {
   for (const Sequence& sequence : sequences)
     all.insert(all.end(), (sequence.*tensor).begin(), (sequence.*tensor).end());
   return all;
+}
+
+bool Problem::sees(int batch, int head, int query, int key) const {
+  const Sequence& sequence = sequences[batch];
+  const auto [first, end] = sequence.key_range;
+  const int position = query + sequence.keys - sequence.queries;
+  if (key < first || key >= end || (causal && key > position)) return false;
+  if (window > 0 && std::abs(position - key) >= window) return false;
+  if (chunk > 0 && lang::floordiv(position - first, chunk) != (key - first) / chunk) return false;
+  return !block_mask || block_mask(batch, head / (heads / key_heads), query / mask_block, key / mask_block);
+}
+
+bool Problem::is_seen(int batch, int key_head, int key) const {
+  for (int query = 0; query < sequences[batch].queries; ++query) {
+    if (sees(batch, key_head * (heads / key_heads), query, key)) return true;
+  }
+  return false;
+}
+
+void Problem::narrow_values(int size) {
+  for (Sequence& sequence : sequences) {
+    int next = 0;
+    std::erase_if(sequence.v, [&](float /*value*/) { return next++ % value_size >= size; });
+  }
+  value_size = size;
+}
+
+void Problem::take_values_from_keys(int size) {
+  for (Sequence& sequence : sequences) sequence.v = sequence.k;
+  narrow_values(size);
+  values_in_keys = true;
+}
+
+void Problem::quantize(DType cache_dtype) {
+  kv_dtype = cache_dtype;
+  for (Sequence& sequence : sequences) {
+    for (Floats* values : {&sequence.k, &sequence.v})
+      std::ranges::transform(*values, values->begin(), [](float value) { return std::round(value * 4) / 4; });
+  }
+}
+
+void Problem::poison_unseen() {
+  for (int index = 0; index < batch(); ++index) {
+    for (int row = 0; row < sequences[index].keys * key_heads; ++row) {
+      if (is_seen(index, row % key_heads, row / key_heads)) continue;
+      std::fill_n(&sequences[index].k[row * head_size], head_size, NAN);
+      std::fill_n(&sequences[index].v[row * value_size], value_size, NAN);
+    }
+  }
 }
 
 void check_results(const Problem& problem, const Results& results) {

@@ -13,6 +13,7 @@ struct Sequence {
   int queries;
   int keys;
   Floats q, k, v;
+  std::pair<int, int> key_range{0, 1 << 30};
 };
 
 /// Takes a score, its sequence's number, and its head, query and key. -inf hides it.
@@ -26,6 +27,18 @@ struct Problem {
   /// One of the tensors of every sequence, end to end.
   Floats joined(Floats Sequence::*tensor) const;
   int batch() const { return static_cast<int>(sequences.size()); }
+  /// By all but the rule.
+  bool sees(int batch, int head, int query, int key) const;
+  bool is_seen(int batch, int key_head, int key) const;
+
+  /// Keeps so many of each value's elements.
+  void narrow_values(int size);
+  /// The values are the starts of the keys.
+  void take_values_from_keys(int size);
+  /// Makes the keys and values exact in fp8.
+  void quantize(DType cache_dtype);
+  /// Puts NaN in the keys and values that no query sees.
+  void poison_unseen();
 
   int head_size, heads, key_heads;
   std::vector<Sequence> sequences;
@@ -34,6 +47,15 @@ struct Problem {
   bool causal = false;
   int window = 0;
   ReferenceRule rule;
+  int value_size = head_size;
+  bool values_in_keys = false;
+  std::optional<DType> kv_dtype;
+  int chunk = 0;
+  float soft_cap = 0;
+  Floats sinks;
+  bool has_key_ranges = false;
+  int mask_block = 64;
+  std::function<bool(int batch, int key_head, int query_block, int key_block)> block_mask;
 };
 
 /// [all sequences' queries, heads, head size], and the same without the last.

@@ -30,6 +30,7 @@ def examples():
     a, b, c, w = (tensor.clone().requires_grad_() for tensor in (x, x + 1, vector, normal(40, 40)))
     fp8 = tj.pack_weights(normal(40, 40).to(torch.float8_e4m3fn), vector, format="fp8", group_size=-1)
     experts, chosen = normal(2, 40, 40), integers([[0, 1], [1, 0], [1, -1]])
+    paged = q[:, :, 0], pages, pages, integers([[0, 2], [1, 0]]), integers([11, 3])
     return {
         "softmax": (x,),
         "rms_norm": (a, c, 1e-5),
@@ -38,8 +39,13 @@ def examples():
         "rms_norm_backward": (x, per_row, x, vector, True),
         "layer_norm_backward": (x, per_row, per_row, x, vector, False, True),
         "gemm": (a, w, torch.bfloat16, c, b, *[None] * 6, "none", "none", False, False),
-        "attention": (q, q, q, None, None, True, 0, None, True),
-        "paged_decode": (q[:, :, 0], pages, pages, integers([[0, 2], [1, 0]]), integers([11, 3]), 0.5, False),
+        "attention": (True, None, q, q, q, *[None] * 8, True, 0, 0, 0.0, 128),
+        "paged_decode": (False, 0.5, *paged),
+        "paged_attention": (True, None, *paged, integers([0, 2, 2]), *[None] * 6, True, 0, 0, 3.0, 128, False),
+        "plan_attention": (*paged, None, 0, 0, False),
+        "rope_and_append": (x.clone(), x.clone(), vector[None], integers([0, 0]), *[None] * 8, False, 0, 1e-6, 0.0),
+        "sample": (x[0], *[None] * 13, integers([1, 2, 3]), None, integers([0, 3])),
+        "log_probs": (x[0], integers([1, 2, 3]), 2),
         "quantize": (x, torch.int8, True, False),
         "quantized_gemm": (x, fp8.data, x.dtype, vector, *[None] * 4, "none", False, False, *fp8.quantization),
         "route": (x[0], 2, None, "softmax", True, 1.0, 1, 1, 2),

@@ -28,6 +28,12 @@ class ManualTest(rig.Test):
     def test_moe(self):
         self.run_page("moe.md")
 
+    def test_paged_attention(self):
+        self.run_page("paged-attention.md")
+
+    def test_sampling(self):
+        self.run_page("sampling.md")
+
     @rig.needs_gpu
     @unittest.skipIf(importlib.util.find_spec("cupy") is None, "needs CuPy")
     def test_python(self):

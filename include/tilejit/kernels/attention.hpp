@@ -10,7 +10,7 @@
 
 namespace tilejit::kernels {
 
-/// Views with any strides. `q`, `k`, `v` and `out` are all f16 or all bf16, with a head size of 64, 96, 128 or 256.
+/// Views with any strides. Head sizes are multiples of 8, up to 576 for keys and 512 for values.
 struct AttentionArguments {
   /// Sequence b has the rows from element b up to element b + 1. Both are i32 [batch + 1], and never decrease
   /// but to end in zeros. A sequence with other starts gets NaN on a GPU; the CPU devices throw.
@@ -19,14 +19,21 @@ struct AttentionArguments {
     TensorView key_starts;
   };
 
-  TensorView q;    ///< [batch, heads, queries, head size]; packed, [queries, heads, head size].
-  TensorView k;    ///< The same with keys, and a number of heads that divides q's.
-  TensorView v;    ///< Shaped like `k`.
-  TensorView out;  ///< Shaped like `q`. A query that sees no key gets zeros.
+  TensorView q;    ///< f16 or bf16 [batch, heads, queries, head size]; packed, [queries, heads, head size].
+  TensorView k;    ///< The same with keys, and a number of heads that divides q's. It may be fp8.
+  TensorView v;    ///< Like `k`, with the value size.
+  TensorView out;  ///< Like `q`, with the value size. A query that sees no key gets zeros.
   /// f32, shaped like `q` without its last dimension. A query that sees no key gets -inf.
   std::optional<TensorView> log_sum_exp = std::nullopt;
   std::optional<Packing> packing = std::nullopt;
   std::vector<Argument> extra = {};  ///< What the rules declared, in order.
+  /// i32 [batch], unless packed: each sequence has only so many of the keys, as in a static cache.
+  std::optional<TensorView> lengths = std::nullopt;
+  std::optional<TensorView> k_scale = std::nullopt;     ///< Of fp8 keys: f32 [key heads] or one element.
+  std::optional<TensorView> v_scale = std::nullopt;     ///< The same.
+  std::optional<TensorView> sinks = std::nullopt;       ///< [heads]: a score whose value is zero.
+  std::optional<TensorView> key_ranges = std::nullopt;  ///< i32 [batch, 2]: the first key that is seen, and the end.
+  std::optional<TensorView> block_mask = std::nullopt;  ///< boolean [batch, heads, query blocks, key blocks].
 };
 
 /// How tiles of queries are dealt to blocks.
@@ -51,6 +58,9 @@ struct AttentionOptions {
   float scale = 0;      ///< Positive, or 0 for 1 / sqrt(head size).
   AttentionTuning tuning = {};
   bool background = false;  ///< The usual binary serves a few queries too, while theirs is compiled on another thread.
+  int chunk = 0;            ///< Unless 0, a query sees only the chunk of so many keys that holds its own.
+  float soft_cap = 0;       ///< Unless 0, a score becomes soft_cap * tanh(score / soft_cap).
+  int mask_block = 128;     ///< The queries and the keys of an element of `block_mask`; a multiple of 64.
 };
 
 /// out = softmax(scale * q @ k^T) @ v. One binary serves every batch size and length.

@@ -1,4 +1,4 @@
-// How `Attention` and `PagedDecode` are customised.
+// How `Attention`, `PagedAttention` and `PagedDecode` are customised.
 #pragma once
 #include <functional>
 #include <tilejit/lang.hpp>
@@ -10,7 +10,7 @@ namespace tilejit::kernels {
 struct ScorePosition {
   lang::Expr batch;
   lang::Expr head;   ///< The query's.
-  lang::Expr query;  ///< Among the call's queries, so 0 in decode. Compare keys with `position`.
+  lang::Expr query;  ///< Among its sequence's queries, so 0 in decode. Compare keys with `position`.
   lang::Expr key;
   lang::Expr queries;  ///< The sequence's lengths.
   lang::Expr keys;

@@ -61,10 +61,8 @@ struct CombineArguments {
   std::optional<TensorView> residual = std::nullopt;  ///< Like `out`, and may be `out`.
 };
 
-struct CombineOptions {};
-
 /// `out[t] = residual[t] + sum(weights[t, i] * x[places[t, i]])`, in f32 and in the order of `i`.
-class Combine : public ReadyOperation<Combine, CombineArguments, CombineOptions> {
+class Combine : public ReadyOperation<Combine, CombineArguments, NoOptions> {
  public:
   static constexpr std::string_view name = "combine";
   using ReadyOperation::ReadyOperation;

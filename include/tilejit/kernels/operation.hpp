@@ -15,6 +15,8 @@ Jit checked_jit(Jit jit, std::string_view operation);
 
 namespace tilejit::kernels {
 
+struct NoOptions {};
+
 /// Thread-safe and cheap to copy. `Derived` has a `name`, and `prepare(arguments, options)`.
 template <class Derived, class ArgumentStruct, class OptionStruct>
 class ReadyOperation {

@@ -2,18 +2,18 @@
 #include <concepts>
 #include <optional>
 #include <string>
-#include <tilejit/kernels/attention_rules.hpp>
-#include <tilejit/kernels/operation.hpp>
+#include <tilejit/kernels/paged_attention.hpp>
 #include <utility>
 #include <vector>
 
 namespace tilejit::kernels {
 
-/// Views with any strides. `q`, `k`, `v` and `out` are all f16 or all bf16, with a head size of 64, 96, 128 or 256.
+/// Views with any strides. `q`, `k`, `v` and `out` are all f16 or all bf16, with a head size that is a multiple of 8 up
+/// to 512.
 struct PagedDecodeArguments {
-  TensorView q;  ///< [batch, heads, head size].
-  TensorView k;  ///< [pages, page size, key heads, head size]. 8 divides the page size, and the key heads q's heads.
-  TensorView v;  ///< Shaped like `k`.
+  TensorView q;            ///< [batch, heads, head size].
+  TensorView k;            ///< [pages, page size, key heads, head size]. The key heads divide q's heads.
+  TensorView v;            ///< Shaped like `k`.
   TensorView block_table;  ///< i32 [batch, any]: each sequence's pages, in order. Those past its length are ignored.
   TensorView lengths;      ///< i32 [batch]: each sequence's keys, at most as many as its row of the table holds.
   TensorView out;          ///< Shaped like `q`. A query that sees no key gets zeros.
@@ -21,21 +21,14 @@ struct PagedDecodeArguments {
   std::vector<Argument> extra = {};                      ///< What the rules declared, in order.
 };
 
-/// Changes only the speed and the rounding. What is 0 is chosen by rule.
-struct PagedDecodeTuning {
-  int tile_keys = 0;  ///< A multiple of 16, up to 256.
-  int stages = 0;
-  int blocks = 0;  ///< Keys are split so as to keep this many blocks busy; by rule, only where that saves time.
-};
+using PagedDecodeTuning = PagedTuning;
 
 struct PagedDecodeOptions {
   float scale = 0;  ///< Positive, or 0 for 1 / sqrt(head size).
   PagedDecodeTuning tuning = {};
 };
 
-/// Attention of one query for each sequence over a paged cache.
-/// Only the GPU reads the table and the lengths, so a captured graph stays right when they change.
-/// A sequence that sees a key without a page gets NaN on a GPU; the CPU devices throw.
+/// `PagedAttention` with one query for each sequence.
 class PagedDecode : public ReadyOperation<PagedDecode, PagedDecodeArguments, PagedDecodeOptions> {
  public:
   static constexpr std::string_view name = "paged_decode";

@@ -51,7 +51,7 @@ struct GemmProblem {
   bool own_epilogue = false, own_gate = false;
   bool any_shape = false;  ///< The extents, but for the number of groups, are only what the tuning is chosen for.
 
-  bool is_fp8() const { return a_dtype == DType::e4m3 || a_dtype == DType::e5m2; }
+  bool is_fp8() const { return kernels::is_fp8(a_dtype); }
   bool is_packed() const { return quantization.format != WeightFormat::none; }
   PackedForm packed_form() const { return {QuantizedGemm::name, quantization, n, k}; }
   /// No tile sees a whole row. So for scales by token, the product leaves bf16 for a second kernel to quantize.

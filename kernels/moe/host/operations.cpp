@@ -6,13 +6,6 @@
 namespace tilejit::kernels {
 namespace {
 
-/// The launch checks the rest of its shape.
-int extent_of(std::string_view operation, std::string_view name, const TensorView& view, int rank, int dim) {
-  if (view.shape().size() != rank)
-    require(false, operation, "the rank of " + std::string(name), view.shape().size(), std::to_string(rank));
-  return to_int(view.shape()[dim]);
-}
-
 Router router_of(std::string_view operation, const TensorView& logits, bool has_bias, const RouteOptions& options) {
   require(std::isfinite(options.scale), operation, "scale", options.scale, "finite");
   const int experts = extent_of(operation, "logits", logits, 2, 1);
@@ -57,7 +50,7 @@ PreparedLaunch SortByExpert::prepare(const SortByExpertArguments& arguments, con
           present(experts, checked_first_expert(name, options.first_expert), group_sizes, rows, places)};
 }
 
-PreparedLaunch Combine::prepare(const CombineArguments& arguments, const CombineOptions& /*options*/) const {
+PreparedLaunch Combine::prepare(const CombineArguments& arguments, const NoOptions& /*options*/) const {
   const auto& [x, places, weights, out, residual] = arguments;
   const CombineParameters parameters{x.dtype(), extent_of(name, "x", x, 2, 1), extent_of(name, "places", places, 2, 1),
                                      weights.dtype(), residual.has_value()};

@@ -25,7 +25,7 @@ void Router::check(std::string_view operation, int top_k) const {
 
 void SortByExpertParameters::check(std::string_view operation) const {
   check_counts(operation, experts, top_k);
-  require(id_dtype == DType::i32 || id_dtype == DType::i64, operation, "the dtype of experts", id_dtype, "i32 or i64");
+  require(is_index(id_dtype), operation, "the dtype of experts", id_dtype, "i32 or i64");
 }
 
 void CombineParameters::check(std::string_view operation) const {

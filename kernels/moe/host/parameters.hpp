@@ -14,12 +14,6 @@ TILEJIT_FIELDS(MoeArguments, x, gate, down, out, up, logits, router_bias, expert
                down_bias, gate_scale, up_scale, down_scale, residual);
 TILEJIT_FIELDS(MoeOptions, top_k, routing, activation, quantization, first_expert, power_of_two_scales, dynamic_tokens);
 
-template <>
-struct Fields<CombineOptions> {
-  static constexpr std::string_view names = "";
-  static std::tuple<> of(CombineOptions& /*none*/) { return {}; }
-};
-
 constexpr std::array<std::string_view, 2> names_of(RouteScoring /*any*/) { return {"softmax", "sigmoid"}; }
 
 inline constexpr int most_experts = 1024, most_choices = 64;
@@ -47,9 +41,7 @@ struct Router {
 
 struct RouteParameters {
   using Operation = Route;
-  static constexpr KernelInterface interface {
-    Route::name, 1
-  };
+  static constexpr KernelInterface interface { Route::name, 1 };
   static void list(auto& self, auto&& parameter) {
     parameter(self.router.experts, "experts");
     parameter(self.top_k, "top_k");
@@ -63,9 +55,7 @@ struct RouteParameters {
 
 struct SortByExpertParameters {
   using Operation = SortByExpert;
-  static constexpr KernelInterface interface {
-    SortByExpert::name, 1
-  };
+  static constexpr KernelInterface interface { SortByExpert::name, 1 };
   static void list(auto& self, auto&& parameter) {
     parameter(self.experts, "experts");
     parameter(self.top_k, "top_k");
@@ -84,9 +74,7 @@ constexpr bool are_few_choices(std::int64_t count) { return count <= 512; }
 
 struct CombineParameters {
   using Operation = Combine;
-  static constexpr KernelInterface interface {
-    Combine::name, 1
-  };
+  static constexpr KernelInterface interface { Combine::name, 1 };
   static void list(auto& self, auto&& parameter) {
     parameter(self.dtype, "dtype", DType::bf16);
     parameter(self.length, "N");
@@ -106,9 +94,7 @@ std::vector<int> token_buckets();
 
 struct MoeParameters {
   using Operation = Moe;
-  static constexpr KernelInterface interface {
-    Moe::name, 1
-  };
+  static constexpr KernelInterface interface { Moe::name, 1 };
   static void list(auto& self, auto&& parameter) {
     parameter(self.dtype, "dtype", DType::bf16);
     parameter(self.tokens, "tokens", InBucketsIf{"dynamic_tokens", token_buckets});

@@ -79,6 +79,11 @@ std::uint64_t ParameterList::bits_of(std::size_t index, const Parameter& value) 
        value_text(value), type_text(type));
 }
 
+Parameter ParameterList::only_default(std::size_t index, std::span<const Parameter> earlier) const {
+  const ParameterDeclaration& declared = declarations_[index];
+  return declared.like_.empty() ? to_parameter(declared.defaults_[0]) : earlier[index_of(declared.like_)];
+}
+
 bool ParameterList::takes_list_of(std::size_t count) const {
   for (std::size_t i = count; i < types_.size(); ++i) {
     if (names_.empty() || !(follows_gpu(i) || has_one_default(i))) return false;
@@ -98,8 +103,7 @@ std::vector<Parameter> ParameterList::convert(std::span<const Parameter> values)
   }
   for (std::size_t i = values.size(); i < types_.size(); ++i) {
     const ParameterDeclaration& declared = declarations_[i];
-    const Parameter value =
-        follows_gpu(i) ? to_parameter(GpuTraits{}.*declared.trait_) : to_parameter(declared.defaults_[0]);
+    const Parameter value = follows_gpu(i) ? to_parameter(GpuTraits{}.*declared.trait_) : only_default(i, converted);
     converted[i].bits = bits_of(i, value);
     converted[i].text = value.text;
   }
@@ -131,7 +135,7 @@ std::vector<std::string> ParameterList::stored_names(std::span<const Parameter> 
   std::ranges::transform(values, texts.begin(), value_text);
   std::vector<std::string> names{call_text(texts)};
   for (std::size_t count = values.size(); count-- > 0 && !names_.empty() && has_one_default(count);) {
-    const Parameter usual = to_parameter(declarations_[count].defaults_[0]);
+    const Parameter usual = only_default(count, values);
     if (types_[count].kind == Kind::text ? usual.text != values[count].text
                                          : bits_of(count, usual) != bits_of(count, values[count]))
       break;

@@ -61,7 +61,10 @@ class ParameterList {
   /// For people: "required", "bf16", "each of 0, 64".
   std::string default_text(std::size_t index) const;
   bool follows_gpu(std::size_t index) const { return declarations_[index].trait_ != nullptr; }
-  bool has_one_default(std::size_t index) const { return declarations_[index].defaults_.size() == 1; }
+  /// A value of its own, or an earlier parameter's.
+  bool has_one_default(std::size_t index) const {
+    return declarations_[index].defaults_.size() == 1 || !declarations_[index].like_.empty();
+  }
   ContextLimit limit(std::size_t index) const { return declarations_[index].limit_; }
   const std::vector<std::string>& value_names(std::size_t index) const { return declarations_[index].value_names_; }
 
@@ -70,6 +73,7 @@ class ParameterList {
   bool cover_rest(Covering& covering) const;
   std::vector<ParameterValue> choices(const Covering& covering) const;
   std::size_t index_of(const std::string& name) const;
+  Parameter only_default(std::size_t index, std::span<const Parameter> earlier) const;
   void check_defaults(std::size_t index) const;
   std::string name_list() const;
   /// "gemm(M=128, f16)". Leaves out the values that have no text.

@@ -1,24 +1,23 @@
-"""Attention and paged decode, forward."""
+"""Attention, forward: on contiguous keys and on a paged KV cache."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from .._native import Error, PositionalOperation
+from .._native import Error, Operation, PositionalOperation
 from ._dispatch import is_unobserved, require_plain
 
-_ATTENTION = PositionalOperation(
-    "attention", ["q", "k", "v", "out", "log_sum_exp", "query_starts", "key_starts", "causal", "window", "scale"]
-)
-_PAGED_DECODE = PositionalOperation(
-    "paged_decode", ["q", "k", "v", "out", "log_sum_exp", "block_table", "lengths", "scale"]
-)
+_Results = tuple[Tensor, Tensor | None]
+_SIDE_INPUTS = ["k_scale", "v_scale", "sinks", "key_ranges", "block_mask"]
+_OPTIONS = {"causal": "bool", "window": "int", "chunk": "int", "soft_cap": "float", "mask_block": "int"}
 
 
-def _results(q: Tensor, log_sum_exp: bool) -> tuple[Tensor, Tensor | None]:
+def _results(log_sum_exp: bool, scale: float | None, q: Tensor, k: Tensor, v: Tensor, *_: object) -> _Results:
     """A transposed view of BSHD gives another."""
-    return torch.empty_like(q), q.new_empty(q.shape[:-1], dtype=torch.float32) if log_sum_exp else None
+    like = q if q.shape[-1:] == v.shape[-1:] or not v.ndim or not q.ndim else q[..., : v.shape[-1]]
+    return torch.empty_like(like), q.new_empty(q.shape[:-1], dtype=torch.float32) if log_sum_exp else None
 
 
 def _as_tensors(out: Tensor, logs: Tensor | None) -> tuple[Tensor, Tensor]:
@@ -26,66 +25,53 @@ def _as_tensors(out: Tensor, logs: Tensor | None) -> tuple[Tensor, Tensor]:
     return out, out.new_empty(0, dtype=torch.float32) if logs is None else logs
 
 
-def _checked_scale(kernel: str, scale: float | None) -> float | None:
-    if scale == 0:  # which the operation would take for the default
-        raise Error(f"{kernel}: scale is 0, but it must be positive, or None for the usual one.")
-    return None if scale is None else float(scale)
+def _define(name: str, required: list[str], optional: list[str], options: dict[str, str]) -> Callable[..., Any]:
+    """Registers the operator. The function that it gives takes `log_sum_exp`, `scale`, the tensors and the options."""
+    names = ["q", "k", "v", *required, *optional]
+    operation = PositionalOperation(name, ["out", "log_sum_exp", "scale", *names, *options])
+    starts = names.index("query_starts") if "query_starts" in names else None
+
+    def launch(log_sum_exp: bool, scale: float | None, *values: Any) -> _Results:
+        if scale == 0:  # which the operation would take for the default
+            raise Error(f"{name}: scale is 0, but it must be positive, or None for the usual one.")
+        out, logs = _results(log_sum_exp, scale, *values[:3])
+        if starts is not None and values[starts] is not None:  # Only the GPU knows which rows are in no sequence.
+            out.zero_()
+            if logs is not None:
+                logs.zero_()
+        operation(out, logs, None if scale is None else float(scale), *values)
+        return out, logs
+
+    schema = ["bool log_sum_exp", "float? scale"]
+    schema += [f"Tensor{'?' if each in optional else ''} {each}" for each in names]
+    schema += [f"{kind} {each}" for each, kind in options.items()]
+    operator = torch.library.custom_op(
+        f"tilejit::{name}",
+        lambda *values: _as_tensors(*launch(*values)),
+        mutates_args=(),
+        schema=f"({', '.join(schema)}) -> (Tensor, Tensor)",
+    )
+    operator.register_fake(lambda *values: _as_tensors(*_results(*values)))
+
+    def call(log_sum_exp: bool, scale: float | None, tensors: tuple[Tensor | None, ...], *chosen: object) -> Any:
+        if is_unobserved(*tensors):
+            out, logs = launch(log_sum_exp, scale, *tensors, *chosen)
+        else:
+            require_plain(name, **dict(zip(names, tensors, strict=True)))
+            out, logs = operator(log_sum_exp, scale, *tensors, *chosen)
+        return (out, logs) if log_sum_exp else out
+
+    return call
 
 
-def _attend(
-    q: Tensor,
-    k: Tensor,
-    v: Tensor,
-    query_starts: Tensor | None,
-    key_starts: Tensor | None,
-    causal: bool,
-    window: int,
-    scale: float | None,
-    log_sum_exp: bool,
-) -> tuple[Tensor, Tensor | None]:
-    scale = _checked_scale("attention", scale)
-    out, logs = _results(q, log_sum_exp)
-    if query_starts is not None:  # Only the GPU knows which rows are in no sequence.
-        out.zero_()
-        if logs is not None:
-            logs.zero_()
-    _ATTENTION(q, k, v, out, logs, query_starts, key_starts, causal, window, scale)
-    return out, logs
-
-
-def _decode(
-    q: Tensor, k: Tensor, v: Tensor, block_table: Tensor, lengths: Tensor, scale: float | None, log_sum_exp: bool
-) -> tuple[Tensor, Tensor | None]:
-    scale = _checked_scale("paged_decode", scale)
-    out, logs = _results(q, log_sum_exp)
-    _PAGED_DECODE(q, k, v, out, logs, block_table, lengths, scale)
-    return out, logs
-
-
-@torch.library.custom_op("tilejit::attention", mutates_args=())
-def _attention(
-    q: Tensor,
-    k: Tensor,
-    v: Tensor,
-    query_starts: Tensor | None,
-    key_starts: Tensor | None,
-    causal: bool,
-    window: int,
-    scale: float | None,
-    log_sum_exp: bool,
-) -> tuple[Tensor, Tensor]:
-    return _as_tensors(*_attend(q, k, v, query_starts, key_starts, causal, window, scale, log_sum_exp))
-
-
-@torch.library.custom_op("tilejit::paged_decode", mutates_args=())
-def _paged_decode(
-    q: Tensor, k: Tensor, v: Tensor, block_table: Tensor, lengths: Tensor, scale: float | None, log_sum_exp: bool
-) -> tuple[Tensor, Tensor]:
-    return _as_tensors(*_decode(q, k, v, block_table, lengths, scale, log_sum_exp))
-
-
-for _operator in (_attention, _paged_decode):
-    _operator.register_fake(lambda q, *rest: _as_tensors(*_results(q, rest[-1])))
+_attention = _define("attention", [], ["query_starts", "key_starts", "lengths", *_SIDE_INPUTS], _OPTIONS)
+_paged_attention = _define(
+    "paged_attention",
+    ["block_table", "lengths"],
+    ["query_starts", "plan", *_SIDE_INPUTS],
+    _OPTIONS | {"batch_invariant": "bool"},
+)
+_paged_decode = _define("paged_decode", ["block_table", "lengths"], [], {})
 
 
 def attention(
@@ -95,18 +81,55 @@ def attention(
     *,
     causal: bool = False,
     window: int = 0,
+    chunk: int = 0,
     scale: float | None = None,
+    soft_cap: float | None = None,
+    sinks: Tensor | None = None,
+    k_scale: Tensor | None = None,
+    v_scale: Tensor | None = None,
     query_starts: Tensor | None = None,
     key_starts: Tensor | None = None,
+    lengths: Tensor | None = None,
+    key_ranges: Tensor | None = None,
+    block_mask: Tensor | None = None,
+    mask_block: int = 128,
     log_sum_exp: bool = False,
 ) -> Any:
     """`softmax(scale * q @ k.mT) @ v`; with `log_sum_exp`, a pair. `causal` aligns the last query with the last key."""
-    if is_unobserved(q, k, v, query_starts, key_starts):
-        out, logs = _attend(q, k, v, query_starts, key_starts, causal, window, scale, log_sum_exp)
-    else:
-        require_plain("attention", q=q, k=k, v=v, query_starts=query_starts, key_starts=key_starts)
-        out, logs = _attention(q, k, v, query_starts, key_starts, causal, window, scale, log_sum_exp)
-    return (out, logs) if log_sum_exp else out
+    tensors = q, k, v, query_starts, key_starts, lengths, k_scale, v_scale, sinks, key_ranges, block_mask
+    return _attention(log_sum_exp, scale, tensors, causal, window, chunk, soft_cap or 0.0, mask_block)
+
+
+def paged_attention(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    block_table: Tensor,
+    lengths: Tensor,
+    *,
+    query_starts: Tensor | None = None,
+    causal: bool = True,
+    window: int = 0,
+    chunk: int = 0,
+    scale: float | None = None,
+    soft_cap: float | None = None,
+    sinks: Tensor | None = None,
+    k_scale: Tensor | None = None,
+    v_scale: Tensor | None = None,
+    key_ranges: Tensor | None = None,
+    block_mask: Tensor | None = None,
+    mask_block: int = 128,
+    plan: Tensor | None = None,
+    batch_invariant: bool = False,
+    log_sum_exp: bool = False,
+) -> Any:
+    """Attention of q [tokens, heads, size] over a paged KV cache, whose `lengths` count those tokens too.
+
+    Without `query_starts`, each sequence has one query. With `log_sum_exp`, the result is a pair.
+    """
+    tensors = q, k, v, block_table, lengths, query_starts, plan, k_scale, v_scale, sinks, key_ranges, block_mask
+    options = causal, window, chunk, soft_cap or 0.0, mask_block, batch_invariant
+    return _paged_attention(log_sum_exp, scale, tensors, *options)
 
 
 def paged_decode(
@@ -120,9 +143,42 @@ def paged_decode(
     log_sum_exp: bool = False,
 ) -> Any:
     """Attention of one query for each sequence over a paged cache; with `log_sum_exp`, a pair."""
-    if is_unobserved(q, k, v, block_table, lengths):
-        out, logs = _decode(q, k, v, block_table, lengths, scale, log_sum_exp)
-    else:
-        require_plain("paged_decode", q=q, k=k, v=v, block_table=block_table, lengths=lengths)
-        out, logs = _paged_decode(q, k, v, block_table, lengths, scale, log_sum_exp)
-    return (out, logs) if log_sum_exp else out
+    return _paged_decode(log_sum_exp, scale, (q, k, v, block_table, lengths))
+
+
+_PLAN = Operation("plan_attention")
+
+
+def _launch_plan(
+    q: Tensor, k: Tensor, v: Tensor, block_table: Tensor, lengths: Tensor, query_starts: Tensor | None, window: int,
+    chunk: int, batch_invariant: bool
+) -> Tensor:  # fmt: skip
+    values: dict[str, Any] = {"q": q, "k": k, "v": v, "block_table": block_table, "lengths": lengths}
+    values |= {"query_starts": query_starts, "window": window, "chunk": chunk, "batch_invariant": batch_invariant}
+    plan = lengths.new_zeros(_PLAN.output_shape(**values), dtype=torch.int32)
+    _PLAN(**values, plan=plan)
+    return plan
+
+
+_plan = torch.library.custom_op("tilejit::plan_attention", _launch_plan, mutates_args=())
+_plan.register_fake(lambda q, *_: q.new_empty((torch.library.get_ctx().new_dynamic_size(min=2), 8), dtype=torch.int32))
+
+
+def plan_attention(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    block_table: Tensor,
+    lengths: Tensor,
+    *,
+    query_starts: Tensor | None = None,
+    window: int = 0,
+    chunk: int = 0,
+    batch_invariant: bool = False,
+) -> Tensor:
+    """The `plan` for `paged_attention` in every layer of a step. Only the shapes of `q`, `k` and `v` matter."""
+    arguments = q, k, v, block_table, lengths, query_starts, window, chunk, batch_invariant
+    if is_unobserved(q, k, v, block_table, lengths, query_starts):
+        return _launch_plan(*arguments)
+    require_plain("plan_attention", q=q, k=k, v=v, block_table=block_table, lengths=lengths, query_starts=query_starts)
+    return _plan(*arguments)
