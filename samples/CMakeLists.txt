@@ -19,6 +19,7 @@ foreach(source IN LISTS lessons)
   add_gpu_tests(samples/${lesson} ${if_gpu} $<TARGET_FILE:${lesson}> cuda:0)
 endforeach()
 
+add_subdirectory(engine)
 add_subdirectory(llama)
 
 get_directory_property(tests TESTS)

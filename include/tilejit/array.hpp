@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <tilejit/device.hpp>
 #include <tilejit/number.hpp>
 #include <tilejit/tensor_view.hpp>
@@ -28,6 +29,9 @@ class Array : public TensorView {
       write(values.data(), values.size(), detail::host_dtype<T>(), sizeof(T));
     }
   }
+
+  /// Replaces the memory from `byte_offset` on, as with a tensor in a mapped file.
+  void assign_bytes(std::span<const std::byte> bytes, std::size_t byte_offset = 0) const;
 
   /// Every element, converted as `cast` does; for `std::byte`, the memory as it is.
   template <class T>

@@ -8,6 +8,7 @@
 #include <tilejit/error.hpp>
 #include <tilejit/explanation.hpp>
 #include <tilejit/function.hpp>
+#include <tilejit/graph.hpp>
 #include <tilejit/jit.hpp>
 #include <tilejit/lang.hpp>
 #include <tilejit/layout.hpp>

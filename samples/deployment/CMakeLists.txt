@@ -15,6 +15,12 @@ target_link_libraries(develop PRIVATE model_kernels tilejit::kernels)
 add_executable(serve serve.cpp bundled_kernels.cpp)
 target_link_libraries(serve PRIVATE tilejit::runtime)
 
+find_package(CUDAToolkit QUIET)
+if(TARGET CUDA::cudart_static)
+  add_executable(own_memory own_memory.cpp)
+  target_link_libraries(own_memory PRIVATE tilejit::runtime CUDA::cudart_static)
+endif()
+
 add_custom_command(OUTPUT model.tjb
   COMMAND tilejit::cli warm ${PROJECT_SOURCE_DIR}/manifest.json --plugin $<TARGET_FILE:model_kernels> --bundle model.tjb
   DEPENDS manifest.json model_kernels tilejit::cli $<TARGET_FILE:tilejit::tilejit> $<TARGET_FILE:tilejit::kernels>

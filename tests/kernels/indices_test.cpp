@@ -2,7 +2,6 @@
 #include <cmath>
 #include <limits>
 
-#include "../samples/decoder/rotary.hpp"
 #include "kernels/launches.hpp"
 #include "support/test.hpp"
 
@@ -118,18 +117,6 @@ TEST_CASE("a packed batch may have hundreds of sequences, and start late") {
   Ints starts;
   for (int batch = 0; batch <= 300; ++batch) starts.push_back(130 + batch / 50 * 3);
   CHECK(packed_letters(device, 150, starts, starts) == std::string(130, '-') + std::string(18, '1') + "--");
-}
-
-TEST_CASE("lesson 14 appends nothing for a token without a page") {
-  const Device device = Device::open(GENERATE(from_range(devices())));
-  const Ints sequences{-1, 2, 1, 1, 0, 1}, positions{0, 1, 16, -3, 9, 2};  // Only the last has a page.
-  const Array k = unwritten(device, {3, 8, 1, 64}, bf16), v = unwritten(device, k.shape(), bf16);
-  const Array table = device.upload(Ints{0, -1, 1, 2}, {2, 2}, i32), lengths = vector_of(device, {0, 0});
-  decoder::rotate_and_append()(1, 1, 64, 8, 1e4F)(filled(device, {6, 3, 64}, 1), vector_of(device, sequences),
-                                                  vector_of(device, positions), table, k, v, lengths);
-  CHECK(row_letters(k) == "----------?-------------");
-  CHECK(row_letters(v) == "----------1-------------");
-  CHECK(lengths.download<int>() == Ints{0, 3});
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include <ctime>
 #include <tilejit/tilejit.hpp>
 
+#include "compiler/passes/verify.hpp"
 #include "support/test.hpp"
 
 namespace tilejit::test {
@@ -34,7 +35,11 @@ TEST_CASE("unrolled stores compile in linear time") {
     for (int n = 0; n < functions; ++n) Jit("unrolled", unrolled_stores)(form, count).source("sm_90a");
     return std::clock() - start;
   };
-  CHECK(time_for(1, 16000) < 3 * time_for(16, 1000));
+  // A statement takes twice as long once its kernel has outgrown the processor's cache, so both sizes are beyond that.
+  // Quadratic time gives a ratio of 4.
+  passes::verify_every_pass(false);
+  CHECK(2 * time_for(1, 32000) < 5 * time_for(4, 8000));
+  passes::verify_every_pass();
 }
 
 }  // namespace

@@ -65,6 +65,7 @@ class FakeDriver {
 
   std::function<void(const FakeLaunch&, void** parameters)> on_launch;
   std::atomic<int> launches;
+  std::atomic<int> graph_launches;
   std::atomic<int> maps_encoded;
   std::atomic<int> libraries_loaded;
   std::atomic<int> libraries_unloaded;

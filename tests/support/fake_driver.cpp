@@ -294,6 +294,12 @@ constexpr cuda::Driver table{
           return give(out, &graph_objects.emplace_back(CUuserObject_st{data, destroy}));
         },
     .retain_user_object = [](CUgraph_st*, CUuserObject_st*, unsigned, unsigned) { return ok; },
+    .begin_capture = [](CUstream_st* stream, cuda::CaptureMode) { return give(&fake->captured, stream); },
+    .end_capture = [](CUstream_st*, CUgraph_st**) { return ++capture_id, give(&fake->captured, nullptr); },
+    .destroy_graph = [](CUgraph_st*) { return fake->destroy_graph(), ok; },
+    .instantiate_graph = [](CUgraphExec_st**, CUgraph_st*, unsigned long long) { return ok; },
+    .launch_graph = [](CUgraphExec_st*, CUstream_st*) { return ++fake->graph_launches, ok; },
+    .destroy_graph_instance = [](CUgraphExec_st*) { return ok; },
     .create_stream = [](CUstream_st** out, unsigned) { return give(out, new CUstream_st{current()}); },
     .destroy_stream = [](CUstream_st* stream) { return delete stream, ok; },
     .synchronize_stream = [](CUstream_st* stream) { return touch_pool(stream), ok; },

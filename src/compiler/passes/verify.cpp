@@ -170,7 +170,7 @@ void verify_channel_ends(const std::vector<Schedule>& groups, std::string_view p
   }
 }
 
-void verify_every_pass() { is_verifying = true; }
+void verify_every_pass(bool verifies) { is_verifying = verifies; }
 bool verifies_every_pass() { return is_verifying; }
 
 }  // namespace tilejit::passes

@@ -41,7 +41,7 @@ void verify_awaits(const ir::Block& body, std::string_view pass);
 void verify_channel_ends(const std::vector<Schedule>& groups, std::string_view pass);
 
 /// Has `run_passes` verify after every pass, as the tests and the fuzzer do.
-void verify_every_pass();
+void verify_every_pass(bool verifies = true);
 bool verifies_every_pass();
 
 }  // namespace tilejit::passes

@@ -10,6 +10,7 @@ struct CUctx_st;
 struct CUevent_st;
 struct CUfunc_st;
 struct CUgraph_st;
+struct CUgraphExec_st;
 struct CUgraphNode_st;
 struct CUgreenCtx_st;
 struct CUkern_st;
@@ -39,7 +40,7 @@ enum class MapSwizzle : int { none = 0, bytes_32 = 1, bytes_64 = 2, bytes_128 = 
 enum class MapPromotion : int { bytes_128 = 2, bytes_256 = 3 };
 enum class MapFill : int { zero = 0 };
 enum class CaptureStatus : int { none = 0, active = 1 };
-enum class CaptureMode : int { relaxed = 2 };
+enum class CaptureMode : int { this_thread = 1, relaxed = 2 };
 enum class PoolAttribute : int { release_threshold = 4 };
 enum class ResourceType : int { sms = 1 };
 
@@ -105,6 +106,12 @@ struct Driver {
   Status (*create_user_object)(CUuserObject_st**, void* data, void (*destroy)(void*), unsigned references,
                                unsigned flags);
   Status (*retain_user_object)(CUgraph_st*, CUuserObject_st*, unsigned references, unsigned flags);
+  Status (*begin_capture)(CUstream_st*, CaptureMode);
+  Status (*end_capture)(CUstream_st*, CUgraph_st**);
+  Status (*destroy_graph)(CUgraph_st*);
+  Status (*instantiate_graph)(CUgraphExec_st**, CUgraph_st*, unsigned long long flags);
+  Status (*launch_graph)(CUgraphExec_st*, CUstream_st*);
+  Status (*destroy_graph_instance)(CUgraphExec_st*);
 
   Status (*create_stream)(CUstream_st**, unsigned flags);
   Status (*destroy_stream)(CUstream_st*);
@@ -171,6 +178,12 @@ struct Driver {
     visit("cuStreamGetCaptureInfo_v2", capture_info);
     visit("cuUserObjectCreate", create_user_object);
     visit("cuGraphRetainUserObject", retain_user_object);
+    visit("cuStreamBeginCapture_v2", begin_capture);
+    visit("cuStreamEndCapture", end_capture);
+    visit("cuGraphDestroy", destroy_graph);
+    visit("cuGraphInstantiateWithFlags", instantiate_graph);
+    visit("cuGraphLaunch", launch_graph);
+    visit("cuGraphExecDestroy", destroy_graph_instance);
     visit("cuStreamCreate", create_stream);
     visit("cuStreamDestroy_v2", destroy_stream);
     visit("cuStreamSynchronize", synchronize_stream);

@@ -54,6 +54,13 @@ TensorView Array::view(const Dims& shape, const Dims& strides, std::int64_t offs
   return view;
 }
 
+void Array::assign_bytes(std::span<const std::byte> bytes, std::size_t byte_offset) const {
+  const std::size_t room = byte_count(shape(), dtype());
+  if (byte_offset > room || bytes.size() > room - byte_offset)
+    fail("{} bytes at offset {} don't fit in an array of {}.", bytes.size(), byte_offset, room);
+  detail::Backend::of(device()).write(static_cast<std::byte*>(data()) + byte_offset, bytes.data(), bytes.size());
+}
+
 void Array::read_into(void* values, DType as) const {
   const auto& backend = detail::Backend::of(device());
   if (as == dtype()) return backend.read(data(), values, byte_count(shape(), dtype()));

@@ -1,0 +1,151 @@
+#include "model.hpp"
+
+#include <tilejit/kernels/rotary.hpp>
+#include <tilejit/kernels/rows.hpp>
+
+#include "kernels.hpp"
+
+namespace engine {
+
+namespace ready = tilejit::kernels;
+
+Model::Model(const std::filesystem::path& folder, const Config& config, tilejit::Device device, int most_rows,
+             int context, int pages)
+    : config_(config),
+      weights_(load_weights({folder, device}, device, pages)),
+      cos_sin_(device.upload(config.rope.table(context), {context, config.head_size}, tilejit::DType::f32)),
+      normed_(device.empty({most_rows, config.hidden}, config.dtype)),
+      qkv_(device.empty({most_rows, (config.heads + 2 * config.key_heads) * config.head_size}, config.dtype)),
+      attended_(device.empty({most_rows, config.heads * config.head_size}, config.dtype)),
+      inner_(config.experts > 0 ? device.empty({most_rows, config.experts}, tilejit::DType::f32)
+                                : device.empty({most_rows, config.width}, config.dtype)) {
+  device.synchronize();  // The weights are constant from here on.
+}
+
+Model::Weights Model::load_weights(Checkpoint checkpoint, tilejit::Device device, int pages) const {
+  const tilejit::Array embeddings =
+      checkpoint.load("model.embed_tokens.weight", {config_.vocabulary, config_.hidden}, config_.dtype);
+  Weights weights{embeddings, checkpoint.load("model.norm.weight", {config_.hidden}, config_.dtype),
+                  config_.ties_embeddings && !checkpoint.has("lm_head.weight")
+                      ? Linear{embeddings}
+                      : Linear::load(checkpoint, config_, {{"lm_head", config_.vocabulary}}, config_.hidden, false)};
+  const int count = static_cast<int>(config_.windows.size());
+  for (int index = 0; index < count; ++index) {
+    fmt::print(stderr, "Loading layer {} of {}{}", index + 1, count, index + 1 < count ? '\r' : '\n');
+    weights.layers.push_back(load_layer(checkpoint, index, device, pages));
+  }
+  checkpoint.refuse_rest();
+  return weights;
+}
+
+Model::Layer Model::load_layer(Checkpoint& checkpoint, int index, tilejit::Device device, int pages) const {
+  const std::string stem = fmt::format("model.layers.{}.", index), attention = stem + "self_attn.";
+  const int hidden = config_.hidden, queries = config_.heads * config_.head_size,
+            keys = config_.key_heads * config_.head_size;
+  const auto vector = [&](const std::string& name, int size) { return checkpoint.load(name, {size}, config_.dtype); };
+  const auto vector_if = [&](bool is_there, const std::string& name, int size) {
+    return is_there ? std::optional(vector(attention + name, size)) : std::nullopt;
+  };
+  const auto of_mlp = [&](const std::string& name, int outputs, int inputs) {
+    return Linear::load(checkpoint, config_, {{stem + "mlp." + name, outputs}}, inputs, config_.has_mlp_bias);
+  };
+  const auto cache = [&] {
+    return device.empty({pages, page_size, config_.key_heads, config_.head_size}, config_.dtype);
+  };
+  using AnyMlp = decltype(Layer::mlp);
+  return {
+      .attention_norm = vector(stem + "input_layernorm.weight", hidden),
+      .mlp_norm = vector(stem + "post_attention_layernorm.weight", hidden),
+      .qkv = Linear::load(checkpoint, config_,
+                          {{attention + "q_proj", queries}, {attention + "k_proj", keys}, {attention + "v_proj", keys}},
+                          hidden, config_.has_attention_bias),
+      .output =
+          Linear::load(checkpoint, config_, {{attention + "o_proj", hidden}}, queries, config_.has_attention_bias),
+      .q_norm = vector_if(config_.has_qk_norm, "q_norm.weight", config_.head_size),
+      .k_norm = vector_if(config_.has_qk_norm, "k_norm.weight", config_.head_size),
+      .sinks = vector_if(config_.has_sinks, "sinks", config_.heads),
+      .mlp = config_.experts > 0
+                 ? AnyMlp(Experts::load(checkpoint, config_, stem + "mlp"))
+                 : Mlp{of_mlp("gate_proj", config_.width, hidden), of_mlp("up_proj", config_.width, hidden),
+                       of_mlp("down_proj", hidden, config_.width)},
+      .window = config_.windows[index],
+      .k_cache = cache(),
+      .v_cache = cache()};
+}
+
+tilejit::TensorView Model::heads_of(const tilejit::TensorView& matrix, int rows, int first, int count) const {
+  const int size = config_.head_size;
+  return matrix.part(first * size * size_of(config_.dtype), config_.dtype, {rows, count, size},
+                     {matrix.strides()[0], size, 1});
+}
+
+ready::PlanAttentionArguments Model::plan_arguments(const Batch& batch) const {
+  const Layer& any = weights_.layers.front();
+  return {heads_of(qkv_, static_cast<int>(batch.x.shape()[0]), 0, config_.heads),
+          any.k_cache,
+          any.v_cache,
+          batch.block_table,
+          batch.lengths,
+          batch.query_starts};
+}
+
+tilejit::Array Model::allocate_plan(const Batch& batch) const {
+  return batch.x.device().empty(ready::PlanAttention::output_shape(plan_arguments(batch)), tilejit::DType::i32);
+}
+
+void Model::run_layers(const Batch& batch, const tilejit::TensorView& plan, tilejit::Stream stream) const {
+  ready::PlanAttentionArguments planning = plan_arguments(batch);
+  planning.plan = plan;
+  ready::PlanAttention()(planning, {}, stream);
+
+  const int rows = static_cast<int>(batch.x.shape()[0]);
+  const tilejit::TensorView &x = batch.x, normed = first_rows(normed_, rows), inner = first_rows(inner_, rows);
+  for (const Layer& layer : weights_.layers) {
+    ready::RmsNorm()({x, normed, layer.attention_norm}, {config_.eps}, stream);
+    layer.qkv.apply(normed, first_rows(qkv_, rows), stream);
+    attend(layer, batch, plan, stream);
+    layer.output.apply(first_rows(attended_, rows), x, stream, x);
+
+    ready::RmsNorm()({x, normed, layer.mlp_norm}, {config_.eps}, stream);
+    if (const auto* mlp = std::get_if<Mlp>(&layer.mlp)) {
+      mlp->gate.apply(normed, inner, stream, std::nullopt, &mlp->up);
+      mlp->down.apply(inner, x, stream, x);
+    } else {
+      std::get<Experts>(layer.mlp).apply(normed, inner, x, stream);
+    }
+  }
+}
+
+void Model::attend(const Layer& layer, const Batch& batch, const tilejit::TensorView& plan,
+                   tilejit::Stream stream) const {
+  const int rows = static_cast<int>(batch.x.shape()[0]), heads = config_.heads, key_heads = config_.key_heads;
+  const tilejit::TensorView q = heads_of(qkv_, rows, 0, heads);
+  ready::RotateAndAppend()({.q = q,
+                            .k = heads_of(qkv_, rows, heads, key_heads),
+                            .cos_sin = cos_sin_,
+                            .positions = batch.positions,
+                            .slots = batch.slots,
+                            .k_cache = layer.k_cache,
+                            .v = heads_of(qkv_, rows, heads + key_heads, key_heads),
+                            .v_cache = layer.v_cache,
+                            .q_norm = layer.q_norm,
+                            .k_norm = layer.k_norm},
+                           {.eps = config_.eps}, stream);
+  ready::PagedAttention()({.q = q,
+                           .k = layer.k_cache,
+                           .v = layer.v_cache,
+                           .block_table = batch.block_table,
+                           .lengths = batch.lengths,
+                           .out = heads_of(attended_, rows, 0, heads),
+                           .query_starts = batch.query_starts,
+                           .sinks = layer.sinks,
+                           .plan = plan},
+                          {.window = layer.window}, stream);
+}
+
+void Model::find_logits(const tilejit::TensorView& x, const tilejit::TensorView& logits, tilejit::Stream stream) const {
+  ready::RmsNorm()({x, x, weights_.final_norm}, {config_.eps}, stream);
+  weights_.head.apply(x, logits, stream);
+}
+
+}  // namespace engine

@@ -1,0 +1,63 @@
+#include <tilejit/graph.hpp>
+
+#include "runtime/launch/backend.hpp"
+
+namespace tilejit {
+namespace {
+
+/// Null for a CPU device.
+const cuda::Gpu* gpu_of(Device device) {
+  const std::optional<cuda::Gpu>& gpu = detail::Backend::of(device).gpu;
+  return gpu ? &*gpu : nullptr;
+}
+
+std::shared_ptr<CUgraph_st> capture(const cuda::Driver& driver, Stream stream,
+                                    const std::function<void(Stream)>& work) {
+  driver.check(driver.begin_capture(stream.handle(), cuda::CaptureMode::this_thread), "start to capture a graph");
+  CUgraph_st* graph = nullptr;
+  try {
+    work(stream);
+  } catch (...) {
+    // The stream is of no use until its capture has ended.
+    if (driver.end_capture(stream.handle(), &graph) == cuda::Status::success) driver.destroy_graph(graph);
+    throw;
+  }
+  driver.check(driver.end_capture(stream.handle(), &graph), "capture a graph");
+  return {graph, driver.destroy_graph};
+}
+
+}  // namespace
+
+OwnedStream::OwnedStream(Device device) : device_(device) {
+  const cuda::Gpu* const gpu = gpu_of(device);
+  if (gpu == nullptr) return;
+  const cuda::ContextScope scope(*gpu, gpu->primary_context());
+  CUstream_st* stream = nullptr;
+  gpu->driver().check(gpu->driver().create_stream(&stream, cuda::non_blocking_stream), "create a stream");
+  handle_ = {stream, gpu->driver().destroy_stream};
+}
+
+void OwnedStream::synchronize() const {
+  if (const cuda::Gpu* const gpu = gpu_of(device_))
+    gpu->driver().check(gpu->driver().synchronize_stream(handle_.get()), "finish the stream's work");
+}
+
+CapturedGraph::CapturedGraph(const OwnedStream& stream, std::function<void(Stream)> work) {
+  const cuda::Gpu* const gpu = gpu_of(stream.device());
+  if (gpu == nullptr) {
+    launch_ = [work = std::move(work)] { work({}); };
+    return;
+  }
+  const cuda::Driver& driver = gpu->driver();
+  const cuda::ContextScope scope(*gpu, gpu->primary_context());
+  const std::shared_ptr<CUgraph_st> graph = capture(driver, stream, work);
+  CUgraphExec_st* handle = nullptr;
+  driver.check(driver.instantiate_graph(&handle, graph.get(), 0), "instantiate a graph");
+  launch_ = [gpu, stream, work = std::move(work), graph,
+             instance = std::shared_ptr<CUgraphExec_st>(handle, driver.destroy_graph_instance)] {
+    const cuda::ContextScope launching(*gpu, gpu->primary_context());
+    gpu->driver().check(gpu->driver().launch_graph(instance.get(), Stream(stream).handle()), "launch a graph");
+  };
+}
+
+}  // namespace tilejit
