@@ -8,6 +8,7 @@
 #include "rotary/trace.hpp"
 #include "rows/trace.hpp"
 #include "sampling/trace.hpp"
+#include "training/trace.hpp"
 #include "weights/trace.hpp"
 
 const tilejit::Jit& tilejit::detail::ready_jit(std::string_view operation) {

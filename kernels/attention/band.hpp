@@ -30,7 +30,21 @@ class Band {
     return visibility_.chunk > 0 ? T::min(chunk_start(query) + visibility_.chunk, in_window) : in_window;
   }
 
+  /// No query before this one sees the key, or any later one.
+  T::Expr first_query(const T::Expr& key) const {
+    if (!visibility_.causal && !visibility_.is_local()) return 0;
+    return T::max(key - own_key(0) - (visibility_.causal ? T::Expr(0) : reach()), 0);
+  }
+  /// Nor does any from this one on see the key, or any earlier one.
+  T::Expr end_query(const T::Expr& key) const {
+    return visibility_.is_local() ? T::min(key - own_key(0) + reach(), queries_) : queries_;
+  }
+
  private:
+  /// A local query sees only keys that are fewer than so many places from its own.
+  T::Expr reach() const {
+    return visibility_.window > 0 ? window() : T::min(visibility_.chunk, T::max(queries_, keys_));
+  }
   /// Never more than the lengths, so that no sum overflows.
   T::Expr window() const { return T::min(visibility_.window, T::max(queries_, keys_)); }
   /// Chunks count from the first key after the padding.

@@ -3,32 +3,12 @@
 #include <algorithm>
 #include <cmath>
 
-#include "attention/band.hpp"
+#include "attention/contiguous_batch.hpp"
 #include "attention/packed_tiles.hpp"
 #include "attention/running_attention.hpp"
 
 namespace tilejit::kernels {
 namespace {
-
-/// One sequence's rows of the queries or of the keys.
-struct Rows {
-  T::Expr batch;
-  T::Expr count;
-  std::optional<T::Expr> packed_start = std::nullopt;
-
-  /// Reaches past the sequence's end, into whatever follows it, unless `end` is given.
-  T::Region tile(const T::Tensor& tensor, const T::Expr& head, const T::Expr& first, const T::Tile& like,
-                 const std::optional<T::Expr>& end = std::nullopt) const {
-    const T::SliceOptions options{end ? std::optional(*end - first) : std::nullopt};
-    const auto rows = T::slice(packed_start ? *packed_start + first : first, like.shape()[0], options);
-    const auto columns = T::slice(0, like.shape()[1]);
-    return packed_start ? tensor(rows, head, columns) : tensor(batch, head, rows, columns);
-  }
-
-  T::Element element(const T::Tensor& tensor, const T::Expr& head, const T::Expr& row) const {
-    return packed_start ? tensor(*packed_start + row, head) : tensor(batch, head, row);
-  }
-};
 
 /// A tile of one head's queries.
 struct QueryTile {
@@ -45,16 +25,16 @@ using VisitTile = std::function<void(const QueryTile&)>;
 class Forward {
  public:
   Forward(const AttentionParameters& parameters, const MakeAttentionRules& make_rules)
-      : parameters_(parameters), make_rules_(make_rules) {}
+      : parameters_(parameters), batch_(parameters, parameters.log_sum_exp, make_rules) {}
 
   void trace_batched() const {
-    const auto tiles = T::ceildiv(queries_, shape_.rows);
+    const auto tiles = T::ceildiv(batch_.shape.queries, shape_.rows), sequences = batch_.shape.batch;
     const bool paired = parameters_.schedule() == AttentionSchedule::paired;
-    trace_tiles(tiles * heads_.count * batch_, [&](const VisitTile& visit) {
-      for (auto [item, head, batch] : grid(paired ? T::ceildiv(tiles, 2) : tiles, heads_.count, batch_)) {
+    trace_tiles(tiles * heads_.count * sequences, [&](const VisitTile& visit) {
+      for (auto [item, head, batch] : grid(paired ? T::ceildiv(tiles, 2) : tiles, heads_.count, sequences)) {
         const auto visit_at = [&, head = head, batch = batch](const T::Expr& index) {
-          const auto keys = lengths_ ? T::clamp((*lengths_)(batch), 0, keys_) : keys_;
-          visit({{batch, queries_}, {batch, keys}, head, index, (batch * heads_.count + head) * tiles + index});
+          visit({batch_.queries_of(batch), batch_.keys_of(batch), head, index,
+                 (batch * heads_.count + head) * tiles + index});
         };
         // An index that can't be negative lets the tile's store overlap the next tile.
         if (paired) {
@@ -69,13 +49,14 @@ class Forward {
   }
 
   void trace_packed() const {
-    const PackedTiles tiles(*query_starts_, *key_starts_, T::dynamic("batch + 1"), queries_, keys_, shape_.rows);
+    const PackedTiles tiles({*batch_.query_starts, batch_.shape.queries, "query"},
+                            {*batch_.key_starts, batch_.shape.keys, "key"}, T::dynamic("batch + 1"), shape_.rows);
     trace_tiles(tiles.slots() * heads_.count, [&](const VisitTile& visit) {
       for (auto [item, head, unused] : grid(tiles.slots(), heads_.count, 1)) {
         const PackedTiles::Slot slot = tiles.at(tiles.slots() - 1 - item);
-        T::If(slot.tile * shape_.rows < slot.queries, [&, item = item, head = head] {
-          visit({.queries = {slot.batch, slot.queries, slot.first_query},
-                 .keys = {slot.batch, slot.keys, slot.first_key},
+        T::If(slot.tile * shape_.rows < slot.rows, [&, item = item, head = head] {
+          visit({.queries = {slot.batch, slot.rows, slot.first_row},
+                 .keys = {slot.batch, slot.other_rows, slot.first_other_row},
                  .head = head,
                  .index = slot.tile,
                  .number = head * tiles.slots() + item,
@@ -89,21 +70,6 @@ class Forward {
   /// What becomes of the values that are read although no query of the tile sees them.
   enum class Unseen : std::uint8_t { kept, cleared };
 
-  T::Tensor declare_heads(std::string_view name, int heads, const T::Expr& rows, int size, DType dtype) const {
-    if (parameters_.packed) return {name, {rows, heads, size}, dtype, {.exclusive = true}};
-    return {name, {batch_, heads, rows, size}, dtype, {.exclusive = true}};
-  }
-
-  std::optional<T::Tensor> declare_starts(std::string_view name) const {
-    return parameters_.packed ? std::optional(T::Tensor(name, {T::dynamic("batch + 1")}, T::i32)) : std::nullopt;
-  }
-
-  T::Extents mask_shape() const {
-    if (parameters_.packed) return {batch_, heads_.count, T::dynamic("query blocks"), T::dynamic("key blocks")};
-    return {batch_, heads_.count, T::ceildiv(queries_, visibility_.mask_block),
-            T::ceildiv(keys_, visibility_.mask_block)};
-  }
-
   /// Tiles of one head are neighbours, so that its keys and values stay in L2.
   T::Loop<3> grid(const T::Expr& items, int heads, const T::Expr& batch) const {
     const T::KernelOptions options{.threads = shape_.threads(heads_), .order = T::BlockOrder::linear};
@@ -113,12 +79,11 @@ class Forward {
 
   /// `for_each_tile` traces a kernel that visits each of the `count` tiles.
   ///
-  /// A value that a mask rule or a block mask hides gets a weight of 0, which turns NaN and infinity into NaN in every
+  /// A value that a mask hides gets a weight of 0, which turns NaN and infinity into NaN in every
   /// row of the tile. Clearing such values would stall the tensor cores, so a second kernel does that, only for the
   /// tiles that need it.
   void trace_tiles(const T::Expr& count, const std::function<void(const VisitTile&)>& for_each_tile) const {
-    if (!inputs_.rules.mask && !inputs_.block_mask)
-      return for_each_tile([&](const QueryTile& tile) { attend(tile, Unseen::kept); });
+    if (!batch_.is_masked()) return for_each_tile([&](const QueryTile& tile) { attend(tile, Unseen::kept); });
     const T::Buffer is_finite = T::alloc_global({count}, T::boolean, "is_finite");
     for_each_tile([&](const QueryTile& tile) {
       const RunningAttention running = attend(tile, Unseen::kept);
@@ -141,17 +106,14 @@ class Forward {
     const auto first_query = tile.index * rows, last_query = T::min(first_query + rows, queries.count) - 1;
     // Tiles of keys count from the first that any query sees, so that those before it are never read. Under a block
     // mask they must lie within its blocks.
-    const auto origin = inputs_.block_mask ? T::Expr(0) : band.first(0);
-    const bool hides_early_keys = visibility_.is_local() || (inputs_.block_mask && inputs_.key_ranges);
+    const auto origin = batch_.coarse ? T::Expr(0) : band.first(0);
+    const bool hides_early_keys = visibility_.is_local() || (batch_.coarse && inputs_.key_ranges);
     const auto first_tile = (band.first(first_query) - origin) / columns;
     const auto end_tile = T::ceildiv(T::max(band.end(last_query) - origin, 0), columns);
     const auto key_head = head / heads_.group();
-    const auto if_short = [&](bool is_short, const T::Expr& end) {
-      return is_short || parameters_.packed ? std::optional(end) : std::nullopt;
-    };
 
     RunningAttention running(heads_, inputs_, {rows, columns, shape_.stages}, key_head);
-    T::copy(queries.tile(q_, head, first_query, running.q), running.q);
+    T::copy(queries.tile(batch_.q, head, first_query, running.q), running.q);
     running.add_sinks([&](const T::Expr& /*row*/) { return head; }, true);
     // Last keys first: the trip that the compiler peels is then the one that needs a mask.
     for (auto step : T::Pipelined(end_tile - first_tile, {.num_stages = clears ? 0 : shape_.stages})) {
@@ -160,12 +122,10 @@ class Forward {
         const auto ends_later = high < end - first_key;
         return hides_early_keys ? ends_later && low >= first - first_key : ends_later;
       };
-      const auto meet_keys = [&] {
-        T::copy(keys.tile(k_, key_head, first_key, running.k), running.k);
+      batch_.coarse.unless_hidden(queries.batch, head, first_query, first_key, [&](const T::Expr& is_partly_masked) {
+        T::copy(keys.tile(batch_.k, key_head, first_key, running.k), running.k);
         // A weight of 0 wouldn't hide a NaN.
-        T::copy(
-            keys.tile(v_, key_head, first_key, running.v, if_short(lengths_ || inputs_.key_ranges, band.range_end())),
-            running.v);
+        T::copy(keys.tile(batch_.v, key_head, first_key, running.v, batch_.end_of(band)), running.v);
         // Without a band only the last keys can be hidden. Saying so leaves the loop's later trips without a branch.
         const auto on_edge = visibility_.causal || hides_early_keys ? T::Expr(true) : step == 0;
         running.find_scores({
@@ -175,50 +135,33 @@ class Forward {
             },
             .is_visible =
                 [&](const T::Expr& i, const T::Expr& j) {
-                  return within(j, j, band.first(first_query + i), band.end(first_query + i));
+                  return within(j, j, band.first(first_query + i), band.end(first_query + i)) &&
+                         batch_.coarse.shows(queries.batch, head, first_query + i, first_key + j);
                 },
-            .hides_some = on_edge && !within(0, columns - 1, band.first(last_query), band.end(first_query)),
+            .hides_some =
+                is_partly_masked || (on_edge && !within(0, columns - 1, band.first(last_query), band.end(first_query))),
         });
         if (clears) running.clear_unseen_values(queries.count - first_query);
         running.add_values();
-      };
-      if (inputs_.block_mask) {
-        const int side = visibility_.mask_block;
-        T::If((*inputs_.block_mask)(queries.batch, head, first_query / side, first_key / side), meet_keys);
-      } else {
-        meet_keys();
-      }
+      });
     }
     if (tile.has_bad_starts) T::If(*tile.has_bad_starts, [&] { T::fill(running.softmax.total, NAN); });
     running.finish();
-    T::copy(running.out, queries.tile(out_, head, first_query, running.out, if_short(false, queries.count)));
-    if (!log_sum_exp_) return running;
+    T::copy(running.out, queries.exact_tile(batch_.out, head, first_query, running.out));
+    if (!batch_.log_sum_exp) return running;
     for (auto i : T::Parallel(rows)) {
       T::If(first_query + i < queries.count,
-            [&] { queries.element(*log_sum_exp_, head, first_query + i) = running.softmax.log_sum_exp(i); });
+            [&] { queries.element(*batch_.log_sum_exp, head, first_query + i) = running.softmax.log_sum_exp(i); });
     }
     return running;
   }
 
   const AttentionParameters& parameters_;
-  const MakeAttentionRules& make_rules_;
+  const ContiguousBatch batch_;
   const Heads& heads_ = parameters_.heads;
   const Visibility& visibility_ = parameters_.visibility;
   const TileShape shape_ = parameters_.tile();
-  const T::Expr queries_ = T::dynamic("queries"), keys_ = T::dynamic("keys");
-  const T::Expr batch_ = parameters_.packed ? T::dynamic("batch + 1") - 1 : T::dynamic("batch");
-
-  const T::Tensor q_ = declare_heads("q", heads_.count, queries_, heads_.size, heads_.dtype);
-  const T::Tensor k_ = declare_heads("k", heads_.key_count, keys_, heads_.size, heads_.kv_dtype);
-  const T::Tensor v_ = declare_heads("v", heads_.key_count, keys_, heads_.value_size, heads_.kv_dtype);
-  const T::Tensor out_ = declare_heads("out", heads_.count, queries_, heads_.value_size, heads_.dtype);
-  const std::optional<T::Tensor> log_sum_exp_ = tensor_if(
-      parameters_.log_sum_exp, "log_sum_exp",
-      parameters_.packed ? T::Extents{queries_, heads_.count} : T::Extents{batch_, heads_.count, queries_}, T::f32);
-  const std::optional<T::Tensor> query_starts_ = declare_starts("query_starts"),
-                                 key_starts_ = declare_starts("key_starts");
-  const std::optional<T::Tensor> lengths_ = tensor_if(parameters_.lengths, "lengths", {batch_}, T::i32);
-  const SideInputs inputs_{heads_, visibility_, batch_, [this] { return mask_shape(); }, make_rules_};
+  const SideInputs& inputs_ = batch_.inputs;
 };
 
 }  // namespace

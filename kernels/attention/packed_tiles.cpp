@@ -1,6 +1,6 @@
 #include "attention/packed_tiles.hpp"
 
-#include "attention/query_rows.hpp"
+#include "attention/packed_rows.hpp"
 
 namespace tilejit::kernels {
 namespace {
@@ -8,8 +8,8 @@ namespace {
 constexpr int lister_threads = 128;
 
 // The columns of the table. Its rows are padded to a multiple of 16 bytes.
-constexpr int batch_field = 0, tile_field = 1, first_query_field = 2, queries_field = 3, first_key_field = 4,
-              keys_field = 5, bad_field = 6, slot_fields = 8;
+constexpr int batch_field = 0, tile_field = 1, first_row_field = 2, count_field = 3, first_other_field = 4,
+              others_field = 5, bad_field = 6, slot_fields = 8;
 
 /// The largest of the starts before the block's own, or 0.
 T::Expr largest_earlier_start(const T::Tensor& starts, const T::Expr& block) {
@@ -25,41 +25,39 @@ T::Expr largest_earlier_start(const T::Tensor& starts, const T::Expr& block) {
 
 }  // namespace
 
-PackedTiles::PackedTiles(const T::Tensor& query_starts, const T::Tensor& key_starts, const T::Expr& bounds,
-                         const T::Expr& queries, const T::Expr& keys, int tile_rows)
-    : slots_(T::select(bounds > 1, queries / tile_rows + bounds - 1, 0)),
+PackedTiles::PackedTiles(const Side& tiled, const Side& other, const T::Expr& bounds, int tile_rows)
+    : slots_(T::select(bounds > 1, tiled.rows / tile_rows + bounds - 1, 0)),
       table_(T::alloc_global({slots_, slot_fields}, T::i32, "packed_tiles")) {
   const auto sequences = bounds - 1;
   const auto plan_sequence = [&](const T::Expr& batch, const T::Expr& reached) {
-    const QueryRows rows(query_starts, batch, reached, queries);
+    const PackedRows rows(tiled.starts, tiled.name, batch, reached, tiled.rows);
     const T::Expr &first = rows.first, &last = rows.last;
-    const T::Expr key_start = key_starts(batch), key_end = key_starts(batch + 1);
-    const auto has_good_keys = 0 <= key_start && key_start <= key_end && key_end <= keys;
-    T::expect(rows.is_padding || has_good_keys,
-              "key_starts must rise from 0 or more to at most k's rows (sequence, start, end, rows)", batch, key_start,
-              key_end, keys);
+    const T::Expr other_start = other.starts(batch), other_end = other.starts(batch + 1);
+    const auto has_good_others = 0 <= other_start && other_start <= other_end && other_end <= other.rows;
+    T::expect(rows.is_padding || has_good_others, PackedRows::rule_for(other.name) + " (sequence, start, end, rows)",
+              batch, other_start, other_end, other.rows);
 
-    const auto is_good = rows.is_good && has_good_keys;
+    const auto is_good = rows.is_good && has_good_others;
     const auto first_slot = first / tile_rows + batch;
     const auto end_slot = T::select(batch + 1 < sequences, last / tile_rows + batch + 1, slots_);
     for (auto slot : T::Serial(T::select(batch > 0, first_slot, 0), end_slot)) {
       table_(slot, batch_field) = batch;
       table_(slot, tile_field) = T::max(slot - first_slot, 0);
-      table_(slot, first_query_field) = first;
-      table_(slot, queries_field) = T::select(slot >= first_slot, last - first, 0);
-      table_(slot, first_key_field) = T::select(is_good, key_start, 0);
-      table_(slot, keys_field) = T::select(is_good, key_end - key_start, 0);
+      table_(slot, first_row_field) = first;
+      table_(slot, count_field) = T::select(slot >= first_slot, last - first, 0);
+      table_(slot, first_other_field) = T::select(is_good, other_start, 0);
+      table_(slot, others_field) = T::select(is_good, other_end - other_start, 0);
       table_(slot, bad_field) = !is_good;
     }
   };
 
   for (auto block : T::Kernel(T::ceildiv(sequences, lister_threads), {.threads = lister_threads})) {
-    const auto earlier = largest_earlier_start(query_starts, block);
+    const auto earlier = largest_earlier_start(tiled.starts, block);
     for (auto i : T::Parallel(lister_threads)) {
       const auto batch = block * lister_threads + i;
       T::If(batch < sequences, [&] {
         auto reached = T::alloc_var(T::i32, T::max(earlier, 0), "reached");
-        for (auto other : T::Serial(block * lister_threads, batch + 1)) reached = T::max(reached, query_starts(other));
+        for (auto next : T::Serial(block * lister_threads, batch + 1)) reached = T::max(reached, tiled.starts(next));
         plan_sequence(batch, reached);
       });
     }
@@ -67,8 +65,8 @@ PackedTiles::PackedTiles(const T::Tensor& query_starts, const T::Tensor& key_sta
 }
 
 PackedTiles::Slot PackedTiles::at(const T::Expr& slot) const {
-  return {table_(slot, batch_field),   table_(slot, tile_field),      table_(slot, first_query_field),
-          table_(slot, queries_field), table_(slot, first_key_field), table_(slot, keys_field),
+  return {table_(slot, batch_field),   table_(slot, tile_field),        table_(slot, first_row_field),
+          table_(slot, count_field),   table_(slot, first_other_field), table_(slot, others_field),
           table_(slot, bad_field) != 0};
 }
 

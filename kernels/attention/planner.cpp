@@ -1,7 +1,7 @@
 #include "attention/planner.hpp"
 
 #include "attention/band.hpp"
-#include "attention/query_rows.hpp"
+#include "attention/packed_rows.hpp"
 
 namespace tilejit::kernels {
 namespace {
@@ -43,7 +43,7 @@ void for_each_round(const PagedBatch& batch, const Visibility& visibility,
       some.is_bad(i) = 0;
       if (batch.query_starts) {
         T::If(sequence < batch.shape.batch, [&] {
-          const QueryRows rows(*batch.query_starts, sequence, reached(i), batch.shape.tokens);
+          const PackedRows rows(*batch.query_starts, "query", sequence, reached(i), batch.shape.tokens);
           some.first_token(i) = rows.first;
           some.queries(i) = rows.last - rows.first;
           some.is_bad(i) = !rows.is_good;

@@ -1,5 +1,6 @@
 #include "attention/trace.hpp"
 
+#include "attention/backward_kernels.hpp"
 #include "attention/forward_kernel.hpp"
 #include "attention/paged_kernels.hpp"
 
@@ -20,6 +21,10 @@ void trace(const AttentionParameters& parameters, const MakeAttentionRules& make
   trace_forward(parameters, make_rules);
 }
 
+void trace(const AttentionBackwardParameters& parameters, const MakeAttentionRules& make_rules) {
+  trace_backward(parameters, make_rules);
+}
+
 void trace(const PagedAttentionParameters& parameters, const MakeAttentionRules& make_rules) {
   trace_paged(parameters, make_rules);
 }
@@ -35,6 +40,13 @@ Attention::Attention(const std::string& name, AttentionRules rules)
 
 Jit Attention::register_with(const std::string& name, MakeAttentionRules make_rules) {
   return register_with_rules<AttentionParameters>(name, std::move(make_rules));
+}
+
+AttentionBackward::AttentionBackward(const std::string& name, AttentionRules rules)
+    : AttentionBackward(name, [rules = std::move(rules)] { return rules; }) {}
+
+Jit AttentionBackward::register_with(const std::string& name, MakeAttentionRules make_rules) {
+  return register_with_rules<AttentionBackwardParameters>(name, std::move(make_rules));
 }
 
 PagedAttention::PagedAttention(const std::string& name, AttentionRules rules)

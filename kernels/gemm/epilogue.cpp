@@ -1,28 +1,9 @@
 #include "gemm/epilogue.hpp"
 
+#include "gemm/activations.hpp"
 #include "quantizer.hpp"
 
 namespace tilejit::kernels {
-namespace {
-
-/// x * sigmoid(2 * y). The hardware's tanh errs by about as much as rounding x to f16 does.
-T::Expr gate(const T::Expr& x, const T::Expr& y, DType out) {
-  if (out == T::f32) return x * T::sigmoid(2 * y);
-  const auto half = 0.5F * x;
-  return half + half * T::fast_tanh(y);
-}
-
-T::Expr activated(const T::Expr& x, GemmActivation activation, DType out) {
-  constexpr float root = 0.7978845608F;  // of 2 / pi
-  switch (activation) {
-    case GemmActivation::relu: return T::max(x, 0, {.propagate_nan = true});
-    case GemmActivation::gelu: return gate(x, x * (root + root * 0.044715F * (x * x)), out);
-    case GemmActivation::silu: return gate(x, 0.5F * x, out);
-    default: return x;
-  }
-}
-
-}  // namespace
 
 TileEpilogue::TileEpilogue(const GemmProblem& problem, const GemmOperands& operands, const OwnSteps& own,
                            const TilePlace& place, const T::Tile& result, ColumnLoads loads)

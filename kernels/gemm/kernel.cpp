@@ -100,9 +100,8 @@ class Product {
   void compute(const TilePlace& place) const {
     const TileEpilogue epilogue = epilogue_at(place);
     if (tiling_.is_sliced()) return epilogue.store(loop_.multiply_in_slices(place));
-    store(epilogue,
-          loop_.multiply(place, 0,
-                         problem_.any_shape ? T::ceildiv(operands_.k, tiling_.tile_k) : T::Expr(tiling_.steps())));
+    store(epilogue, loop_.multiply(
+                        place, 0, problem_.any_k ? T::ceildiv(operands_.k, tiling_.tile_k) : T::Expr(tiling_.steps())));
   }
 
   TileEpilogue epilogue_at(const TilePlace& place) const {

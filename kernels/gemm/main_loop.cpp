@@ -139,7 +139,7 @@ bool MainLoop::clears_first() const {
                           (tiling_.has_three_warpgroups() && problem_.has_smooth_activation());
   const bool has_room = problem_.has_light_epilogue() && size_of(problem_.out_dtype) <= 2 &&
                         tiling_.sum_registers() <= 128 && !is_crowded;
-  return problem_.promotes() || problem_.k == 0 || problem_.any_shape || tiling_.teams > 1 || tiling_.is_stream_k() ||
+  return problem_.promotes() || problem_.k == 0 || problem_.any_k || tiling_.teams > 1 || tiling_.is_stream_k() ||
          !has_room;
 }
 

@@ -71,7 +71,7 @@ GemmWeight::GemmWeight(const GemmProblem& problem, const Names& names, const T::
 // The names of the extents other than M are unlikely to be those that an epilogue gives its own.
 GemmOperands GemmOperands::declare(const GemmProblem& problem) {
   const T::Expr m = extent(problem.dynamic_m || problem.any_shape, problem.any_shape ? "gemm_m" : "M", problem.m);
-  const T::Expr n = extent(problem.any_shape, "gemm_n", problem.n), k = extent(problem.any_shape, "gemm_k", problem.k);
+  const T::Expr n = extent(problem.any_shape, "gemm_n", problem.n), k = extent(problem.any_k, "gemm_k", problem.k);
   const T::Expr batch = extent(problem.any_shape && problem.form == GemmForm::batched, "gemm_batch", problem.batch);
   const T::Expr a_height = extent(problem.gathers, "gemm_a_height", m),
                 out_height = extent(problem.scatters, "gemm_out_height", m);

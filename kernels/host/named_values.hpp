@@ -65,6 +65,10 @@ class NamedValues {
   TensorView argument(std::string_view name, std::type_identity<TensorView> /*type*/);
   std::optional<TensorView> argument(std::string_view name, std::type_identity<std::optional<TensorView>> /*type*/);
   std::vector<Argument> argument(std::string_view name, std::type_identity<std::vector<Argument>> /*type*/);
+  template <HasFields Group>
+  Group argument(std::string_view /*name*/, std::type_identity<Group> /*type*/) {
+    return arguments<Group>();
+  }
   /// Tensors that come together or not at all.
   template <HasFields Group>
   std::optional<Group> argument(std::string_view /*name*/, std::type_identity<std::optional<Group>> /*type*/) {

@@ -8,6 +8,7 @@
 #include "rotary/host/parameters.hpp"
 #include "rows/host/parameters.hpp"
 #include "sampling/host/parameters.hpp"
+#include "training/host/parameters.hpp"
 
 namespace tilejit::kernels {
 
@@ -16,11 +17,12 @@ void for_each_operation(const auto& visit) {
   [&]<class... Parameters>(std::tuple<Parameters...>*) {
     (visit.template operator()<Parameters>(), ...);
   }(static_cast<
-      std::tuple<AttentionParameters, PagedAttentionParameters, PlanAttentionParameters, PagedDecodeParameters,
-                 GemmParameters, RmsNormParameters, LayerNormParameters, SoftmaxParameters, RmsNormBackwardParameters,
-                 LayerNormBackwardParameters, PackWeightsParameters, QuantizedGemmParameters, QuantizeParameters,
-                 RouteParameters, SortByExpertParameters, CombineParameters, MoeParameters, RotateAndAppendParameters,
-                 SampleParameters, LogProbsParameters>*>(nullptr));
+      std::tuple<AttentionParameters, AttentionBackwardParameters, PagedAttentionParameters, PlanAttentionParameters,
+                 PagedDecodeParameters, GemmParameters, RmsNormParameters, LayerNormParameters, SoftmaxParameters,
+                 RmsNormBackwardParameters, LayerNormBackwardParameters, PackWeightsParameters, QuantizedGemmParameters,
+                 QuantizeParameters, RouteParameters, SortByExpertParameters, CombineParameters, MoeParameters,
+                 RotateAndAppendParameters, SampleParameters, LogProbsParameters, ActivationParameters<Activate>,
+                 ActivationParameters<ActivateBackward>, GroupedGemmBackwardParameters>*>(nullptr));
 }
 
 /// The result of `visit<Parameters>()` for the operation of this name, if there is one.

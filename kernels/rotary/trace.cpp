@@ -57,7 +57,8 @@ class Rotation {
         const auto first = start + (parameters_.interleaved ? 2 * pair : pair);
         const auto second = first + (parameters_.interleaved ? 1 : pairs);
         const T::Expr a = points(i, first), b = points(i, second);
-        const T::Expr cos = cos_sin_(position, pair), sin = cos_sin_(position, pairs + pair);
+        const T::Expr cos = cos_sin_(position, pair),
+                      sin = (parameters_.inverse ? -1 : 1) * cos_sin_(position, pairs + pair);
         points(i, first) = a * cos - b * sin;
         points(i, second) = a * sin + b * cos;
       }

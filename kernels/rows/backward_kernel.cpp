@@ -169,11 +169,11 @@ class NormBackward {
   const std::optional<T::Tensor> mean_ = tensor_if(has_.mean, "mean", per_row_, T::f32);
   const T::Tensor rstd_{"rstd", per_row_, T::f32};
   const T::Tensor out_gradient_{"out_gradient", matrix_, plan_.dtype}, x_gradient_{"x_gradient", matrix_, plan_.dtype};
-  const std::optional<T::Tensor> weight_ = tensor_if(has_.weight, "weight", per_column_, plan_.dtype);
+  const std::optional<T::Tensor> weight_ = tensor_if(has_.weight, "weight", per_column_, plan_.weight_dtype);
   const std::optional<T::Tensor> weight_gradient_ =
-      tensor_if(has_.weight_gradient, "weight_gradient", per_column_, plan_.dtype);
+      tensor_if(has_.weight_gradient, "weight_gradient", per_column_, plan_.weight_dtype);
   const std::optional<T::Tensor> bias_gradient_ =
-      tensor_if(has_.bias_gradient, "bias_gradient", per_column_, plan_.dtype);
+      tensor_if(has_.bias_gradient, "bias_gradient", per_column_, plan_.weight_dtype);
 
   const T::Expr row_tiles_ = T::ceildiv(row_count_, plan_.rows);
   const T::Expr groups_ = T::min(row_tiles_, whole_plan_.groups);

@@ -11,7 +11,7 @@ Coefficients::Coefficients(const RowPlan& plan, const std::vector<std::optional<
   constexpr int width = 1024;
   const int parts = T::ceildiv(plan.boundary + plan.pieces() * plan.width(), width);
   for (std::optional<T::Buffer>& source : sources_) {
-    if (source) source.emplace(T::alloc_global({plan.vector, parts * width}, plan.dtype, "shifted"));
+    if (source) source.emplace(T::alloc_global({plan.vector, parts * width}, plan.weight_dtype, "shifted"));
   }
   for (auto [part, shift] : T::Kernel(parts, plan.vector, {.early_start = true})) {
     for (auto j : T::Parallel(width)) {
@@ -42,7 +42,7 @@ Coefficients::Reader Coefficients::load(const RowPlan& part, const T::Expr& star
   std::vector<std::optional<T::Tile>> tiles(sources_.size());
   for (std::size_t number = 0; number < tiles.size(); ++number) {
     if (!sources_[number]) continue;
-    const T::Tile& tile = tiles[number].emplace(alloc_piece(part, "coefficients", part.dtype));
+    const T::Tile& tile = tiles[number].emplace(alloc_piece(part, "coefficients", plan_.weight_dtype));
     for (auto [i, j] : T::Parallel(part.rows, part.width())) tile(i, j) = read(number, i, j);
   }
   return [tiles](std::size_t number, const T::Expr& i, const T::Expr& j) -> T::Expr {

@@ -137,7 +137,7 @@ void trace_rms_norm(const RowPlan& plan, RmsNormFlags has) {
   const auto N = length_of(plan);
   const T::Tensor x("x", {M, N}, plan.dtype),
       out("out", {M, N}, has.out.scaling == OutScaling::none ? plan.dtype : has.out.dtype);
-  const auto weight = tensor_if(has.weight, "weight", {N}, plan.dtype);
+  const auto weight = tensor_if(has.weight, "weight", {N}, plan.weight_dtype);
   const auto addend = tensor_if(has.residual, "addend", {M, N}, plan.dtype, {.exclusive = false});
   const auto sum = tensor_if(has.residual, "sum", {M, N}, plan.dtype, {.in_place = true});  // `out` may overwrite it
   const auto rstd = tensor_if(has.rstd, "rstd", {M}, T::f32);
@@ -197,8 +197,8 @@ void trace_layer_norm(const RowPlan& plan, LayerNormFlags has) {
   const auto M = T::dynamic("rows");
   const auto N = length_of(plan);
   const T::Tensor x("x", {M, N}, plan.dtype), out("out", {M, N}, plan.dtype);
-  const auto weight = tensor_if(has.weight, "weight", {N}, plan.dtype);
-  const auto bias = tensor_if(has.bias, "bias", {N}, plan.dtype);
+  const auto weight = tensor_if(has.weight, "weight", {N}, plan.weight_dtype);
+  const auto bias = tensor_if(has.bias, "bias", {N}, plan.weight_dtype);
   const auto mean = tensor_if(has.mean, "mean", {M}, T::f32), rstd = tensor_if(has.rstd, "rstd", {M}, T::f32);
   const T::Scalar eps("eps", T::f32);
   const auto per_column = one_over(N);

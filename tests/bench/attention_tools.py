@@ -122,6 +122,28 @@ def cudnn_attention(q: Tensor, k: Tensor, v: Tensor, causal: bool) -> Tensor:
         return scaled_dot_product_attention(q, k, v, is_causal=causal, enable_gqa=q.shape[1] != k.shape[1])
 
 
+def eager_gradients(q: Tensor, k: Tensor, v: Tensor, out: Tensor, of_out: Tensor, causal: bool) -> list[Tensor]:
+    """In f32, from the kernel's own inputs: rounding the forward's result alone moves dQ by 1e-2."""
+    of_q, of_k, of_v = (torch.zeros_like(x, dtype=torch.float32) for x in (q, k, v))
+    group, scale = q.shape[1] // k.shape[1], q.shape[-1] ** -0.5
+    for batch in range(q.shape[0]):
+        for head in range(q.shape[1]):
+            queries, result, of_result = (x[batch, head].float() for x in (q, out, of_out))
+            keys, values = (x[batch, head // group].float() for x in (k, v))
+            weights = hide_outside_band(queries @ keys.T * scale, causal).softmax(1)
+            of_scores = weights * (of_result @ values.T - (result * of_result).sum(1, keepdim=True)) * scale
+            of_q[batch, head] = of_scores @ keys
+            of_k[batch, head // group] += of_scores.T @ queries
+            of_v[batch, head // group] += weights.T @ of_result
+    return [of_q, of_k, of_v]
+
+
+def cudnn_backward(q: Tensor, k: Tensor, v: Tensor, of_out: Tensor, causal: bool) -> Launch:
+    leaves = [x.detach().requires_grad_() for x in (q, k, v)]
+    out = cudnn_attention(leaves[0], leaves[1], leaves[2], causal)
+    return lambda: torch.autograd.grad(out, leaves, of_out, retain_graph=True)
+
+
 def against_cudnn(ours: Launch, q: Tensor, k: Tensor, v: Tensor, out: Tensor, causal: bool) -> Contest:
     want, _ = eager(q, k, v, lambda scores, _batch, _head: hide_outside_band(scores, causal))
     peers = {"cuDNN": lambda: cudnn_attention(q, k, v, causal)}

@@ -33,7 +33,7 @@ class Options:
 
     def find(self, name: str) -> Path:
         """A build product, in a build folder or in a flat copy of its binaries."""
-        found = min(self.build_dir.rglob(name), key=lambda path: len(path.parts), default=None)
+        found = min(filter(Path.is_file, self.build_dir.rglob(name)), key=lambda path: len(path.parts), default=None)
         if found is None:
             raise SystemExit(f"There is no {name} under {self.build_dir}. Build first, or give another --build-dir.")
         return found.resolve()

@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 
 import rig
+
 import torch
 from huggingface_hub import snapshot_download
 from safetensors.torch import load_file, save_file
@@ -15,7 +16,7 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
 ROOT = Path(__file__).resolve().parents[2]
 sys.path.insert(0, str(ROOT / "tests" / "bench"))
-import checkpoints  # noqa: E402
+from model_checkpoints import quantize  # noqa: E402
 
 ENGINE, PLUGIN, COMMAND, FAKE_DRIVER = (sys.argv.pop(1) for _ in range(4))
 STEPS = 64 if rig.ON_GPU else 5
@@ -34,44 +35,6 @@ def random_model(family, **options):
         spread = 128**-0.5 if weight.ndim > 1 and "bias" not in name else 0.3
         weight.copy_((torch.randn_like(weight) * spread + ("norm" in name)).bfloat16())
     return model
-
-
-def quantized_linear(name, n, k, settings):
-    """The stored tensors of a module, and the weight that they stand for."""
-    if settings["quant_method"] == "fp8":
-        made, names = checkpoints.fp8(n, k), {"codes": "weight", "scales": "weight_scale_inv"}
-    else:
-        torch.manual_seed(0)
-        order = (torch.randperm(k) // 64).int() if settings.get("desc_act") else (torch.arange(k) // 64).int()
-        torch.manual_seed(sum(name.encode()))
-        layout = settings.get("checkpoint_format", settings["quant_method"])
-        made = checkpoints.integers(layout, n, k, group_size=64, symmetric=settings.get("sym", False))
-        made.tensors.setdefault("zeros", torch.full((k // 64, n // 8), 0x77777777, dtype=torch.int32))
-        if layout != "awq":
-            scales = made.tensors["scales"].T.float()
-            if settings.get("desc_act"):
-                made.values = made.values / scales.repeat_interleave(64, 1) * scales[:, order]
-            made.tensors["g_idx"] = order
-        names = {"codes": "qweight", "scales": "scales", "zeros": "qzeros", "g_idx": "g_idx"}
-    return {f"{name}.{names[key]}": tensor for key, tensor in made.tensors.items()}, made.values
-
-
-def quantize(model, settings):
-    """Gives the checkpoint's tensors, and leaves in the model the weights that they stand for."""
-    tensors = {}
-    for name, weight in model.named_parameters():
-        if name.endswith("_proj"):
-            experts, k, n = weight.shape
-            made = checkpoints.stacked([checkpoints.fp4("mxfp4", n, k) for _ in range(experts)])
-            tensors |= {f"{name}_blocks": made.tensors["codes"], f"{name}_scales": made.tensors["scales"]}
-            weight.copy_(made.values.mT)
-        elif name.endswith("_proj.weight") and settings["quant_method"] != "mxfp4":
-            stored, values = quantized_linear(name.removesuffix(".weight"), *weight.shape, settings)
-            tensors |= stored
-            weight.copy_(values)
-        else:
-            tensors[name] = weight.bfloat16()
-    return tensors
 
 
 def edit_json(path, **changes):
@@ -191,7 +154,9 @@ class EngineTest(rig.Test):
             'quant_method is "hqq"': lambda: edit_json(config, quantization_config={"quant_method": "hqq"}),
             "isn't valid JSON": lambda: config.write_text(config.read_text()[:-9]),
             "lacks model.norm.weight": lambda: edit_tensors(**{"model.norm.weight": None}),
-            "f32 [5], but config.json calls for f32 [128]": lambda: edit_tensors(**{"model.norm.weight": torch.ones(5)}),
+            "f32 [5], but config.json calls for f32 [128]": lambda: edit_tensors(
+                **{"model.norm.weight": torch.ones(5)}
+            ),
             "has model.extra": lambda: edit_tensors(**{"model.extra": torch.ones(5)}),
             "it ends before": lambda: weights.write_bytes(weights.read_bytes()[:-1]),
             "is no safetensors file": lambda: weights.write_text("version https://git-lfs.github.com/spec/v1"),
@@ -229,7 +194,9 @@ class EngineTest(rig.Test):
     def test_smollm2_continues_a_text_as_in_transformers(self):
         name, text = "HuggingFaceTB/SmolLM2-135M-Instruct", "One, two, three,"
         try:
-            folder = snapshot_download(name, allow_patterns=["*.json", "*.txt", "*.safetensors"], ignore_patterns=["*/*"])
+            folder = snapshot_download(
+                name, allow_patterns=["*.json", "*.txt", "*.safetensors"], ignore_patterns=["*/*"]
+            )
         except OSError as error:
             self.skipTest(f"{name} can't be downloaded: {error}")
         tokenizer, model = AutoTokenizer.from_pretrained(folder), AutoModelForCausalLM.from_pretrained(folder).float()

@@ -31,17 +31,24 @@ def examples():
     fp8 = tj.pack_weights(normal(40, 40).to(torch.float8_e4m3fn), vector, format="fp8", group_size=-1)
     experts, chosen = normal(2, 40, 40), integers([[0, 1], [1, 0], [1, -1]])
     paged = q[:, :, 0], pages, pages, integers([[0, 2], [1, 0]]), integers([11, 3])
+    attending = q, q, q, *[None] * 9, True, 0, 0, 0.0, 128
     return {
-        "softmax": (x,),
+        "softmax": (a,),
         "rms_norm": (a, c, 1e-5),
         "add_rms_norm": (a, b, c, 1e-5),
         "layer_norm": (a, None, c, 1e-5),
         "rms_norm_backward": (x, per_row, x, vector, True),
         "layer_norm_backward": (x, per_row, per_row, x, vector, False, True),
         "gemm": (a, w, torch.bfloat16, c, b, *[None] * 6, "none", "none", False, False),
-        "attention": (True, None, q, q, q, *[None] * 8, True, 0, 0, 0.0, 128),
-        "paged_decode": (False, 0.5, *paged),
-        "paged_attention": (True, None, *paged, integers([0, 2, 2]), *[None] * 6, True, 0, 0, 3.0, 128, False),
+        "attention": (q.clone().requires_grad_(), *attending[1:], None, True),
+        "attention_backward": (q, q[..., 0].float(), q, None, None, *attending),
+        "activate": (a, b, "silu"),
+        "activate_backward": (x, None, x, "gelu"),
+        "gemm_backward": (x, x + 1, False),
+        "grouped_gemm_backward": (x[0], x[1], integers([1, 2])),
+        "rope": (a, b, vector[None], integers([0, 0]), False, 0, False),
+        "paged_decode": (*paged, 0.5, False),
+        "paged_attention": (*paged, integers([0, 2, 2]), *[None] * 6, True, 0, 0, 3.0, 128, False, None, True),
         "plan_attention": (*paged, None, 0, 0, False),
         "rope_and_append": (x.clone(), x.clone(), vector[None], integers([0, 0]), *[None] * 8, False, 0, 1e-6, 0.0),
         "sample": (x[0], *[None] * 13, integers([1, 2, 3]), None, integers([0, 3])),

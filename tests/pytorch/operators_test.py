@@ -131,7 +131,7 @@ class ErrorsTest(rig.Test):
         x, q = normal(8, 8), normal(1, 1, 8, 64)
         self.check(
             {
-                "argument weight .*f32": lambda: tj.rms_norm(x, x[0].float()),
+                "argument weight .*f16": lambda: tj.rms_norm(x, x[0].half()),
                 "dtype of x is f64": lambda: tj.softmax(x.double()),
                 "argument x has the dtype torch.complex64": lambda: tj.softmax(x.to(torch.complex64)),
                 "argument bias has the dtype torch.complex64": lambda: tj.layer_norm(x, None, x[0].to(torch.complex64)),
@@ -153,7 +153,7 @@ class ErrorsTest(rig.Test):
                 r"argument weight has shape \[7\]": lambda: tj.rms_norm(x, normal(7)),
                 r"argument addend has shape \[4, 2, 8\]": lambda: tj.add_rms_norm(x, x.view(4, 2, 8)),
                 r"argument b has shape \[9, 8\]": lambda: tj.gemm(x, normal(8, 9).T),
-                "the rank of b is 3": lambda: tj.gemm(x[0], x.mT),
+                "batches of a .* can't be broadcast": lambda: tj.gemm(x, normal(3, 8, 4)),
                 r"argument residual has shape \[8, 8\]": lambda: tj.gemm(x, normal(8, 8), residual=normal(8, 8)),
                 "the rank of q is 3": lambda: tj.attention(q[0], q, q),
                 r"argument v has shape \[1, 1, 7, 64\]": lambda: tj.attention(q, q, q[:, :, 1:]),

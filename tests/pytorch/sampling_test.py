@@ -3,8 +3,9 @@
 import math
 
 import rig
-import torch
 from rig import PLACE, integers, normal
+
+import torch
 from transformers import (
     MinPLogitsWarper,
     RepetitionPenaltyLogitsProcessor,
@@ -109,9 +110,19 @@ class SampleTest(rig.Test):
         generated = history[:, history[0] >= 0].long()
         scores = RepetitionPenaltyLogitsProcessor(repetition)(torch.cat([prompt, generated], 1), logits + bias)
         counts = torch.zeros_like(scores).scatter_add(1, generated, torch.ones_like(generated).float())
-        scores = (scores - frequency[:, None] * counts - 0.2 * (counts > 0)).where(bits.flatten(1)[:, :vocabulary], -math.inf)
-        tokens = tj.sample(logits, bias=bias, allowed=allowed, history=history, prompt=prompt,
-                           repetition_penalty=repetition, frequency_penalty=frequency, presence_penalty=0.2)  # fmt: skip
+        scores = (scores - frequency[:, None] * counts - 0.2 * (counts > 0)).where(
+            bits.flatten(1)[:, :vocabulary], -math.inf
+        )
+        tokens = tj.sample(
+            logits,
+            bias=bias,
+            allowed=allowed,
+            history=history,
+            prompt=prompt,
+            repetition_penalty=repetition,
+            frequency_penalty=frequency,
+            presence_penalty=0.2,
+        )
         self.assertEqual(tokens.tolist(), scores.argmax(-1).tolist())
 
     def test_log_probs(self):

@@ -3,8 +3,9 @@
 import math
 
 import rig
-import torch
 from rig import PLACE, integers, normal
+
+import torch
 from transformers.models.gemma3.modeling_gemma3 import Gemma3RMSNorm
 from transformers.models.gptj.modeling_gptj import apply_rotary_pos_emb as rotate_neighbours
 from transformers.models.llama.modeling_llama import apply_rotary_pos_emb as rotate_halves
@@ -65,8 +66,21 @@ class RotaryTest(rig.Test):
         q *= 2.0**100
         caches = torch.ones(2, 3, 4, 2, 64, device=PLACE).to(torch.float8_e4m3fn)
         k_scale, v_scale = torch.tensor([0.5, 0.03], device=PLACE), torch.tensor(0.25, device=PLACE)
-        tj.rope_and_append(q, k, table, positions, slots=slots, k_cache=caches[0], v=v, v_cache=caches[1], norm_offset=1,
-                           k_scale=k_scale, v_scale=v_scale, q_norm=weights[0], k_norm=weights[1])  # fmt: skip
+        tj.rope_and_append(
+            q,
+            k,
+            table,
+            positions,
+            slots=slots,
+            k_cache=caches[0],
+            v=v,
+            v_cache=caches[1],
+            norm_offset=1,
+            k_scale=k_scale,
+            v_scale=v_scale,
+            q_norm=weights[0],
+            k_norm=weights[1],
+        )
         self.assert_close(q, exact[0])
         self.assert_close(k, exact[1])
         stored = torch.ones(2, 12, 2, 64, device=PLACE)
@@ -98,7 +112,9 @@ class PagedTest(rig.Test):
 
         def step(qkv, k_cache, v_cache):
             q, k, v = qkv.clone().split([4, 2, 2], 1)
-            tj.rope_and_append(q[:22], k[:22], angles, positions, slots=slots, k_cache=k_cache, v=v[:22], v_cache=v_cache)
+            tj.rope_and_append(
+                q[:22], k[:22], angles, positions, slots=slots, k_cache=k_cache, v=v[:22], v_cache=v_cache
+            )
             call = q, k_cache, v_cache, table, lengths
             plan = tj.plan_attention(*call, query_starts=starts)
             local = tj.paged_attention(*call, query_starts=starts, plan=plan, window=9, sinks=sinks)

@@ -1,7 +1,9 @@
 """The operators' gradients, against PyTorch's own."""
 
+from unittest import mock
+
 import rig
-from rig import normal
+from rig import integers, normal
 
 import torch
 import torch.nn.functional as F
@@ -9,6 +11,8 @@ from torch.fx.experimental.proxy_tensor import make_fx
 
 import tilejit
 import tilejit.torch as tj
+
+ACTIVATIONS = {"none": lambda x: x, "relu": F.relu, "gelu": lambda x: F.gelu(x, approximate="tanh"), "silu": F.silu}
 
 
 def exact_add_rms_norm(x, addend, weight):
@@ -66,18 +70,104 @@ class GradientsTest(rig.Test):
                 *(normal(*shape, grad=True) for shape in shapes),
             )
 
+    def test_norms_of_16_bit_rows_with_f32_weights(self):
+        x, weight, bias = normal(2, 3, 40, grad=True), *(normal(40, dtype=torch.float32, grad=True) for _ in range(2))
+        self.check(tj.layer_norm, lambda x, w, b: F.layer_norm(x, [40], w, b), x, weight, bias)
+        self.assertEqual((tj.rms_norm(x, weight).dtype, weight.grad.dtype), (x.dtype, torch.float32))
+        x.grad = weight.grad = None
+        self.check(tj.rms_norm, lambda x, w: F.rms_norm(x, [40], w, 1e-5), x, weight)
+
+    def test_softmax(self):
+        self.check(tj.softmax, lambda x: x.softmax(-1), normal(2, 3, 40, dtype=torch.float32, grad=True))
+
+    def test_activated_and_gated_products(self):
+        for name, function in ACTIVATIONS.items():
+            shapes = (2, 5, 24), (40, 24), (40,), (40, 24), (40,), (2, 5, 40)
+            with self.subTest(name):
+                self.check(
+                    lambda a, w, b, u, c, r, name=name: tj.gemm(
+                        a, w.T, bias=b, activation=name, up=u.T, up_bias=c, residual=r
+                    ),
+                    lambda a, w, b, u, c, r, f=function: f(a @ w.T + b) * (a @ u.T + c) + r,
+                    *(normal(*shape, grad=True) for shape in shapes),
+                )
+        self.check(lambda a, b: tj.gemm(a, b, activation="gelu"), lambda a, b: ACTIVATIONS["gelu"](a @ b),
+                   normal(5, 8, grad=True), normal(8, 16, grad=True))  # fmt: skip
+
+    def test_a_weights_gradient_has_one_binary_for_most_numbers_of_rows(self):
+        weight = normal(24, 16, grad=True)
+        for rows in (3, 5, 70, 0):
+            x, weight.grad = normal(rows, 16), None
+            tj.gemm(x, weight.T).sum().backward()
+            torch.testing.assert_close(weight.grad, x.sum(0).expand(24, -1))
+        with mock.patch.object(tj._gemm, "_GEMM") as launch:
+            tj.gemm(normal(70, 16), weight.T).sum().backward()
+        self.assertEqual([call.args[-2] for call in launch.call_args_list], [False, True])
+
+    def test_grouped_products(self):
+        sizes = integers([70, 0, 3])
+
+        def exact(a, w, bias, residual):
+            groups = torch.arange(3, device=a.device).repeat_interleave(sizes)
+            return F.pad((a[:73, None] @ w[groups])[:, 0] + bias[groups] + residual[:73], (0, 0, 0, 7))
+
+        for weight in (normal(3, 24, 136), normal(3, 136, 24).mT):
+            inputs = normal(80, 24), weight, normal(3, 136), normal(80, 136)
+            self.check(lambda a, w, bias, residual: tj.gemm(a, w, bias=bias, residual=residual, group_sizes=sizes),
+                       exact, *(x.requires_grad_() for x in inputs))  # fmt: skip
+
+    def test_a_routed_mixture_of_experts(self):
+        def ours(x, logits, gate, up, down):
+            return tj.moe(x, *tj.route(logits, 2), gate, up, down, first_expert=1)
+
+        def exact(x, logits, gate, up, down):
+            best, experts = logits.topk(2)
+            shares = torch.zeros_like(logits).scatter(1, experts, best.softmax(-1))[:, 1:]
+            return ((F.silu(x @ gate.mT) * (x @ up.mT)) @ down.mT * shares.T[..., None]).sum(0)
+
+        weights = [(normal(*shape) / 4).requires_grad_() for shape in ((3, 16, 32), (3, 16, 32), (3, 32, 16))]
+        self.check(ours, exact, normal(9, 32, grad=True), normal(9, 4, grad=True), *weights)
+
+    def test_the_rotary_embedding(self):
+        angles, positions = normal(5, 4, dtype=torch.float32), integers([4, 0, 2])
+        table, turns = torch.cat([angles.cos(), angles.sin()], 1), torch.exp(1j * angles[positions, None].double())
+
+        def exact(q, k):
+            x = torch.cat([q, k], 1)
+            turned = torch.complex(x[..., :4], x[..., 4:8]) * turns
+            return torch.cat([turned.real, turned.imag, x[..., 8:]], -1)
+
+        self.check(
+            lambda q, k: torch.cat(tj.rope(q, k, table, positions), 1),
+            exact,
+            normal(3, 4, 12, grad=True),
+            normal(3, 2, 12, grad=True),
+        )
+
+    def test_autocast_follows_pytorchs_rules(self):
+        x, weight = (normal(8, 8, dtype=torch.float32, grad=True) for _ in range(2))
+        with torch.autocast(x.device.type, torch.float16):
+            product = tj.gemm(x, weight.T, bias=weight[0])
+            heads = x[None, None]
+            results = [product, tj.attention(heads, heads, heads), tj.rms_norm(product, weight[0])]
+            results += [tj.layer_norm(product), tj.softmax(product), tj.gemm(product, weight, residual=x)]
+        self.assertEqual([result.dtype for result in results], [torch.float16] * 3 + [torch.float32] * 3)
+        self.assert_close(product, x @ weight.T + weight[0])
+        sum(result.sum() for result in results).backward()
+        self.assertTrue(weight.grad.dtype == torch.float32 and weight.grad.isfinite().all())
+
     def test_a_missing_gradient_is_an_error(self):
         x, q = normal(8, 8, grad=True), normal(1, 1, 8, 64, grad=True)
-        with self.assertRaisesRegex(tilejit.Error, "no gradient with an activation"):
-            tj.gemm(x, x, activation="relu").sum().backward()
         with self.assertRaisesRegex(tilejit.Error, "no gradient with .* 8-bit"):
             tj.gemm(*[x.to(torch.float8_e4m3fn)] * 2, out_dtype=x.dtype).sum().backward()
         for operator in (tj.rms_norm, tj.softmax, lambda b: tj.gemm(x, b)):
             with self.assertRaisesRegex(tilejit.Error, "argument [xb] has a tangent"):
                 torch.func.jvp(operator, (x.detach(),), (x.detach(),))
         (gradient,) = torch.autograd.grad(tj.rms_norm(x).sum(), x, create_graph=True)
-        for out in (tj.attention(q, q, q), tj.softmax(x), gradient):
-            with self.assertRaisesRegex(RuntimeError, "no autograd formula"):
+        pages = q.transpose(1, 2)
+        decoded = tj.paged_decode(q[0, :, :1], pages, pages, integers([[0]]), integers([1]))
+        for name, out in (("paged_decode", decoded), ("rms_norm_backward", gradient)):
+            with self.assertRaisesRegex(RuntimeError, f"{name}.* no autograd formula"):
                 out.sum().backward()
 
 

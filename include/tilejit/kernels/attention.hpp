@@ -34,6 +34,8 @@ struct AttentionArguments {
   std::optional<TensorView> sinks = std::nullopt;       ///< [heads]: a score whose value is zero.
   std::optional<TensorView> key_ranges = std::nullopt;  ///< i32 [batch, 2]: the first key that is seen, and the end.
   std::optional<TensorView> block_mask = std::nullopt;  ///< boolean [batch, heads, query blocks, key blocks].
+  /// boolean [batch, heads, queries, keys], unless packed: whether the query sees the key. The first three may be 1.
+  std::optional<TensorView> mask = std::nullopt;
 };
 
 /// How tiles of queries are dealt to blocks.
@@ -73,6 +75,38 @@ class Attention : public ReadyOperation<Attention, AttentionArguments, Attention
   // A template, because Clang 16 fails on trying a braced `{.score = ...}` as a std::function.
   template <std::convertible_to<MakeAttentionRules> Make>
   Attention(const std::string& name, Make make_rules) : ReadyOperation(register_with(name, std::move(make_rules))) {}
+
+  PreparedLaunch prepare(const Arguments& arguments, const Options& options = {}) const;
+
+ private:
+  static Jit register_with(const std::string& name, MakeAttentionRules make_rules);
+};
+
+/// Each gradient is shaped like its tensor, and has its dtype.
+struct AttentionBackwardArguments {
+  AttentionArguments forward;  ///< As that call left them, with its `log_sum_exp`. They are only read.
+  TensorView out_gradient;
+  TensorView q_gradient, k_gradient, v_gradient;                  ///< Written.
+  std::optional<TensorView> log_sum_exp_gradient = std::nullopt;  ///< If the loss depends on that too.
+  std::optional<TensorView> sink_gradient = std::nullopt;         ///< Written.
+};
+
+struct AttentionBackwardOptions {
+  AttentionOptions forward = {};  ///< Its `tuning` and `background` don't matter here.
+  bool deterministic = false;     ///< Otherwise the last bits of `q_gradient` vary from run to run.
+};
+
+/// The gradients of `Attention`, for head sizes up to 256. Its workspace is linear in the number of queries.
+class AttentionBackward
+    : public ReadyOperation<AttentionBackward, AttentionBackwardArguments, AttentionBackwardOptions> {
+ public:
+  static constexpr std::string_view name = "attention_backward";
+  using ReadyOperation::ReadyOperation;
+  /// Registered as `name`, which must be new to the process. It takes a mask rule, but no score rule.
+  AttentionBackward(const std::string& name, AttentionRules rules);
+  template <std::convertible_to<MakeAttentionRules> Make>
+  AttentionBackward(const std::string& name, Make make_rules)
+      : ReadyOperation(register_with(name, std::move(make_rules))) {}
 
   PreparedLaunch prepare(const Arguments& arguments, const Options& options = {}) const;
 

@@ -94,6 +94,7 @@ struct GemmOptions {
   bool constant_weights = false;
   bool batch_invariant = false;      ///< A row's bits depend neither on M nor on the other rows.
   bool power_of_two_scales = false;  ///< Rounds `out_scale` up, as for ue8m0.
+  bool dynamic_k = false;            ///< One binary serves every K, as for a weight's gradient. Not for 8-bit operands.
 };
 
 /// The others are as in `GemmOptions`.

@@ -29,6 +29,7 @@ struct RotateAndAppendOptions {
   int rotary_start = 0;      ///< The first element of a head that is rotated.
   float eps = 1e-6F;         ///< Of the norms.
   float norm_offset = 0;     ///< Is added to their weights; Gemma's is 1.
+  bool inverse = false;      ///< Turns the other way, as the gradient does.
 };
 
 /// The rotary embedding (RoPE), with QK-norm before it and the append to a paged KV cache after it, in one kernel.

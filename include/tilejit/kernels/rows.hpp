@@ -1,8 +1,8 @@
 // Operations on each row of a matrix.
 //
 // Matrices are views of [rows, N] with any strides, all f32, all f16 or all bf16. Weights, biases and their gradients
-// are [N] in that dtype; means and rstds are f32 [rows]. A matrix that is written may be the same view as one that is
-// read. The rows may be any number of dimensions that can be merged, the same in every argument.
+// are [N], all in that dtype or all f32; means and rstds are f32 [rows]. A matrix that is written may be the same view
+// as one that is read. The rows may be any number of dimensions that can be merged, the same in every argument.
 #pragma once
 #include <cstdint>
 #include <optional>

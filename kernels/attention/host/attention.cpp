@@ -1,9 +1,59 @@
+// The host side of attention on contiguous keys.
 #include <numeric>
 
 #include "attention/host/parameters.hpp"
 #include "attention/host/side_arguments.hpp"
 
 namespace tilejit::kernels {
+namespace {
+
+/// Of a mask of elements.
+constexpr int summarized_block = 128;
+
+ContiguousParameters contiguous_parameters(std::string_view operation, const AttentionArguments& given,
+                                           const AttentionOptions& options) {
+  const bool packed = given.packing.has_value();
+  const int rank = packed ? 3 : 4;
+  const char* const form = packed ? "3 when packed: [rows, heads, head size]" : "4: [batch, heads, rows, head size]";
+  require(given.q.shape().size() == rank, operation, "the rank of q", given.q.shape().size(), form);
+  require(given.k.shape().size() == rank, operation, "the rank of k", given.k.shape().size(), form);
+  require(given.v.shape().size() == rank, operation, "the rank of v", given.v.shape().size(), form);
+  ContiguousParameters parameters{.heads = heads_of(given, 1, options),
+                                  .visibility = visibility_of(operation, given, options),
+                                  .packed = packed,
+                                  .lengths = given.lengths.has_value(),
+                                  .shared_bytes = given.q.device().traits().shared_bytes};
+  if (!given.mask) return parameters;
+  if (given.block_mask) throw Error(std::string(operation) + ": give either mask or block_mask, not both.");
+  parameters.mask_heads = extent_of(operation, "mask", *given.mask, 4, 1) == 1 ? 1 : parameters.heads.count;
+  parameters.visibility.mask_block = summarized_block;
+  return parameters;
+}
+
+/// Appends what `ContiguousBatch` declares.
+void add_contiguous_arguments(std::string_view operation, const AttentionArguments& given,
+                              const ContiguousParameters& parameters, std::vector<Argument>& all) {
+  add_present(all, given.q, given.k, given.v, given.out, given.log_sum_exp);
+  if (given.packing) add_present(all, given.packing->query_starts, given.packing->key_starts);
+  add_present(all, given.lengths);
+  const std::int64_t batch = given.packing ? given.packing->query_starts.size() - 1 : given.q.shape()[0];
+  if (given.mask) all.emplace_back(broadcast(*given.mask, {batch, parameters.mask_heads, given.q.shape()[2]}));
+  add_side_arguments(operation, given, parameters.heads, batch, parameters.heads.count, all);
+}
+
+}  // namespace
+
+void ContiguousParameters::check(std::string_view operation) const {
+  heads.check(operation);
+  visibility.check(operation);
+  check_shared_bytes(operation, shared_bytes);
+  if (packed && (lengths || mask_heads > 0))
+    throw Error(std::string(operation) + ": a packed batch takes neither lengths nor a mask of elements.");
+  require(mask_heads == 0 || mask_heads == 1 || mask_heads == heads.count, operation, "mask_heads", mask_heads,
+          "0, 1 or heads");
+  require(mask_heads == 0 || visibility.mask_block == summarized_block, operation, "mask_block", visibility.mask_block,
+          "128 with mask_heads");
+}
 
 TileShape AttentionParameters::tile() const {
   TileShape wanted = tallest_tile(heads);
@@ -24,9 +74,7 @@ AttentionSchedule AttentionParameters::schedule() const {
 }
 
 void AttentionParameters::check(std::string_view operation) const {
-  heads.check(operation);
-  visibility.check(operation);
-  check_shared_bytes(operation, shared_bytes);
+  ContiguousParameters::check(operation);
   tile().check(operation, visibility);
   const int rows = tuned_or(tuning.tile_queries, few_queries);
   require(rows == 64 || rows == 128 || rows == 192, operation, "tile_queries", rows, "64, 128 or 192");
@@ -34,37 +82,64 @@ void AttentionParameters::check(std::string_view operation) const {
   require(visibility.mask_block % rows == 0, operation, "tile_queries", rows, "a divisor of mask_block");
   require(schedule() <= (packed ? AttentionSchedule::persistent : AttentionSchedule::paired), operation, "schedule",
           static_cast<int>(schedule()), "0 (automatic), 1 (plain), 2 (persistent) or, unless packed, 3 (paired)");
-  if (packed && lengths)
-    throw Error(std::string(operation) + ": lengths is given, but a packed batch takes them from key_starts.");
 }
 
 PreparedLaunch Attention::prepare(const AttentionArguments& arguments, const AttentionOptions& options) const {
-  const std::string& operation = jit().name();
-  const bool packed = arguments.packing.has_value();
-  const int rank = packed ? 3 : 4;
-  const Dims &q = arguments.q.shape(), &k = arguments.k.shape(), &v = arguments.v.shape();
-  const char* const form = packed ? "3 when packed: [rows, heads, head size]" : "4: [batch, heads, rows, head size]";
-  require(q.size() == rank, operation, "the rank of q", q.size(), form);
-  require(k.size() == rank, operation, "the rank of k", k.size(), form);
-  require(v.size() == rank, operation, "the rank of v", v.size(), form);
-
-  const AttentionParameters usual{.heads = heads_of(arguments, 1, options),
-                                  .visibility = visibility_of(operation, arguments, options),
-                                  .packed = packed,
-                                  .lengths = arguments.lengths.has_value(),
-                                  .log_sum_exp = arguments.log_sum_exp.has_value(),
-                                  .tuning = options.tuning,
-                                  .shared_bytes = arguments.q.device().traits().shared_bytes};
+  const AttentionParameters usual{contiguous_parameters(jit().name(), arguments, options),
+                                  arguments.log_sum_exp.has_value(), options.tuning};
   AttentionParameters own = usual;
-  if (q[packed ? 0 : 2] <= AttentionParameters::few_queries)
+  if (arguments.q.shape()[usual.packed ? 0 : 2] <= AttentionParameters::few_queries)
     own.tuning.tile_queries = tuned_or(own.tuning.tile_queries, AttentionParameters::few_queries);
-
-  std::vector<Argument> all = present(arguments.q, arguments.k, arguments.v, arguments.out, arguments.log_sum_exp);
-  if (packed) add_present(all, arguments.packing->query_starts, arguments.packing->key_starts);
-  add_present(all, arguments.lengths);
-  add_side_arguments(operation, arguments, usual.heads, packed ? arguments.packing->query_starts.size() - 1 : q[0],
-                     usual.heads.count, all);
+  std::vector<Argument> all;
+  add_contiguous_arguments(jit().name(), arguments, usual, all);
   return {specialize(options.background ? with_fallback(jit(), usual) : jit(), own), std::move(all)};
+}
+
+BackwardTile AttentionBackwardParameters::fitted(BackwardTile tile) const {
+  constexpr int half_bytes = 2, other_bytes = 2048, step = 16, least_rows = 64;
+  const int width = BackwardTile::width(heads.size) + BackwardTile::width(heads.value_size);
+  const auto fits = [&](int stages) {
+    const int operands = tile.splits_rows() ? 1 : 2;
+    return ((tile.rows + stages * tile.columns) * width + operands * tile.rows * tile.columns) * half_bytes +
+               other_bytes <=
+           shared_bytes;
+  };
+  if (tile.rows > least_rows && (!fits(2) || visibility.mask_block % tile.rows != 0))
+    tile = {least_rows, tile.columns, 2 * least_rows};
+  while (tile.columns > step && (!fits(2) || visibility.mask_block % tile.columns != 0)) tile.columns /= 2;
+  if (!fits(2)) tile.stages = 1;
+  return tile;
+}
+
+// dK and dV of 128 keys fill the registers at head size 128. Beyond it, two warpgroups share the columns of 64 keys.
+BackwardTile AttentionBackwardParameters::tile_of_keys() const {
+  return fitted({heads.size <= 128 ? 128 : 64, 64, 256});
+}
+
+BackwardTile AttentionBackwardParameters::tile_of_queries() const {
+  return fitted({heads.size <= 192 ? 128 : 64, 64, 256});
+}
+
+void AttentionBackwardParameters::check(std::string_view operation) const {
+  ContiguousParameters::check(operation);
+  require(heads.size <= 256, operation, "the head size of q", heads.size, "at most 256");
+  require(!heads.is_quantized(), operation, "the dtype of k", heads.kv_dtype, "q's");
+  if (sink_gradient && !heads.sinks)
+    throw Error(std::string(operation) + ": sink_gradient is given, but it needs sinks.");
+}
+
+PreparedLaunch AttentionBackward::prepare(const Arguments& arguments, const Options& options) const {
+  const std::string& operation = jit().name();
+  const auto& [forward, out_gradient, q_gradient, k_gradient, v_gradient, log_sum_exp_gradient, sink_gradient] =
+      arguments;
+  if (!forward.log_sum_exp) throw Error(operation + ": log_sum_exp is missing; have the forward pass write it.");
+  const AttentionBackwardParameters parameters{contiguous_parameters(operation, forward, options.forward),
+                                               options.deterministic, log_sum_exp_gradient.has_value(),
+                                               sink_gradient.has_value()};
+  std::vector<Argument> all =
+      present(out_gradient, q_gradient, k_gradient, v_gradient, log_sum_exp_gradient, sink_gradient);
+  add_contiguous_arguments(operation, forward, parameters, all);
+  return {specialize(jit(), parameters), std::move(all)};
 }
 
 }  // namespace tilejit::kernels

@@ -72,7 +72,10 @@ struct GemmCall {
 GemmCall plain_call(std::string_view operation, const GemmArguments& arguments, const GemmOptions& options,
                     const Quantization& quantization) {
   const GemmProblem problem = problem_of(operation, arguments, options, quantization);
-  return {{problem, arguments.a.device().traits(), options.tuning}, launch_arguments(operation, problem, arguments)};
+  GemmCall call{{problem, arguments.a.device().traits(), options.tuning},
+                launch_arguments(operation, problem, arguments)};
+  if (options.dynamic_k) call.choices.problem.k = any_extent;
+  return call;
 }
 
 GemmCall call_of(std::string_view operation, const GemmArguments& given, const GemmOptions& asked,
@@ -127,17 +130,24 @@ TuneResult tune_call(const Jit& jit, const GemmCall& call, const TuneOptions& ho
 }  // namespace
 
 GemmChoices resolved(GemmChoices choices, bool is_packed) {
-  constexpr int typical_extent = 1024;
+  constexpr int typical_extent = 1024, typical_tokens = 4096;
   GemmProblem& problem = choices.problem;
   if (is_packed) {
     problem.quantization = completed(QuantizedGemm::name, problem.quantization);
     problem.b_dtype = problem.a_dtype;
     problem.transpose_b = true;
   } else if (problem.m == any_extent && problem.n == any_extent && problem.k == any_extent) {
-    problem.any_shape = true;
+    problem.any_shape = problem.any_k = true;
     problem.m = problem.n = problem.k = typical_extent;
     GemmTuning& fixed = choices.tuning;
     fixed.splits = fixed.cluster_m = fixed.cluster_n = fixed.teams = 1;  // These would suit only some shapes.
+  } else if (problem.k == any_extent) {
+    require(is_wide_float(problem.a_dtype), Gemm::name, "with dynamic_k, the dtype of a", problem.a_dtype,
+            "f16, bf16 or f32");
+    require(choices.tuning.splits <= 1, Gemm::name, "with dynamic_k, splits", choices.tuning.splits, "0 or 1");
+    problem.any_k = true;
+    problem.k = typical_tokens;
+    choices.tuning.splits = 1;
   }
   return choices;
 }

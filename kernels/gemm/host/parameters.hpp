@@ -11,7 +11,7 @@ TILEJIT_FIELDS(GemmArguments, a, b, out, bias, residual, a_scale, b_scale, up, u
                a_rows, out_rows, out_scale);
 TILEJIT_FIELDS(GemmTuning, tile_m, tile_n, tile_k, stages, splits, cluster_m, cluster_n, teams, schedule);
 TILEJIT_FIELDS(GemmOptions, transpose_a, transpose_b, activation, scaling, dynamic_m, tf32, fast_sums, tuning,
-               background, match_strides, constant_weights, batch_invariant, power_of_two_scales);
+               background, match_strides, constant_weights, batch_invariant, power_of_two_scales, dynamic_k);
 TILEJIT_FIELDS(QuantizedGemmOptions, quantization, activation, dynamic_m, constant_weights, batch_invariant,
                power_of_two_scales, tuning);
 

@@ -50,6 +50,7 @@ struct GemmProblem {
   Quantization quantization = {};
   bool own_epilogue = false, own_gate = false;
   bool any_shape = false;  ///< The extents, but for the number of groups, are only what the tuning is chosen for.
+  bool any_k = false;      ///< So is K, with or without the others.
 
   bool is_fp8() const { return kernels::is_fp8(a_dtype); }
   bool is_packed() const { return quantization.format != WeightFormat::none; }

@@ -41,7 +41,9 @@ struct Router {
 
 struct RouteParameters {
   using Operation = Route;
-  static constexpr KernelInterface interface { Route::name, 1 };
+  static constexpr KernelInterface interface {
+    Route::name, 1
+  };
   static void list(auto& self, auto&& parameter) {
     parameter(self.router.experts, "experts");
     parameter(self.top_k, "top_k");
@@ -55,7 +57,9 @@ struct RouteParameters {
 
 struct SortByExpertParameters {
   using Operation = SortByExpert;
-  static constexpr KernelInterface interface { SortByExpert::name, 1 };
+  static constexpr KernelInterface interface {
+    SortByExpert::name, 1
+  };
   static void list(auto& self, auto&& parameter) {
     parameter(self.experts, "experts");
     parameter(self.top_k, "top_k");
@@ -74,7 +78,9 @@ constexpr bool are_few_choices(std::int64_t count) { return count <= 512; }
 
 struct CombineParameters {
   using Operation = Combine;
-  static constexpr KernelInterface interface { Combine::name, 1 };
+  static constexpr KernelInterface interface {
+    Combine::name, 1
+  };
   static void list(auto& self, auto&& parameter) {
     parameter(self.dtype, "dtype", DType::bf16);
     parameter(self.length, "N");
@@ -94,7 +100,9 @@ std::vector<int> token_buckets();
 
 struct MoeParameters {
   using Operation = Moe;
-  static constexpr KernelInterface interface { Moe::name, 1 };
+  static constexpr KernelInterface interface {
+    Moe::name, 1
+  };
   static void list(auto& self, auto&& parameter) {
     parameter(self.dtype, "dtype", DType::bf16);
     parameter(self.tokens, "tokens", InBucketsIf{"dynamic_tokens", token_buckets});

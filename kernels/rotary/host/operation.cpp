@@ -52,7 +52,8 @@ PreparedLaunch RotateAndAppend::prepare(const Arguments& arguments, const Option
                                              .position_dtype = positions.dtype(),
                                              .slot_dtype = slots.value_or(positions).dtype(),
                                              .norm = q_norm.has_value(),
-                                             .norm_dtype = q_norm.value_or(q).dtype()};
+                                             .norm_dtype = q_norm.value_or(q).dtype(),
+                                             .inverse = options.inverse};
   require(!k_cache || parameters.page_size > 0, name, "the page size of k_cache", parameters.page_size, "positive");
   require(!v || parameters.value_size > 0, name, "the head size of v", parameters.value_size, "positive");
 

@@ -8,11 +8,13 @@ namespace tilejit::kernels {
 
 TILEJIT_FIELDS(RotateAndAppendArguments, q, k, cos_sin, positions, slots, k_cache, v, v_cache, k_scale, v_scale, q_norm,
                k_norm);
-TILEJIT_FIELDS(RotateAndAppendOptions, interleaved, rotary_start, eps, norm_offset);
+TILEJIT_FIELDS(RotateAndAppendOptions, interleaved, rotary_start, eps, norm_offset, inverse);
 
 struct RotateAndAppendParameters {
   using Operation = RotateAndAppend;
-  static constexpr KernelInterface interface { RotateAndAppend::name, 1 };
+  static constexpr KernelInterface interface {
+    RotateAndAppend::name, 1
+  };
   static void list(auto& self, auto&& parameter) {
     parameter(self.dtype, "dtype", DType::bf16);
     parameter(self.heads, "heads");
@@ -29,6 +31,7 @@ struct RotateAndAppendParameters {
     parameter(self.slot_dtype, "slot_dtype", Like{"position_dtype"});
     parameter(self.norm, "norm", false);
     parameter(self.norm_dtype, "norm_dtype", Like{"dtype"});
+    parameter(self.inverse, "inverse", false);
   }
   void check(std::string_view operation) const;
 
@@ -46,6 +49,7 @@ struct RotateAndAppendParameters {
   DType table_dtype, position_dtype, slot_dtype;
   bool norm;
   DType norm_dtype;
+  bool inverse;
 };
 
 }  // namespace tilejit::kernels

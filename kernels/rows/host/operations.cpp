@@ -38,7 +38,8 @@ RowCall<RmsNormParameters> call_of(const RmsNormArguments& given, const NormOpti
   return {{weight.has_value(), residual.has_value(), rstd.has_value(), quantized},
           result,
           present(views.matrix("x", x), result, weight, addend, sum, views.vector("rstd", rstd),
-                  views.scales(out_scale, quantized.scaling), checked_eps(RmsNorm::name, options.eps))};
+                  views.scales(out_scale, quantized.scaling), checked_eps(RmsNorm::name, options.eps)),
+          {weight}};
 }
 
 RowCall<LayerNormParameters> call_of(const LayerNormArguments& given, float eps) {
@@ -48,7 +49,8 @@ RowCall<LayerNormParameters> call_of(const LayerNormArguments& given, float eps)
   return {{weight.has_value(), bias.has_value(), mean.has_value(), rstd.has_value()},
           result,
           present(views.matrix("x", x), result, weight, bias, views.vector("mean", mean), views.vector("rstd", rstd),
-                  checked_eps(LayerNorm::name, eps))};
+                  checked_eps(LayerNorm::name, eps)),
+          {weight, bias}};
 }
 
 RowCall<SoftmaxParameters> call_of(const SoftmaxArguments& given) {
@@ -64,7 +66,8 @@ RowCall<RmsNormBackwardParameters> call_of(const RmsNormBackwardArguments& given
   return {{weight.has_value(), weight_gradient.has_value(), false},
           result,
           present(views.matrix("x", x), views.vector("rstd", rstd), views.matrix("out_gradient", out_gradient), result,
-                  weight, weight_gradient)};
+                  weight, weight_gradient),
+          {weight, weight_gradient}};
 }
 
 RowCall<LayerNormBackwardParameters> call_of(const LayerNormBackwardArguments& given) {
@@ -74,7 +77,8 @@ RowCall<LayerNormBackwardParameters> call_of(const LayerNormBackwardArguments& g
   return {{weight.has_value(), weight_gradient.has_value(), bias_gradient.has_value()},
           result,
           present(views.matrix("x", x), views.vector("mean", mean), views.vector("rstd", rstd),
-                  views.matrix("out_gradient", out_gradient), result, weight, weight_gradient, bias_gradient)};
+                  views.matrix("out_gradient", out_gradient), result, weight, weight_gradient, bias_gradient),
+          {weight, weight_gradient, bias_gradient}};
 }
 
 }  // namespace

@@ -88,6 +88,7 @@ struct RowParameters {
     Ready::name, revision
   };
   static constexpr bool is_backward = std::same_as<Tuning, NormBackwardTuning>;
+  static constexpr bool is_norm = requires(Flags flags) { flags.weight; };
   static constexpr bool may_quantize = requires { Flags::usual_scaling; };
 
   static void list(auto& self, auto&& parameter) {
@@ -111,6 +112,7 @@ struct RowParameters {
       parameter(self.tuning.storage, "storage", RowStorage::by_rule);
     }
     if constexpr (may_quantize) QuantizedOut::list(self.has.out, parameter, Flags::usual_scaling);
+    if constexpr (is_norm) parameter(self.weight_dtype, "weight_dtype", Like{"dtype"});
   }
 
   RowProblem problem() const {
@@ -120,9 +122,13 @@ struct RowParameters {
   }
   auto plan() const {
     if constexpr (is_backward) {
-      return plan_backward(problem(), tuning);
+      BackwardPlan result = plan_backward(problem(), tuning);
+      result.row.weight_dtype = weight_dtype;
+      return result;
     } else {
-      return plan_forward(problem(), tuning);
+      RowPlan result = plan_forward(problem(), tuning);
+      if constexpr (is_norm) result.weight_dtype = weight_dtype;
+      return result;
     }
   }
   void check(std::string_view operation) const {
@@ -132,6 +138,9 @@ struct RowParameters {
               0, "token or block");
     }
     plan();
+    if constexpr (is_norm)
+      require(weight_dtype == dtype || weight_dtype == DType::f32, operation, "the dtype of weight", weight_dtype,
+              "x's or f32");
   }
 
   DType dtype;
@@ -139,13 +148,14 @@ struct RowParameters {
   Flags has;
   GpuTraits gpu;
   Tuning tuning;
+  DType weight_dtype = dtype;
 };
 
-using RmsNormParameters = RowParameters<RmsNorm, RmsNormFlags, 2>;
+using RmsNormParameters = RowParameters<RmsNorm, RmsNormFlags, 3>;
 using QuantizeParameters = RowParameters<Quantize, QuantizeFlags, 1>;
-using LayerNormParameters = RowParameters<LayerNorm, LayerNormFlags, 1>;
+using LayerNormParameters = RowParameters<LayerNorm, LayerNormFlags, 2>;
 using SoftmaxParameters = RowParameters<Softmax, SoftmaxFlags, 1>;
-using RmsNormBackwardParameters = RowParameters<RmsNormBackward, GradientFlags<false>, 1>;
-using LayerNormBackwardParameters = RowParameters<LayerNormBackward, GradientFlags<true>, 1>;
+using RmsNormBackwardParameters = RowParameters<RmsNormBackward, GradientFlags<false>, 2>;
+using LayerNormBackwardParameters = RowParameters<LayerNormBackward, GradientFlags<true>, 2>;
 
 }  // namespace tilejit::kernels

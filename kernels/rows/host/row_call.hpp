@@ -33,18 +33,22 @@ class RowCall {
  public:
   using Tuning = typename Parameters::Tuning;
 
-  /// `arguments` begin with x. `result` is the matrix that the call writes.
-  RowCall(decltype(Parameters::has) has, const TensorView& result, std::vector<Argument> arguments)
+  /// `arguments` begin with x. `result` is the matrix that the call writes, and `weights` are a norm's vectors.
+  RowCall(decltype(Parameters::has) has, const TensorView& result, std::vector<Argument> arguments,
+          std::initializer_list<std::optional<TensorView>> weights = {})
       : arguments_(std::move(arguments)) {
     const auto& x = std::get<TensorView>(arguments_.front());
     by_rule_ = {x.dtype(), to_int(x.shape()[1]), has, x.device().traits(), {}};
+    for (const std::optional<TensorView>& weight : weights) {
+      if (weight && weight->dtype() == DType::f32) by_rule_.weight_dtype = DType::f32;
+    }
     by_rule_.tuning.vector = vector_for(by_rule_.problem(), x, result);
   }
 
   PreparedLaunch prepare(const Jit& jit, const Tuning& tuning, bool background) && {
     // A length that is refused has to be traced now, for the error.
     const bool falls_back = background && by_rule_.length > 0 && by_rule_.length <= longest_row;
-    const Parameters any{by_rule_.dtype, any_extent, by_rule_.has, by_rule_.gpu, {}};
+    const Parameters any{by_rule_.dtype, any_extent, by_rule_.has, by_rule_.gpu, {}, by_rule_.weight_dtype};
     const Function function = specialize(falls_back ? with_fallback(jit, any) : jit, with(tuning));
     return {tuning == Tuning{} ? function.tuned() : function, std::move(arguments_)};
   }

@@ -27,7 +27,9 @@ struct Logits {
 /// Each flag says that the argument of its name is there.
 struct SampleParameters {
   using Operation = Sample;
-  static constexpr KernelInterface interface { Sample::name, 1 };
+  static constexpr KernelInterface interface {
+    Sample::name, 1
+  };
   static void list(auto& self, auto&& parameter) {
     Logits::list(self.logits, parameter);
     parameter(self.temperature, "temperature", false);
@@ -58,7 +60,9 @@ struct SampleParameters {
 
 struct LogProbsParameters {
   using Operation = LogProbs;
-  static constexpr KernelInterface interface { LogProbs::name, 1 };
+  static constexpr KernelInterface interface {
+    LogProbs::name, 1
+  };
   static void list(auto& self, auto&& parameter) {
     Logits::list(self.logits, parameter);
     parameter(self.top, "top", 0);

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 import tilejit
-from attention_tools import against_cudnn, cudnn_attention, eager, hide_outside_band
+from attention_tools import against_cudnn, cudnn_backward, eager, eager_gradients, hide_outside_band
 from method import DTYPES, Contest, normal, run_contests
 from options import Options, sizes
 from report import Report
@@ -65,27 +65,14 @@ def attention_backward(shape: str, causal: str) -> Contest:
     batch, heads, length, size = sizes(shape)
     is_causal = causal == "yes"
     q, k, v, d_out = (normal(batch, heads, length, size, dtype="bf16") for _ in range(4))
-
-    def mask(scores: Tensor, _batch: int = 0, _head: int = 0) -> Tensor:
-        return hide_outside_band(scores, is_causal)
-
-    def gradients_of_head(*head: Tensor) -> tuple[Tensor, ...]:
-        """In f32, from the kernel's own inputs: rounding the forward's result alone moves dQ by 1e-2."""
-        queries, keys, values, result, _, of_result = (x.float() for x in head)
-        weights = mask(queries @ keys.T * size**-0.5).softmax(1)
-        of_scores = weights * (of_result @ values.T - (result * of_result).sum(1, keepdim=True)) * size**-0.5
-        return of_scores @ keys, of_scores.T @ queries, weights.T @ of_result
-
-    out, log_sum_exp = eager(q, k, v, mask)
+    out, log_sum_exp = eager(q, k, v, lambda scores, _batch, _head: hide_outside_band(scores, is_causal))
     inputs = [x.flatten(0, 1) for x in (q, k, v, out.bfloat16(), log_sum_exp, d_out)]
-    wanted = zip(*map(gradients_of_head, *inputs), strict=True)
-    outputs = [(torch.empty_like(inputs[0]), torch.stack(want)) for want in wanted]
+    wanted = eager_gradients(q, k, v, out.bfloat16(), d_out, is_causal)
+    outputs = [(torch.empty_like(inputs[0]), want.flatten(0, 1)) for want in wanted]
     kernel = tilejit.Function("attention_backward_lesson", D=size, causal=is_causal)
-    leaves = [x.detach().requires_grad_() for x in (q, k, v)]
-    forward = cudnn_attention(leaves[0], leaves[1], leaves[2], is_causal)
     return Contest(
         kernel.bind(*inputs, *(gradient for gradient, _ in outputs)),
-        {"cuDNN": lambda: torch.autograd.grad(forward, leaves, d_out, retain_graph=True)},
+        {"cuDNN": cudnn_backward(q, k, v, d_out, is_causal)},
         outputs,
         flops=(5 if is_causal else 10) * q.numel() * length,
     )

@@ -1,5 +1,5 @@
-"""Chunks of prefill in kernels::PagedAttention against kernels::Attention on contiguous keys, plus the memory's limit for
-any decodes in the batch. A shape is sequences x queries x keys, and `decodes` is sequences x keys.
+"""Chunks of prefill in kernels::PagedAttention against kernels::Attention on contiguous keys, plus the memory's limit
+for any decodes in the batch. A shape is sequences x queries x keys, and `decodes` is sequences x keys.
 """
 
 import torch

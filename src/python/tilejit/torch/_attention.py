@@ -1,23 +1,23 @@
 """Attention, forward: on contiguous keys and on a paged KV cache."""
 
-from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from .._native import Error, Operation, PositionalOperation
-from ._dispatch import is_unobserved, require_plain
+from ._autocast import autocast, is_autocast_on
+from ._dispatch import is_unobserved, needs_gradient, require_plain
 
 _Results = tuple[Tensor, Tensor | None]
 _SIDE_INPUTS = ["k_scale", "v_scale", "sinks", "key_ranges", "block_mask"]
 _OPTIONS = {"causal": "bool", "window": "int", "chunk": "int", "soft_cap": "float", "mask_block": "int"}
 
 
-def _results(log_sum_exp: bool, scale: float | None, q: Tensor, k: Tensor, v: Tensor, *_: object) -> _Results:
+def _results(q: Tensor, k: Tensor, v: Tensor, *rest: object) -> _Results:
     """A transposed view of BSHD gives another."""
     like = q if q.shape[-1:] == v.shape[-1:] or not v.ndim or not q.ndim else q[..., : v.shape[-1]]
-    return torch.empty_like(like), q.new_empty(q.shape[:-1], dtype=torch.float32) if log_sum_exp else None
+    return torch.empty_like(like), q.new_empty(q.shape[:-1], dtype=torch.float32) if rest[-1] else None
 
 
 def _as_tensors(out: Tensor, logs: Tensor | None) -> tuple[Tensor, Tensor]:
@@ -25,53 +25,58 @@ def _as_tensors(out: Tensor, logs: Tensor | None) -> tuple[Tensor, Tensor]:
     return out, out.new_empty(0, dtype=torch.float32) if logs is None else logs
 
 
-def _define(name: str, required: list[str], optional: list[str], options: dict[str, str]) -> Callable[..., Any]:
-    """Registers the operator. The function that it gives takes `log_sum_exp`, `scale`, the tensors and the options."""
-    names = ["q", "k", "v", *required, *optional]
-    operation = PositionalOperation(name, ["out", "log_sum_exp", "scale", *names, *options])
-    starts = names.index("query_starts") if "query_starts" in names else None
+def zero_results_if_packed(query_starts: Tensor | None, *results: Tensor | None) -> None:
+    """Only the GPU knows which rows are in no sequence."""
+    for result in results if query_starts is not None else ():
+        if result is not None:
+            result.zero_()
 
-    def launch(log_sum_exp: bool, scale: float | None, *values: Any) -> _Results:
+
+class _Kind:
+    """One operation and its operator, which takes the tensors, the options, `scale` and `log_sum_exp`."""
+
+    def __init__(self, name: str, required: list[str], optional: list[str], options: dict[str, str]) -> None:
+        self.name, self.tensors = name, ["q", "k", "v", *required, *optional]
+        self.names = [*self.tensors, *options]
+        kinds = {each: "Tensor?" if each in optional else "Tensor" for each in self.tensors} | options
+        self.schema = ", ".join(f"{kind} {each}" for each, kind in kinds.items())
+        self._operation = PositionalOperation(name, ["out", "log_sum_exp", *self.names, "scale"])
+        self._starts = self.names.index("query_starts") if "query_starts" in optional else None
+        self.operator = torch.library.custom_op(
+            f"tilejit::{name}",
+            lambda *values: _as_tensors(*self._launch(*values)),
+            mutates_args=(),
+            schema=f"({self.schema}, float? scale, bool log_sum_exp) -> (Tensor, Tensor)",
+        )
+        self.operator.register_fake(lambda *values: _as_tensors(*_results(*values)))
+
+    def _launch(self, *values: Any) -> _Results:
+        scale = values[-2]
         if scale == 0:  # which the operation would take for the default
-            raise Error(f"{name}: scale is 0, but it must be positive, or None for the usual one.")
-        out, logs = _results(log_sum_exp, scale, *values[:3])
-        if starts is not None and values[starts] is not None:  # Only the GPU knows which rows are in no sequence.
-            out.zero_()
-            if logs is not None:
-                logs.zero_()
-        operation(out, logs, None if scale is None else float(scale), *values)
+            raise Error(f"{self.name}: scale is 0, but it must be positive, or None for the usual one.")
+        out, logs = _results(*values)
+        if self._starts is not None:
+            zero_results_if_packed(values[self._starts], out, logs)
+        self._operation(out, logs, *values[:-2], None if scale is None else float(scale))
         return out, logs
 
-    schema = ["bool log_sum_exp", "float? scale"]
-    schema += [f"Tensor{'?' if each in optional else ''} {each}" for each in names]
-    schema += [f"{kind} {each}" for each, kind in options.items()]
-    operator = torch.library.custom_op(
-        f"tilejit::{name}",
-        lambda *values: _as_tensors(*launch(*values)),
-        mutates_args=(),
-        schema=f"({', '.join(schema)}) -> (Tensor, Tensor)",
-    )
-    operator.register_fake(lambda *values: _as_tensors(*_results(*values)))
-
-    def call(log_sum_exp: bool, scale: float | None, tensors: tuple[Tensor | None, ...], *chosen: object) -> Any:
+    def call(self, log_sum_exp: bool, scale: float | None, tensors: tuple[Tensor | None, ...], *options: object) -> Any:
         if is_unobserved(*tensors):
-            out, logs = launch(log_sum_exp, scale, *tensors, *chosen)
+            out, logs = self._launch(*tensors, *options, scale, log_sum_exp)
         else:
-            require_plain(name, **dict(zip(names, tensors, strict=True)))
-            out, logs = operator(log_sum_exp, scale, *tensors, *chosen)
+            require_plain(self.name, **dict(zip(self.tensors, tensors, strict=True)))
+            out, logs = self.operator(*tensors, *options, scale, log_sum_exp or needs_gradient(*tensors))
         return (out, logs) if log_sum_exp else out
 
-    return call
 
-
-_attention = _define("attention", [], ["query_starts", "key_starts", "lengths", *_SIDE_INPUTS], _OPTIONS)
-_paged_attention = _define(
+CONTIGUOUS = _Kind("attention", [], ["query_starts", "key_starts", "lengths", "mask", *_SIDE_INPUTS], _OPTIONS)
+_PAGED = _Kind(
     "paged_attention",
     ["block_table", "lengths"],
     ["query_starts", "plan", *_SIDE_INPUTS],
     _OPTIONS | {"batch_invariant": "bool"},
 )
-_paged_decode = _define("paged_decode", ["block_table", "lengths"], [], {})
+_DECODE = _Kind("paged_decode", ["block_table", "lengths"], [], {})
 
 
 def attention(
@@ -90,14 +95,17 @@ def attention(
     query_starts: Tensor | None = None,
     key_starts: Tensor | None = None,
     lengths: Tensor | None = None,
+    mask: Tensor | None = None,
     key_ranges: Tensor | None = None,
     block_mask: Tensor | None = None,
     mask_block: int = 128,
     log_sum_exp: bool = False,
 ) -> Any:
     """`softmax(scale * q @ k.mT) @ v`; with `log_sum_exp`, a pair. `causal` aligns the last query with the last key."""
-    tensors = q, k, v, query_starts, key_starts, lengths, k_scale, v_scale, sinks, key_ranges, block_mask
-    return _attention(log_sum_exp, scale, tensors, causal, window, chunk, soft_cap or 0.0, mask_block)
+    if is_autocast_on():
+        q, k, v = autocast(q, k, v)
+    tensors = q, k, v, query_starts, key_starts, lengths, mask, k_scale, v_scale, sinks, key_ranges, block_mask
+    return CONTIGUOUS.call(log_sum_exp, scale, tensors, causal, window, chunk, soft_cap or 0.0, mask_block)
 
 
 def paged_attention(
@@ -129,7 +137,7 @@ def paged_attention(
     """
     tensors = q, k, v, block_table, lengths, query_starts, plan, k_scale, v_scale, sinks, key_ranges, block_mask
     options = causal, window, chunk, soft_cap or 0.0, mask_block, batch_invariant
-    return _paged_attention(log_sum_exp, scale, tensors, *options)
+    return _PAGED.call(log_sum_exp, scale, tensors, *options)
 
 
 def paged_decode(
@@ -143,7 +151,7 @@ def paged_decode(
     log_sum_exp: bool = False,
 ) -> Any:
     """Attention of one query for each sequence over a paged cache; with `log_sum_exp`, a pair."""
-    return _paged_decode(log_sum_exp, scale, (q, k, v, block_table, lengths))
+    return _DECODE.call(log_sum_exp, scale, (q, k, v, block_table, lengths))
 
 
 _PLAN = Operation("plan_attention")
@@ -181,4 +189,5 @@ def plan_attention(
     if is_unobserved(q, k, v, block_table, lengths, query_starts):
         return _launch_plan(*arguments)
     require_plain("plan_attention", q=q, k=k, v=v, block_table=block_table, lengths=lengths, query_starts=query_starts)
-    return _plan(*arguments)
+    plan: Tensor = _plan(*arguments)
+    return plan

@@ -29,6 +29,10 @@ def is_unobserved(*tensors: Tensor | None) -> bool:
     ) and are_plain(tensors, _PLAIN_TYPES, is_grad_enabled)
 
 
+def needs_gradient(*values: object) -> bool:
+    return is_grad_enabled() and any(isinstance(value, Tensor) and value.requires_grad for value in values)
+
+
 def require_plain(kernel: str, **arguments: Tensor | None) -> None:
     """Refuses what PyTorch's dispatcher would answer itself, with uninitialised memory or a derivative of zero."""
     given = {name: argument for name, argument in arguments.items() if argument is not None}
@@ -36,6 +40,8 @@ def require_plain(kernel: str, **arguments: Tensor | None) -> None:
         if not isinstance(argument, Tensor):
             raise Error(f"{kernel}: argument {name} is a {type(argument).__name__}; pass a tensor.")
     for name, tensor in given.items():
+        if hasattr(tensor, "placements"):  # A DTensor. Its rules take a second to import.
+            from . import _sharding  # noqa: F401
         if tensor.is_meta and not all(other.is_meta for other in given.values()):
             raise Error(f"{kernel}: argument {name} is on meta; move it to a GPU.")
         if forward_ad.unpack_dual(tensor).tangent is not None:

@@ -1,12 +1,15 @@
 """A mixture of experts."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from .._native import PositionalOperation
-from ._dispatch import is_unobserved, require_plain
+from ._autocast import autocast, is_autocast_on
+from ._dispatch import is_unobserved, needs_gradient, require_plain
+from ._gemm import gemm
 from ._quantized import PackedWeight, Quantization, common_quantization
 from ._tensors import dense_like
 
@@ -66,10 +69,31 @@ def route(
     if not is_unobserved(logits, bias):
         require_plain("route", logits=logits, bias=bias)
         launch = _route
-    choices: tuple[Tensor, Tensor] = launch(
-        logits, top_k, bias, scoring, renormalize, scale, groups, top_groups, group_top
+    differentiates = launch is _route and needs_gradient(logits)
+    given = (
+        (logits.detach(), top_k, None if bias is None else bias.detach()) if launch is _route else (logits, top_k, bias)
     )
-    return choices
+    experts, weights = launch(*given, scoring, renormalize, scale, groups, top_groups, group_top)
+    if differentiates:
+        scores = logits.float().softmax(-1) if scoring == "softmax" else logits.float().sigmoid()
+        weights = scores.gather(-1, experts.long())
+        weights = scale * (weights / (weights.sum(-1, keepdim=True) + 1e-20) if renormalize else weights)
+    return experts, weights
+
+
+def apply_experts(
+    x: Tensor, experts: Tensor, weights: Tensor, count: int, function: Callable[[Tensor, Tensor], Tensor]
+) -> Tensor:
+    """The layer in steps that have gradients. `function` takes the rows, sorted by expert, and the groups' sizes."""
+    is_here = (experts >= 0) & (experts < count)
+    ids, order = experts.where(is_here, count).flatten().sort(stable=True)
+    sizes = torch.searchsorted(ids, torch.arange(count + 1, dtype=ids.dtype, device=ids.device), out_int32=True).diff()
+    places = torch.empty_like(order).scatter(0, order, torch.arange(order.shape[0], device=order.device))
+    # A scatter's gradient is a gather, which needs no atomics.
+    rows = x.repeat_interleave(experts.shape[1], 0)
+    results = function(torch.empty_like(rows).index_copy(0, places, rows), sizes)
+    by_token: Tensor = torch.empty_like(results).index_copy(0, order, results).unflatten(0, experts.shape)
+    return (by_token * weights.where(is_here, 0).float().unsqueeze(-1)).sum(1).to(x.dtype)
 
 
 def _launch_layer(
@@ -110,8 +134,12 @@ def moe(
     power_of_two_scales: bool = False,
 ) -> Tensor:
     """The weighted sum of the experts that each of [tokens, hidden] has chosen. Ids that aren't here add nothing."""
+    if is_autocast_on():
+        x, gate, up, down, gate_bias, up_bias, down_bias, residual = autocast(
+            x, gate, up, down, gate_bias, up_bias, down_bias, residual
+        )
     quantization = common_quantization("moe", gate, up, down)
-    matrices = [matrix.data if isinstance(matrix, PackedWeight) else matrix for matrix in (gate, up, down)]
+    matrices: list[Any] = [matrix.data if isinstance(matrix, PackedWeight) else matrix for matrix in (gate, up, down)]
     tensors = [
         x,
         experts,
@@ -129,5 +157,16 @@ def moe(
     if not is_unobserved(*tensors):
         require_plain("moe", **dict(zip(_LAYER, tensors, strict=True)))
         launch = _moe
+        if needs_gradient(*tensors) and isinstance(gate, Tensor) and gate.dtype == x.dtype:
+            first, last, second = matrices[0].mT, matrices[2].mT, None if up is None else matrices[1].mT
+
+            def layer(rows: Tensor, sizes: Tensor) -> Tensor:
+                hidden = gemm(
+                    rows, first, bias=gate_bias, activation=activation, up=second, up_bias=up_bias, group_sizes=sizes
+                )
+                return gemm(hidden, last, bias=down_bias, group_sizes=sizes)
+
+            mixed = apply_experts(x, experts - first_expert, weights, gate.shape[0], layer)
+            return mixed if residual is None else mixed + residual
     out: Tensor = launch(*tensors, activation, first_expert, power_of_two_scales, *quantization)
     return out

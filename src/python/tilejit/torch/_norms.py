@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from .._native import PositionalOperation
+from ._autocast import autocast, is_autocast_on
 from ._dispatch import is_unobserved, require_plain
 from ._tensors import dense_like, rows_and_result, with_mergeable_rows
 
@@ -23,8 +24,9 @@ def _per_row(x: Tensor, wanted: bool) -> Tensor:
     return x.new_empty(x.shape[:-1] if wanted else 0, dtype=torch.float32)
 
 
-def _per_column(x: Tensor, wanted: bool) -> Tensor:
-    return x.new_empty(x.shape[-1:] if wanted else 0)
+def _per_column(x: Tensor, weight: Tensor | None, wanted: bool) -> Tensor:
+    """A bias without a weight may be f32."""
+    return x.new_empty(x.shape[-1:] if wanted else 0, dtype=torch.float32 if weight is None else weight.dtype)
 
 
 def _if(wanted: bool, tensor: Tensor) -> Tensor | None:
@@ -61,7 +63,7 @@ def _layer_norm(
 def _rms_norm_backward(
     x: Tensor, rstd: Tensor, out_gradient: Tensor, weight: Tensor | None, for_weight: bool
 ) -> tuple[Tensor, Tensor]:
-    of_x, of_weight = dense_like(x), _per_column(x, for_weight)
+    of_x, of_weight = dense_like(x), _per_column(x, weight, for_weight)
     rows = with_mergeable_rows(x), rstd.contiguous(), with_mergeable_rows(out_gradient), of_x
     _RMS_NORM_BACKWARD(*rows, weight, _if(for_weight, of_weight))
     return of_x, of_weight
@@ -71,7 +73,7 @@ def _rms_norm_backward(
 def _layer_norm_backward(
     x: Tensor, mean: Tensor, rstd: Tensor, out_gradient: Tensor, weight: Tensor | None, for_weight: bool, for_bias: bool
 ) -> tuple[Tensor, Tensor, Tensor]:
-    of_x, of_weight, of_bias = dense_like(x), _per_column(x, for_weight), _per_column(x, for_bias)
+    of_x, of_weight, of_bias = dense_like(x), _per_column(x, weight, for_weight), _per_column(x, weight, for_bias)
     rows = with_mergeable_rows(x), rstd.contiguous(), with_mergeable_rows(out_gradient), of_x
     _LAYER_NORM_BACKWARD(*rows, weight, _if(for_weight, of_weight), mean.contiguous(), _if(for_bias, of_bias))
     return of_x, of_weight, of_bias
@@ -84,8 +86,10 @@ _add_rms_norm.register_fake(
 _layer_norm.register_fake(
     lambda x, _weight, _bias, _eps, saves=True: (dense_like(x), _per_row(x, saves), _per_row(x, saves))
 )
-_rms_norm_backward.register_fake(lambda x, *rest: (dense_like(x), _per_column(x, rest[-1])))
-_layer_norm_backward.register_fake(lambda x, *rest: (dense_like(x), _per_column(x, rest[-2]), _per_column(x, rest[-1])))
+_rms_norm_backward.register_fake(lambda x, *rest: (dense_like(x), _per_column(x, *rest[-2:])))
+_layer_norm_backward.register_fake(
+    lambda x, *rest: (dense_like(x), _per_column(x, *rest[-3:-1]), _per_column(x, rest[-3], rest[-1]))
+)
 
 
 def _for_each_input(ctx: Any, *of_tensors: Tensor | None) -> Gradients:
@@ -186,6 +190,8 @@ def add_rms_norm(x: Tensor, addend: Tensor, weight: Tensor | None = None, eps: f
 
 def layer_norm(x: Tensor, weight: Tensor | None = None, bias: Tensor | None = None, eps: float = 1e-5) -> Tensor:
     """`(x - mean) / sqrt(variance + eps) * weight + bias`, along the last dimension."""
+    if is_autocast_on():
+        x, weight, bias = autocast(x, weight, bias, to=torch.float32)
     if is_unobserved(x, weight, bias):
         rows, out = rows_and_result(x)
         _LAYER_NORM(rows, out, weight, bias, float(eps))

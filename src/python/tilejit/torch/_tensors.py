@@ -17,5 +17,9 @@ def rows_and_result(x: Tensor) -> tuple[Tensor, Tensor]:
     return with_mergeable_rows(x), dense_like(x)
 
 
+def as_rows(tensor: Tensor) -> Tensor:
+    return tensor.flatten(0, -2) if tensor.dim() > 1 else tensor.reshape(1, -1)
+
+
 def dense_like(x: Tensor) -> Tensor:
     return x.new_empty(x.shape)

@@ -1,0 +1,98 @@
+"""Importing this adds `attn_implementation="tilejit"` and `experts_implementation="tilejit"` to transformers."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from transformers import AttentionInterface, AttentionMaskInterface
+from transformers.integrations.moe import ExpertsInterface, _default_apply_gate
+from transformers.masking_utils import sdpa_mask
+
+from ._modules import activation_name, move_layers
+from ._native import Error
+from .torch import attention, gemm, moe
+from .torch._dispatch import needs_gradient
+from .torch._moe import apply_experts
+
+__all__ = ["move_layers"]
+
+_NAME = "tilejit"
+# Arguments that would change the result. The mask already has the sliding window, and the positions' packing.
+_UNSUPPORTED = ["dropout", "output_attentions", "position_bias", "head_mask", "cache", "block_table", "indices"]
+
+
+def _as_boolean(mask: Tensor) -> Tensor:
+    if mask.ndim != 4 or not (mask.dtype == torch.bool or mask.is_floating_point()):
+        raise Error(
+            f"tilejit's attention takes a boolean or an additive 4-D mask, not a {mask.ndim}-D one of {mask.dtype}."
+        )
+    if mask.dtype == torch.bool:
+        return mask
+    is_shown = mask == 0
+    torch._assert_async(
+        (is_shown | (mask <= -9984)).all(), "tilejit's attention takes no bias in its mask."
+    )  # -1e4 in bf16
+    return is_shown
+
+
+def _attention(
+    module: nn.Module,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attention_mask: Tensor | None,
+    scaling: float | None = None,
+    is_causal: bool | None = None,
+    softcap: float | None = None,
+    s_aux: Tensor | None = None,
+    **rest: Any,
+) -> tuple[Tensor, None]:
+    for name in _UNSUPPORTED:
+        given = rest.get(name)
+        if given is not None and (not isinstance(given, float | int) or given):
+            raise Error(f"tilejit's attention doesn't support {name}; choose another attn_implementation.")
+    # No mask means what it does for SDPA: a causal one is aligned with the first key, and a lone query sees all.
+    queries, causal = query.shape[2], False
+    if attention_mask is not None:
+        attention_mask = _as_boolean(attention_mask)[..., : key.shape[2]]
+    elif queries > 1 and (getattr(module, "is_causal", True) if is_causal is None else is_causal):
+        key, value, causal = key[:, :, :queries], value[:, :, :queries], True
+    out = attention(query, key, value, causal=causal, mask=attention_mask, scale=scaling, soft_cap=softcap, sinks=s_aux)
+    return out.transpose(1, 2).contiguous(), None
+
+
+def _experts(module: Any, hidden_states: Tensor, top_k_index: Tensor, top_k_weights: Tensor) -> Tensor:
+    name = "gate_up_proj" if module.has_gate else "up_proj"
+    first, second = getattr(module, name), module.down_proj
+    if first.dtype.itemsize < 2:
+        raise Error(f"tilejit's experts don't support weights of {first.dtype}; choose another experts_implementation.")
+    if module.is_transposed:
+        first, second = first.mT, second.mT
+    first_bias, second_bias = (
+        (getattr(module, f"{name}_bias"), module.down_proj_bias) if module.has_bias else (None, None)
+    )
+
+    has_usual_gate = module.has_gate and module.is_concatenated and type(module)._apply_gate is _default_apply_gate
+    activation = activation_name(module.act_fn) if has_usual_gate and "_apply_gate" not in vars(module) else None
+    if (
+        activation
+        and not module.is_transposed
+        and not module.has_bias
+        and not needs_gradient(hidden_states, top_k_weights, first, second)
+    ):
+        gate, up = first.chunk(2, 1)
+        return moe(hidden_states, top_k_index, top_k_weights, gate, up, second, activation=activation).to(
+            hidden_states.dtype
+        )
+
+    def experts(rows: Tensor, sizes: Tensor) -> Tensor:
+        hidden = gemm(rows, first.mT, bias=first_bias, group_sizes=sizes)
+        hidden = module._apply_gate(hidden) if module.has_gate else module.act_fn(hidden)
+        return gemm(hidden, second.mT, bias=second_bias, group_sizes=sizes)
+
+    return apply_experts(hidden_states, top_k_index, top_k_weights, first.shape[0], experts)
+
+
+AttentionInterface.register(_NAME, _attention)
+AttentionMaskInterface.register(_NAME, sdpa_mask)
+ExpertsInterface.register(_NAME, _experts)
