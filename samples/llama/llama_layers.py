@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,11 +10,12 @@ from torch import Tensor, nn
 from transformers import Cache, LlamaForCausalLM
 from transformers.activations import ACT2CLS
 from transformers.models.llama import modeling_llama
-from transformers.models.llama.modeling_llama import LlamaAttention, LlamaDecoderLayer, LlamaMLP, LlamaRMSNorm
+from transformers.models.llama.modeling_llama import LlamaAttention, LlamaDecoderLayer, LlamaMLP
 from transformers.utils import output_capturing
 
 import tilejit
-from tilejit.torch import attention, gemm, rms_norm
+from tilejit.torch import attention, gemm
+from tilejit.transformers import move_layers
 
 _SILU: Any = ACT2CLS["silu"]
 _function = functools.cache(tilejit.Function)
@@ -28,27 +28,11 @@ def rotary_(x: Tensor, cos: Tensor, sin: Tensor) -> None:
 
 
 def _replaced_functions() -> list[Any]:
-    modules = LlamaRMSNorm, LlamaAttention, LlamaMLP, LlamaDecoderLayer
+    modules = LlamaAttention, LlamaMLP, LlamaDecoderLayer
     return [modeling_llama.apply_rotary_pos_emb, *(module.forward for module in modules)]
 
 
 _ORIGINALS = [f if f.__module__.startswith(("transformers.", "kernels.")) else None for f in _replaced_functions()]
-
-
-def _is_monkey_patched() -> bool:
-    return any(now is not original for now, original in zip(_replaced_functions(), _ORIGINALS, strict=True))
-
-
-class Norm(LlamaRMSNorm):
-    def forward(self, hidden_states: Tensor) -> Tensor:
-        if _is_monkey_patched():
-            return super().forward(hidden_states)
-        return rms_norm(hidden_states, self.weight, self.variance_epsilon)
-
-
-class Linear(nn.Linear):
-    def forward(self, x: Tensor, residual: Tensor | None = None) -> Tensor:
-        return gemm(x, self.weight.T, bias=self.bias, residual=residual)
 
 
 def _as_one(parts: Sequence[Tensor]) -> Tensor | None:
@@ -77,52 +61,47 @@ _opaque_project.register_fake(lambda x, weights, _: x.new_empty((*x.shape[:-1], 
 
 
 def _is_plain(module: nn.Module, kind: type) -> bool:
-    """Whether calling it would run the `forward` of `kind`, and nothing else."""
+    """Whether calling it would do what `kind` does, and nothing else."""
     # output_hidden_states leaves hooks behind, which change nothing.
     hooks = [hook for hook in module._forward_hooks.values() if hook.__module__ != output_capturing.__name__]
     is_hooked = hooks or module._forward_pre_hooks or "forward" in vars(module)
-    return type(module) is kind and not is_hooked
+    own_kind = type(module).__base__ if "tilejit_kind" in vars(type(module)) else type(module)
+    return own_kind is kind and not is_hooked
 
 
 class Layer(LlamaDecoderLayer):
-    """Eight launches: the residuals, the SiLU and the gate are epilogues of the GEMMs."""
+    """Eight launches: Q, K and V are one GEMM, the rotary embedding is our own, and the residuals are epilogues."""
 
     def _can_fuse(self) -> bool:
         """Fusing goes around the attention's and the MLP's modules, so nothing may be attached to them."""
         own, mlp, everywhere = self.self_attn, self.mlp, nn.modules.module
-        if everywhere._global_forward_hooks or everywhere._global_forward_pre_hooks or _is_monkey_patched():
-            return False
-        if not (_is_plain(own, LlamaAttention) and _is_plain(mlp, LlamaMLP) and _is_plain(mlp.act_fn, _SILU)):
-            return False
         projections = own.q_proj, own.k_proj, own.v_proj, own.o_proj, mlp.gate_proj, mlp.up_proj, mlp.down_proj
-        has_dropout = own.training and own.attention_dropout
         return (
-            all(_is_plain(p, Linear) for p in projections)
-            and own.config._attn_implementation == "sdpa"
-            and not has_dropout
+            not (everywhere._global_forward_hooks or everywhere._global_forward_pre_hooks)
+            and all(now is original for now, original in zip(_replaced_functions(), _ORIGINALS, strict=True))
+            and all(map(_is_plain, (own, mlp, mlp.act_fn), (LlamaAttention, LlamaMLP, _SILU)))
+            and all(_is_plain(projection, nn.Linear) for projection in projections)
+            and own.config._attn_implementation == "tilejit"
+            and not (own.training and own.attention_dropout)
         )
 
     def forward(self, hidden_states: Tensor, *unnamed: Any, **named: Any) -> Tensor:
-        if not self._can_fuse():
-            warnings.warn("A layer with hooks, adapters or changed modules is left to PyTorch.", stacklevel=1)
-            return super().forward(hidden_states, *unnamed, **named)
         cache: Cache | None = named.get("past_key_values")
-        is_causal = self.self_attn.is_causal if named.get("is_causal") is None else named["is_causal"]
+        is_masked = named.get("attention_mask") is not None or (cache is not None and cache.is_compileable)
         if (
             unnamed
-            or not is_causal
-            or named.get("attention_mask") is not None
-            or (cache is not None and cache.is_compileable)
+            or is_masked
+            or not self._can_fuse()
+            or not (self.self_attn.is_causal and named.get("is_causal") is not False)
         ):
-            warnings.warn("Attention that is not just causal, or has a static cache, is left to PyTorch.", stacklevel=1)
             return super().forward(hidden_states, *unnamed, **named)
 
+        out, gate, up, down = self.self_attn.o_proj, self.mlp.gate_proj, self.mlp.up_proj, self.mlp.down_proj
         attended = self._attend(self.input_layernorm(hidden_states), named["position_embeddings"], cache)
-        hidden_states = self.self_attn.o_proj(attended, residual=hidden_states)
-        x, gate, up = self.post_attention_layernorm(hidden_states), self.mlp.gate_proj, self.mlp.up_proj
+        hidden_states = gemm(attended, out.weight.T, bias=out.bias, residual=hidden_states)
+        x = self.post_attention_layernorm(hidden_states)
         gated = gemm(x, gate.weight.T, bias=gate.bias, activation="silu", up=up.weight.T, up_bias=up.bias)
-        out: Tensor = self.mlp.down_proj(gated, residual=hidden_states)
-        return out
+        return gemm(gated, down.weight.T, bias=down.bias, residual=hidden_states)
 
     def _attend(self, x: Tensor, angles: tuple[Tensor, Tensor], cache: Cache | None) -> Tensor:
         own, head_size = self.self_attn, self.self_attn.head_dim
@@ -150,7 +129,7 @@ def _join(parameters: list[Tensor]) -> None:
 
 def _join_projections(attention: nn.Module) -> None:
     projections = [attention.get_submodule(name) for name in ("q_proj", "k_proj", "v_proj")]
-    if not all(type(projection) is Linear for projection in projections):
+    if not all(_is_plain(projection, nn.Linear) for projection in projections):
         return
     for name in ("weight", "bias"):
         parameters = [getattr(projection, name) for projection in projections]
@@ -160,14 +139,11 @@ def _join_projections(attention: nn.Module) -> None:
 
 def move_to_tilejit(model: LlamaForCausalLM) -> LlamaForCausalLM:
     """In place, so call it once the model has its device and dtype. The weights keep their names."""
-    if model.config.hidden_act != "silu":
-        raise ValueError(f"hidden_act is {model.config.hidden_act}, but this sample has only silu.")
-    model.set_attn_implementation("sdpa")  # which makes no mask where a causal one would do
-    model.requires_grad_(False)
-    replacements = {LlamaRMSNorm: Norm, nn.Linear: Linear, LlamaDecoderLayer: Layer}
-    for module in model.modules():
-        module.__class__ = replacements.get(type(module), type(module))
+    model.requires_grad_(False).set_attn_implementation("tilejit")
+    move_layers(model)
     for layer in model.model.layers:
+        if type(layer) is LlamaDecoderLayer:
+            layer.__class__ = Layer
         if type(layer.self_attn) is LlamaAttention:
             _join_projections(layer.self_attn)
     return model

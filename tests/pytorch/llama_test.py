@@ -5,7 +5,6 @@ import copy
 import io
 import sys
 import tempfile
-import warnings
 from pathlib import Path
 from unittest import mock
 
@@ -99,13 +98,12 @@ class LlamaTest(rig.Test):
     def test_padding_is_not_ignored(self):
         mask = torch.ones_like(self.tokens)
         mask[0, :4] = 0
-        with warnings.catch_warnings(record=True) as caught:
-            self.check(lambda model: model(self.tokens, attention_mask=mask).logits[:, 4:])
-        self.assertIn("left to PyTorch", "".join(str(warning.message) for warning in caught))
+        ours = self.check(lambda model: model(self.tokens, attention_mask=mask).logits[:, 4:])
+        with mock.patch("torch.nn.functional.scaled_dot_product_attention", side_effect=AssertionError):
+            ours(self.tokens, attention_mask=mask)
 
     def test_attention_in_both_directions_is_not_made_causal(self):
-        with warnings.catch_warnings(action="ignore"):
-            self.check(lambda model: model(self.tokens, is_causal=False).logits)
+        self.check(lambda model: model(self.tokens, is_causal=False).logits)
 
     def test_a_copy_takes_new_weights(self):
         def logits_of(model):
@@ -153,7 +151,7 @@ class LlamaTest(rig.Test):
                 model.is_changed = True
                 return model(self.tokens[:1, :4]).logits
 
-            with self.subTest(name), warnings.catch_warnings(action="ignore"):
+            with self.subTest(name):
                 self.check(logits_of)
 
     def test_patches_to_transformers_are_not_bypassed(self):
@@ -162,13 +160,13 @@ class LlamaTest(rig.Test):
             (modeling_llama.LlamaRMSNorm, "forward", lambda _, x: 9 * x),
             (modeling_llama, "apply_rotary_pos_emb", lambda q, k, *_: (9 * q, -9 * k)),
         ):
-            with self.subTest(name), mock.patch.object(owner, name, patch), warnings.catch_warnings(action="ignore"):
+            with self.subTest(name), mock.patch.object(owner, name, patch):
                 self.check(lambda model: model(self.tokens[:1, :4]).logits)
 
     def test_a_global_hook_sees_every_projection(self):
         model, seen = move_to_tilejit(llama.load(TINY, rig.PLACE, torch.bfloat16)), []
         hook = torch.nn.modules.module.register_module_forward_hook(lambda module, *_: seen.append(module))
-        with hook, warnings.catch_warnings(action="ignore"):
+        with hook:
             model(self.tokens[:1, :2])
         self.assertIn(model.model.layers[0].self_attn.v_proj, seen)
 
