@@ -248,5 +248,32 @@ class InPlaceTest(rig.Test):
             earlier.backward()
 
 
+class ArgumentsTest(rig.Test):
+    def test_gradients_change_no_check(self):
+        b, one = rig.normal(16, 8), torch.ones(1, device=rig.PLACE)
+        layer = rig.integers([[0]] * 3), one.expand(3, 1), *[rig.normal(1, 16, 16)] * 3
+        for name, call in (
+            ("a_scale", lambda a: tj.gemm(a, b, activation="relu", a_scale=one)),
+            ("up_bias", lambda a: tj.gemm(a, b, activation="relu", up_bias=b[0])),
+            ("residual", lambda a: tj.gemm(a, b, activation="relu", residual=b[0])),
+            ("residual", lambda a: tj.gemm(a, b, activation="relu", residual=b[:3].float())),
+            ("up", lambda a: tj.gemm(a, b, up=b[None])),
+            ("scale", lambda a: tj.moe(a, *layer, gate_scale=one.expand(1, 16))),
+            ("weights", lambda a: tj.moe(a, layer[0], one.expand(3, 2), *layer[2:])),
+            ("residual", lambda a: tj.moe(a, *layer, residual=a.float())),
+        ):
+            for has_gradient in (False, True):
+                with self.subTest(name, has_gradient=has_gradient), self.assertRaisesRegex(tilejit.Error, name):
+                    call(rig.normal(3, 16).requires_grad_(has_gradient))
+
+    def test_autocast_keeps_a_wide_residual(self):
+        x, weights = rig.normal(3, 16), rig.normal(1, 16, 16) / 4
+        layer = rig.integers([[0]] * 3), torch.ones(3, 1, device=rig.PLACE), weights, weights, weights
+        for residual in (x.half() + 1000, x.float() + 1000):
+            for call in (lambda **more: tj.gemm(x, weights[0], **more), lambda **more: tj.moe(x, *layer, **more)):
+                with torch.autocast(x.device.type, torch.bfloat16):
+                    self.assert_close((call(residual=residual) - residual).bfloat16(), call())
+
+
 if __name__ == "__main__":
     rig.main()

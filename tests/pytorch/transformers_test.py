@@ -125,10 +125,55 @@ class TransformersTest(rig.Test):
                     gradients(family, "eager", False),
                 )
 
+    def test_models_that_say_causality_only_by_their_masks(self):
+        tokens = torch.randint(3, 64, (2, 8), device=PLACE)
+        layers = {"d_model": 32, "encoder_layers": 1, "decoder_layers": 1, "vocab_size": 64}
+        layers |= {"encoder_attention_heads": 2, "decoder_attention_heads": 2, "init_std": 0.2}
+        for family, sizes, inputs in (
+            ("splinter", SIZES | {"initializer_range": 0.2}, {}),
+            ("pegasus_x", layers, {"decoder_input_ids": tokens}),
+        ):
+
+            def hidden(dtype, way, family=family, sizes=sizes, inputs=inputs):
+                torch.manual_seed(0)
+                model = AutoModel.from_config(AutoConfig.for_model(family, **sizes), attn_implementation=way)
+                return model.eval().bfloat16().to(PLACE, dtype)(tokens, **inputs)[0]
+
+            with self.subTest(family), torch.no_grad():
+                ways = (torch.bfloat16, "tilejit"), (torch.bfloat16, "eager"), (torch.float32, "eager")
+                self.assert_as_accurate(*(hidden(*way) for way in ways))
+
+    def test_a_causal_model_makes_no_mask(self):
+        with mock.patch("tilejit.transformers.attention", wraps=tilejit.torch.attention) as attention:
+            build("llama")(torch.ones(1, 3, dtype=torch.long, device=PLACE))
+        self.assertEqual(
+            [(call.kwargs["mask"], call.kwargs["causal"]) for call in attention.mock_calls], [(None, True)] * 2
+        )
+
+    def test_a_model_without_the_interface_is_refused(self):
+        for family in ("bloom", "mpnet", "falcon"):
+            with (
+                self.subTest(family),
+                self.assertRaisesRegex(tilejit.Error, "attention interface"),
+                torch.device("meta"),
+            ):
+                AutoModel.from_config(AutoConfig.for_model(family), attn_implementation="tilejit")
+
+    def test_moved_layers_leave_unusual_calls_to_their_own_code(self):
+        linear, norm = torch.nn.Linear(8, 8).to(PLACE, torch.bfloat16), torch.nn.LayerNorm(8, elementwise_affine=False)
+        move_layers(torch.nn.Sequential(linear, norm))
+        x = rig.normal(5, 8)
+        jagged = torch.nested.nested_tensor([x[:2], x[2:]], layout=torch.jagged)
+        self.assert_close(linear(jagged).values(), linear(x))
+        self.assert_close(torch.func.grad(lambda row: linear(row).sum())(x[0]), linear.weight.sum(0))
+        self.assertRaises(RuntimeError, norm, rig.normal(2, 9))
+
     def test_what_would_change_the_result_is_refused(self):
         model, tokens = build("llama"), torch.ones(1, 3, dtype=torch.long, device=PLACE)
         with self.assertRaisesRegex(tilejit.Error, "output_attentions"):
             model(tokens, output_attentions=True)
+        with self.assertRaisesRegex(tilejit.Error, "block_indices"):
+            model(tokens, block_indices=tokens)
         with self.assertRaisesRegex(tilejit.Error, "dtype of q is f32"):
             build("llama", torch.float32)(tokens)
         if not rig.ON_GPU:  # where it would end the process's CUDA context

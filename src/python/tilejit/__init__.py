@@ -1,4 +1,4 @@
-"""Launches tilejit's kernels on the caller's arrays, without copies.
+"""Launches tilejit's kernels on the caller's arrays, without copies::
 
     tilejit.Operation("softmax")(x=x, out=y)
     tilejit.Function("softmax", dtype="f16", N=4096)(x, y)

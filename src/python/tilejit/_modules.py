@@ -34,9 +34,10 @@ def activation_name(function: object) -> str | None:
     return _ACTIVATIONS.get(type(function)) if isinstance(function, nn.Module) and _is_untouched(function) else None
 
 
-def _is_dense(weight: Tensor) -> bool:
+def _is_dense(tensor: Any) -> bool:
     """Quantization libraries keep their weights in subclasses of their own."""
-    return type(weight) in (Tensor, nn.Parameter) or type(weight).__name__ in ("DTensor", "FakeTensor")
+    is_plain = type(tensor) in (Tensor, nn.Parameter) or type(tensor).__name__ in ("DTensor", "FakeTensor")
+    return is_plain and not tensor.is_nested and tensor.layout == torch.strided
 
 
 def _multiplies_halves(linear: Any, x: Tensor) -> bool:
@@ -85,7 +86,7 @@ def _gemma_norm(module: Any, x: Tensor) -> Tensor | None:
 
 
 def _layer_norm(module: Any, x: Tensor) -> Tensor | None:
-    is_plain = len(module.normalized_shape) == 1 and _takes_weight(x, module.weight)
+    is_plain = module.normalized_shape == x.shape[-1:] and _takes_weight(x, module.weight)
     return layer_norm(x, module.weight, module.bias, module.eps) if is_plain else None
 
 
@@ -126,6 +127,7 @@ def _make_moved_class(original: Any) -> type | None:
 
         def forward(self, *inputs: Any, **named: Any) -> Any:
             is_usual = len(inputs) == 1 and not named and original.forward is own_forward
+            is_usual = is_usual and _is_dense(inputs[0]) and not torch._C._are_functorch_transforms_active()
             out = moved_forward(self, inputs[0]) if is_usual else None
             return original.forward(self, *inputs, **named) if out is None else out
 

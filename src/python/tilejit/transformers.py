@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from transformers import AttentionInterface, AttentionMaskInterface
+from transformers import AttentionInterface, AttentionMaskInterface, PreTrainedModel
 from transformers.integrations.moe import ExpertsInterface, _default_apply_gate
 from transformers.masking_utils import sdpa_mask
 
@@ -18,7 +18,32 @@ __all__ = ["move_layers"]
 
 _NAME = "tilejit"
 # Arguments that would change the result. The mask already has the sliding window, and the positions' packing.
-_UNSUPPORTED = ["dropout", "output_attentions", "position_bias", "head_mask", "cache", "block_table", "indices"]
+_UNSUPPORTED = ["dropout", "output_attentions", "position_bias", "head_mask", "cache", "block_table"]
+_UNSUPPORTED += ["indices", "block_indices"]
+# The configurations of models that say which attention is causal. The others say so only by their masks.
+_STATES_CAUSALITY: set[type] = set()
+_choose_attention = PreTrainedModel.get_correct_attn_implementation
+
+
+def _check_model(model: PreTrainedModel, *arguments: Any, **options: Any) -> str:
+    """transformers checks a model against its own implementations only, and would hand our masks to eager code."""
+    chosen = _choose_attention(model, *arguments, **options)
+    if chosen == _NAME:
+        # It judges by the source, which a notebook doesn't have.
+        if type(model).__module__ != "__main__" and not model._can_set_attn_implementation():
+            raise Error(
+                f"{type(model).__name__} doesn't use transformers' attention interface, so it can't use tilejit's."
+            )
+        if model._supports_sdpa or model._supports_attention_backend:
+            _STATES_CAUSALITY.add(type(model.config))
+    return chosen
+
+
+def _mask(*arguments: Any, config: object = None, **options: Any) -> Tensor | None:
+    if type(config) not in _STATES_CAUSALITY:
+        options["allow_is_causal_skip"] = options["allow_is_bidirectional_skip"] = False
+    mask: Tensor | None = sdpa_mask(*arguments, **options)
+    return mask
 
 
 def _as_boolean(mask: Tensor) -> Tensor:
@@ -33,6 +58,10 @@ def _as_boolean(mask: Tensor) -> Tensor:
         (is_shown | (mask <= -9984)).all(), "tilejit's attention takes no bias in its mask."
     )  # -1e4 in bf16
     return is_shown
+
+
+def _is_causal(module: nn.Module) -> bool:
+    return bool(getattr(module, "is_causal", type(getattr(module, "config", None)) in _STATES_CAUSALITY))
 
 
 def _attention(
@@ -55,7 +84,7 @@ def _attention(
     queries, causal = query.shape[2], False
     if attention_mask is not None:
         attention_mask = _as_boolean(attention_mask)[..., : key.shape[2]]
-    elif queries > 1 and (getattr(module, "is_causal", True) if is_causal is None else is_causal):
+    elif queries > 1 and (_is_causal(module) if is_causal is None else is_causal):
         key, value, causal = key[:, :, :queries], value[:, :, :queries], True
     out = attention(query, key, value, causal=causal, mask=attention_mask, scale=scaling, soft_cap=softcap, sinks=s_aux)
     return out.transpose(1, 2).contiguous(), None
@@ -93,6 +122,7 @@ def _experts(module: Any, hidden_states: Tensor, top_k_index: Tensor, top_k_weig
     return apply_experts(hidden_states, top_k_index, top_k_weights, first.shape[0], experts)
 
 
+PreTrainedModel.get_correct_attn_implementation = _check_model  # type: ignore[method-assign, assignment]
 AttentionInterface.register(_NAME, _attention)
-AttentionMaskInterface.register(_NAME, sdpa_mask)
+AttentionMaskInterface.register(_NAME, _mask)
 ExpertsInterface.register(_NAME, _experts)

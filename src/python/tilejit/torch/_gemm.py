@@ -10,7 +10,7 @@ from .._native import Error, PositionalOperation
 from ._activation import activate
 from ._autocast import autocast, is_autocast_on
 from ._dispatch import is_unobserved, needs_gradient, require_plain
-from ._tensors import as_rows, with_mergeable_rows
+from ._tensors import as_rows, is_absent_or, with_mergeable_rows
 
 _TENSORS = "a b out bias residual up up_bias a_scale b_scale up_scale group_sizes"
 _OPTIONS = "activation scaling tf32 fast_sums constant_weights batch_invariant dynamic_m dynamic_k match_strides"
@@ -194,6 +194,7 @@ def gemm(
         a, b, up, bias, up_bias = autocast(a, b, up, bias, up_bias)
         if residual is not None and out_dtype is None and residual.is_floating_point():
             out_dtype = torch.promote_types(a.dtype, residual.dtype)  # as their sum would have
+            residual = residual.to(out_dtype)
     launch: Any = _launch
     if not is_unobserved(a, b, bias, residual, up, up_bias, a_scale, b_scale, up_scale, group_sizes):
         factors = {"a": a, "b": b, "up": up, "a_scale": a_scale, "b_scale": b_scale, "up_scale": up_scale}
@@ -211,11 +212,14 @@ def gemm(
             raise Error(f"gemm: out_dtype is missing, but it is needed where a is {a.dtype}.")
     if scaling == "tensor":
         a_scale, b_scale, up_scale = _as_vector(a_scale), _as_vector(b_scale), _as_vector(up_scale)
-    has_epilogue = launch is _gemm and (up is not None or activation != "none") and scaling == "none"
+    # Arguments that don't fit go on to the operation, which names the fault.
     if (
-        has_epilogue
-        and min(a.dtype.itemsize, out_dtype.itemsize) > 1
+        launch is _gemm
         and needs_gradient(a, b, bias, residual, up, up_bias)
+        and (activation != "none" and up_bias is None if up is None else is_absent_or(up, b.shape, b.dtype))
+        and (scaling == "none" and a_scale is None and b_scale is None and up_scale is None)
+        and min(a.dtype.itemsize, out_dtype.itemsize) > 1
+        and is_absent_or(residual, (*a.shape[:-1], *b.shape[-1:]), out_dtype)
     ):
         # The gradient needs the products, so they are stored rather than made twice.
         shared: dict[str, Any] = {

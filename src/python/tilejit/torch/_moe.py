@@ -11,7 +11,7 @@ from ._autocast import autocast, is_autocast_on
 from ._dispatch import is_unobserved, needs_gradient, require_plain
 from ._gemm import gemm
 from ._quantized import PackedWeight, Quantization, common_quantization
-from ._tensors import dense_like
+from ._tensors import dense_like, is_absent_or
 
 _ROUTING = ["scoring", "renormalize", "scale", "groups", "top_groups", "group_top"]
 _ROUTE = PositionalOperation("route", ["logits", "router_bias", "experts", "weights", *_ROUTING])
@@ -134,10 +134,11 @@ def moe(
     power_of_two_scales: bool = False,
 ) -> Tensor:
     """The weighted sum of the experts that each of [tokens, hidden] has chosen. Ids that aren't here add nothing."""
+    wide_residual = None
     if is_autocast_on():
-        x, gate, up, down, gate_bias, up_bias, down_bias, residual = autocast(
-            x, gate, up, down, gate_bias, up_bias, down_bias, residual
-        )
+        x, gate, up, down, gate_bias, up_bias, down_bias = autocast(x, gate, up, down, gate_bias, up_bias, down_bias)
+        if residual is not None and residual.dtype != x.dtype and residual.shape == x.shape:
+            residual, wide_residual = None, residual  # The sum has the wider dtype.
     quantization = common_quantization("moe", gate, up, down)
     matrices: list[Any] = [matrix.data if isinstance(matrix, PackedWeight) else matrix for matrix in (gate, up, down)]
     tensors = [
@@ -157,7 +158,15 @@ def moe(
     if not is_unobserved(*tensors):
         require_plain("moe", **dict(zip(_LAYER, tensors, strict=True)))
         launch = _moe
-        if needs_gradient(*tensors) and isinstance(gate, Tensor) and gate.dtype == x.dtype:
+        # Arguments that don't fit go on to the operation, which names the fault.
+        if (
+            needs_gradient(*tensors)
+            and (isinstance(gate, Tensor) and gate.dtype == x.dtype)
+            and (gate_scale is None and up_scale is None and down_scale is None)
+            and (x.ndim == experts.ndim == 2 and experts.shape == weights.shape and experts.shape[0] == x.shape[0])
+            and is_absent_or(residual, x.shape, x.dtype)
+            and matrices[2].shape[1:2] == x.shape[1:]
+        ):
             first, last, second = matrices[0].mT, matrices[2].mT, None if up is None else matrices[1].mT
 
             def layer(rows: Tensor, sizes: Tensor) -> Tensor:
@@ -167,6 +176,7 @@ def moe(
                 return gemm(hidden, last, bias=down_bias, group_sizes=sizes)
 
             mixed = apply_experts(x, experts - first_expert, weights, gate.shape[0], layer)
+            residual = wide_residual if residual is None else residual
             return mixed if residual is None else mixed + residual
     out: Tensor = launch(*tensors, activation, first_expert, power_of_two_scales, *quantization)
-    return out
+    return out if wide_residual is None else out + wide_residual

@@ -1,5 +1,6 @@
 """The operators' inputs and outputs."""
 
+import torch
 from torch import Tensor, empty_like
 
 
@@ -23,3 +24,7 @@ def as_rows(tensor: Tensor) -> Tensor:
 
 def dense_like(x: Tensor) -> Tensor:
     return x.new_empty(x.shape)
+
+
+def is_absent_or(tensor: Tensor | None, shape: tuple[int, ...], dtype: torch.dtype) -> bool:
+    return tensor is None or (tensor.shape == shape and tensor.dtype == dtype)
