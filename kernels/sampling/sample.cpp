@@ -79,7 +79,7 @@ class Sampler {
 
   void draw(const T::Expr& row, Candidates& candidates) const {
     const T::Expr seed = (*seeds_)(row), position = (*positions_)(row);
-    const auto uniform = [&](int index) { return T::random_uniform(seed, position, index); };
+    const auto uniform = [&](const T::Expr& index) { return T::random_uniform(seed, position, index); };
     const T::Expr total = candidates.weigh();
     if (!has_.draft_probs) {
       tokens_(row) = candidates.draw(uniform(0), uniform(1));
@@ -103,8 +103,12 @@ class Sampler {
           candidates.weigh();
         });
       });
-      tokens_(row) = candidates.draw(uniform(0), uniform(1), rest);
+      // The drafter may have the same seed, and then numbers 0 and 1 chose the draft that was just rejected.
+      const auto first = T::select(has_draft, 3, 0);
+      tokens_(row) = candidates.draw(uniform(first), uniform(first + 1), rest);
     });
+    const T::Expr probability = (*draft_probs_)(row, draft);
+    T::If(has_draft && !(probability >= 0 && probability <= 1.001F), [&] { tokens_(row) = -1; });
   }
 
   void count_accepted() const {

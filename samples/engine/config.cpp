@@ -17,34 +17,14 @@ Quantization read_quantization(Fields given) {
     result = {format == "gptq" ? WeightFormat::gptq : WeightFormat::gptq_v2, given.count("bits"),
               given.get<int>("group_size"), given.get("sym", true), given.get("desc_act", false)};
     given.require("pack_dtype", "int32");
-    given.ignore({"damp_percent",
-                  "damp_auto_increment",
-                  "true_sequential",
-                  "static_groups",
-                  "act_group_aware",
-                  "dataset",
-                  "tokenizer",
-                  "batch_size",
-                  "model_seqlen",
-                  "pad_token_id",
-                  "max_input_length",
-                  "cache_block_outputs",
-                  "block_name_to_quantize",
-                  "module_name_preceding_first_block",
-                  "modules_in_block_to_quantize",
-                  "use_cuda_fp16",
-                  "use_exllama",
-                  "model_name_or_path",
-                  "model_file_base_name",
-                  "lm_head",
-                  "meta"});
+    given.ignore({"lm_head"});
   } else if (method == "awq") {
     result = {WeightFormat::awq, given.count("bits"), given.get<int>("group_size")};
     given.require("zero_point", true);
     given.require("format", "gemm");
     if (const auto version = given.get<std::string>("version", "gemm"); version != "gemm" && version != "GEMM")
       given.refuse("version", "gemm");
-    given.ignore({"do_fuse", "fuse_max_seq_len", "modules_to_fuse"});
+    given.ignore({"do_fuse", "fuse_max_seq_len", "modules_to_fuse", "sym"});
   } else if (method == "fp8") {
     result = {.format = WeightFormat::fp8, .group_size = 128};
     if (given.get<Json>("weight_block_size") != Json{128, 128}) given.refuse("weight_block_size", "[128, 128]");
@@ -56,7 +36,13 @@ Quantization read_quantization(Fields given) {
   } else {
     given.refuse("quant_method", "gptq, awq, fp8 or mxfp4");
   }
-  given.ignore({"modules_to_not_convert", "backend", "exllama_config"});
+  // clang-format off
+  given.ignore({"modules_to_not_convert", "backend", "exllama_config", "damp_percent", "damp_auto_increment", "meta",
+                "true_sequential", "static_groups", "act_group_aware", "dataset", "tokenizer", "batch_size",
+                "model_seqlen", "pad_token_id", "max_input_length", "cache_block_outputs", "block_name_to_quantize",
+                "module_name_preceding_first_block", "modules_in_block_to_quantize", "use_cuda_fp16", "use_exllama",
+                "disable_exllama", "model_name_or_path", "model_file_base_name"});
+  // clang-format on
   given.refuse_rest();
   return result;
 }
@@ -68,7 +54,8 @@ std::vector<int> read_windows(Fields& given, const std::string& family) {
   std::vector<int> windows(layers);
   if (family == "llama") return windows;
 
-  const bool alternates = family == "gpt_oss", slides = alternates || given.get("use_sliding_window", false);
+  const bool alternates = family == "gpt_oss", may_slide = alternates || given.get("use_sliding_window", false);
+  const bool slides = may_slide && !given.is_null("sliding_window");
   const int window = given.count("sliding_window", alternates ? 128 : 4096), first = given.get("max_window_layers", 28);
   for (int layer = 0; layer < layers; ++layer)
     windows[layer] = slides && (alternates ? layer % 2 == 0 : layer >= first) ? window : 0;
@@ -99,6 +86,7 @@ Config Config::read(const std::filesystem::path& folder) {
   if (!architectures.contains(family)) given.refuse("model_type", "llama, qwen3 or gpt_oss");
   given.require("architectures", Json::array({architectures.at(family)}));
   given.require("hidden_act", "silu");
+  given.require("is_causal", true);
   const bool is_oss = family == "gpt_oss";
 
   Config config{};

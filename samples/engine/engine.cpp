@@ -19,6 +19,7 @@ void Request::check(const Config& config, const Limits& limits) const {
     fail("the KV cache is too small: a request needs {} tokens, and it holds {}. Raise --cache-tokens.", limit() - 1,
          limits.pages() * page_size);
   const auto [temperature, top_k, top_p, min_p, penalty, seed] = sampling;
+  if (!std::isfinite(temperature) || !std::isfinite(penalty)) fail("temperature and repetition_penalty must fit f32.");
   if (temperature < 0 || top_p < 0 || top_p > 1 || min_p < 0 || min_p > 1 || penalty <= 0)
     fail("temperature must be 0 or more, top_p and min_p from 0 to 1, and repetition_penalty positive.");
 }

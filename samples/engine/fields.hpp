@@ -27,6 +27,8 @@ class Fields {
   Fields(Json object, std::string where);
 
   bool has(const std::string& name) const { return object_.contains(name) && !object_[name].is_null(); }
+  /// For the few that transformers reads as off if null, and as on if missing.
+  bool is_null(const std::string& name) const { return object_.contains(name) && !has(name); }
 
   template <class Value>
   Value get(const std::string& name) {
@@ -41,7 +43,7 @@ class Fields {
     refuse(name, "of another type");
   }
   template <class Value>
-  Value get(const std::string& name, Value usual) {
+  Value get(const std::string& name, const Value& usual) {
     return has(name) ? get<Value>(name) : usual;
   }
   /// A positive one; without `usual`, it is required.

@@ -17,6 +17,7 @@ from transformers import AutoTokenizer, GenerationConfig, TextStreamer  # noqa: 
 
 # With transformers' defaults.
 SAMPLING = {"temperature": 1.0, "top_k": 50, "top_p": 1.0, "min_p": 0.0, "repetition_penalty": 1.0}
+NEUTRAL = {"num_beams": 1, "num_return_sequences": 1, "length_penalty": 1, "typical_p": 1}
 HANDLED = {*SAMPLING, "do_sample", "bos_token_id", "eos_token_id", "pad_token_id", "max_length", "max_new_tokens"}
 HANDLED |= {"use_cache", "cache_implementation", "transformers_version", "_from_model_config"}
 
@@ -34,7 +35,9 @@ def sampling_settings(folder: Path, arguments: argparse.Namespace) -> dict[str, 
     """The model's own, unless the command line has others."""
     has_file = (folder / "generation_config.json").exists()
     own = GenerationConfig.from_pretrained(folder).to_diff_dict() if has_file else {}
-    if unsupported := [name for name, value in own.items() if value and name not in HANDLED]:
+    if unsupported := [
+        name for name, value in own.items() if value and name not in HANDLED and value != NEUTRAL.get(name)
+    ]:
         raise ValueError(f"generation_config.json sets {', '.join(unsupported)}, which this engine doesn't support.")
     given = {name: value for name in SAMPLING if (value := getattr(arguments, name)) is not None}
     settings = {name: own.get(name, usual) for name, usual in SAMPLING.items()}
@@ -72,7 +75,9 @@ def generate(arguments: argparse.Namespace, engine_options: list[str]) -> int:
 
 
 def main() -> int | str:
-    parser = argparse.ArgumentParser("./run generate", description=__doc__, epilog="Other options go to the engine.")
+    parser = argparse.ArgumentParser(
+        "./run generate", description=__doc__, epilog="Other options go to the engine; write them as --name=value."
+    )
     parser.add_argument("model", nargs="?", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="a folder, or a name")
     parser.add_argument("prompt", nargs="?", default="What is the capital of France?")
     parser.add_argument("--max-new-tokens", type=int, default=256)
@@ -82,7 +87,10 @@ def main() -> int | str:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--engine", required=True, help=argparse.SUPPRESS)
     try:
-        return generate(*parser.parse_known_args())
+        arguments, engine_options = parser.parse_known_args()
+        if any("=" not in option and option != "--prepare-all" for option in engine_options):
+            parser.error(f"write the engine's options as --name=value, not: {' '.join(engine_options)}")
+        return generate(arguments, engine_options)
     except (OSError, ValueError) as error:
         return f"generate: {error}"
 

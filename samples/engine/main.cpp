@@ -12,10 +12,11 @@ using Seconds = std::chrono::duration<double>;
 Request read_request(const std::string& line, const std::string& where) {
   Fields given(parse_json(line, where), where);
   const auto real = [&](const char* name, double usual) { return static_cast<float>(given.get(name, usual)); };
+  const bool has_filter = given.has("top_k") || given.has("top_p") || given.has("min_p");
   Request request{.prompt = given.get<std::vector<int>>("prompt"),
                   .max_new_tokens = given.count("max_new_tokens"),
-                  .sampling = {real("temperature", 0), given.get("top_k", 0), real("top_p", 1), real("min_p", 0),
-                               real("repetition_penalty", 1), given.get<std::int64_t>("seed", 0)},
+                  .sampling = {real("temperature", has_filter ? 1 : 0), given.get("top_k", 0), real("top_p", 1),
+                               real("min_p", 0), real("repetition_penalty", 1), given.get<std::int64_t>("seed", 0)},
                   .wants_logits = given.get("logits", false)};
   given.refuse_rest();
   return request;

@@ -52,6 +52,13 @@ Model::Layer Model::load_layer(Checkpoint& checkpoint, int index, tilejit::Devic
   const auto cache = [&] {
     return device.empty({pages, page_size, config_.key_heads, config_.head_size}, config_.dtype);
   };
+  const auto dense_mlp = [&] {
+    Mlp mlp{of_mlp("gate_proj", config_.width, hidden), of_mlp("up_proj", config_.width, hidden),
+            of_mlp("down_proj", hidden, config_.width)};
+    if (mlp.gate.quantization.format != mlp.up.quantization.format)
+      fail("{}mlp's gate_proj and up_proj must both be quantized, or neither.", stem);
+    return mlp;
+  };
   using AnyMlp = decltype(Layer::mlp);
   return {
       .attention_norm = vector(stem + "input_layernorm.weight", hidden),
@@ -64,10 +71,7 @@ Model::Layer Model::load_layer(Checkpoint& checkpoint, int index, tilejit::Devic
       .q_norm = vector_if(config_.has_qk_norm, "q_norm.weight", config_.head_size),
       .k_norm = vector_if(config_.has_qk_norm, "k_norm.weight", config_.head_size),
       .sinks = vector_if(config_.has_sinks, "sinks", config_.heads),
-      .mlp = config_.experts > 0
-                 ? AnyMlp(Experts::load(checkpoint, config_, stem + "mlp"))
-                 : Mlp{of_mlp("gate_proj", config_.width, hidden), of_mlp("up_proj", config_.width, hidden),
-                       of_mlp("down_proj", hidden, config_.width)},
+      .mlp = config_.experts > 0 ? AnyMlp(Experts::load(checkpoint, config_, stem + "mlp")) : dense_mlp(),
       .window = config_.windows[index],
       .k_cache = cache(),
       .v_cache = cache()};

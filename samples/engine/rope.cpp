@@ -27,7 +27,7 @@ void scale_as_yarn(Fields& given, double factor, double base, Rope& rope) {
             pairs = static_cast<int>(rope.frequencies.size());
   const auto pair_with = [&](double turns) { return pairs * std::log(trained / (turns * turn)) / std::log(base); };
   double first = pair_with(given.get("beta_fast", 32.0)), last = pair_with(given.get("beta_slow", 1.0));
-  if (given.get("truncate", true)) {
+  if (given.get("truncate", !given.is_null("truncate"))) {
     first = std::floor(first);
     last = std::ceil(last);
   }

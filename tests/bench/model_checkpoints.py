@@ -15,10 +15,11 @@ def _quantized_linear(name: str, weight: Tensor, settings: Mapping[str, Any]) ->
         made, names = checkpoints.fp8(n, k, device=device), {"codes": "weight", "scales": "weight_scale_inv"}
     else:
         size, layout = settings["group_size"], settings.get("checkpoint_format", settings["quant_method"])
+        is_symmetric = layout != "awq" and settings.get("sym", False)
         # Q, K and V have one input, and so one order.
         shuffled = torch.randperm(k, generator=torch.Generator().manual_seed(0))
         order = ((shuffled if settings.get("desc_act") else torch.arange(k)) // size).int().to(device)
-        made = checkpoints.integers(layout, n, k, group_size=size, symmetric=settings.get("sym", False), device=device)
+        made = checkpoints.integers(layout, n, k, group_size=size, symmetric=is_symmetric, device=device)
         made.tensors.setdefault("zeros", torch.full((k // size, n // 8), 0x77777777, dtype=torch.int32))
         if layout != "awq":
             scales = made.tensors["scales"].T.float()

@@ -28,6 +28,16 @@ TEST_CASE("a captured graph runs at each launch, and not before") {
   CHECK(x.download<int>() == std::vector{11});
 }
 
+TEST_CASE("a launch that would miss its graph is refused") {
+  const Device device = Device::open(GENERATE(from_range(devices())));
+  const Array x = device.upload(std::vector{0}, {1}, DType::i32);
+  const Jit jit("count_up", count_up);
+  const OwnedStream stream(device);
+  CHECK_THROWS_WITH(CapturedGraph(stream, [&](Stream /*captured*/) { jit()(x); }).launch(), contains("CapturedGraph"));
+  jit()(x);
+  CHECK(x.download<int>() == std::vector{1});
+}
+
 TEST_CASE("a graph's capture ends with its work, even if that throws, and its workspace with the graph") {
   FakeDriver driver;
   const FakeNvrtc nvrtc;

@@ -12,7 +12,7 @@ import rig
 import torch
 from huggingface_hub import snapshot_download
 from safetensors.torch import load_file, save_file
-from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, AwqConfig
 
 ROOT = Path(__file__).resolve().parents[2]
 sys.path.insert(0, str(ROOT / "tests" / "bench"))
@@ -110,15 +110,28 @@ class EngineTest(rig.Test):
         self.save(model)
         self.assert_matches(model)
 
+    def test_null_is_off_where_transformers_says_so(self):
+        windows = {"use_sliding_window": True, "sliding_window": None, "max_window_layers": 0}
+        model = random_model("qwen3", rope_parameters={"rope_type": "yarn", "truncate": None, **SCALING}, **windows)
+        self.save(model)
+        self.assert_matches(model, [40], ["--batch=1"])
+        edit_json(self.folder / "config.json", layer_types=["sliding_attention"] * 2)
+        self.assertIn("layer_types", self.start([]).stderr)
+
+    def test_a_filter_implies_sampling(self):
+        self.save(random_model("llama", num_hidden_layers=1))
+        requests = [{"prompt": [1], "max_new_tokens": 1, "top_k": 50, "seed": seed} for seed in range(4)]
+        self.assertGreater(len({token for (token,) in self.tokens(requests, "--batch=4")}), 1)
+
     def test_quantized_formats(self):
         for family, quantization in (
             ("qwen3", {"quant_method": "fp8", "activation_scheme": "dynamic", "weight_block_size": [128, 128]}),
             ("llama", GPTQ | {"sym": True, "desc_act": True}),
             ("qwen3", GPTQ | {"sym": False, "checkpoint_format": "gptq_v2"}),
-            ("llama", {"quant_method": "awq", "bits": 4, "group_size": 64, "zero_point": True, "version": "gemm"}),
+            ("llama", AwqConfig(4, 64).to_dict()),
             ("gpt_oss", {"quant_method": "mxfp4"}),
         ):
-            with self.subTest(family, **quantization):
+            with self.subTest(family, method=quantization["quant_method"]):
                 model = random_model(family, **GPT_OSS if family == "gpt_oss" else {})
                 self.save(model, quantization)
                 self.assert_matches(model)
@@ -148,6 +161,7 @@ class EngineTest(rig.Test):
             'model_type is "gemma2"': lambda: edit_json(config, model_type="gemma2"),
             "architectures is": lambda: edit_json(config, architectures=["LlamaForSequenceClassification"]),
             "sets attn_logit_softcapping": lambda: edit_json(config, attn_logit_softcapping=50.0),
+            "is_causal is false": lambda: edit_json(config, is_causal=False),
             'hidden_act is "gelu"': lambda: edit_json(config, hidden_act="gelu"),
             'rope_type is "dynamic"': lambda: edit_json(config, rope_parameters={"rope_type": "dynamic"}),
             "hidden_size is 128.5": lambda: edit_json(config, hidden_size=128.5),
@@ -173,6 +187,7 @@ class EngineTest(rig.Test):
             "the prompt is too long": {"prompt": [1] * 128},
             "the KV cache is too small": {"max_new_tokens": 16},
             "the token 100": {"prompt": [100]},
+            "must fit f32": {"temperature": 1e39},
             "sets top_a": {"top_a": 1},
             "top_p and min_p from 0 to 1": {"top_p": 90},
         }.items():

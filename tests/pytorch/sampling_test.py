@@ -91,6 +91,18 @@ class SampleTest(rig.Test):
         overlap = float(torch.minimum(target, guess[0]).sum())
         self.assertAlmostEqual(float((tokens == drafts).double().mean()), overlap, delta=2 / math.sqrt(DRAWS))
 
+    def test_the_drafter_may_have_the_same_seed(self):
+        target, guess = torch.tensor([[0.05, 0.475, 0.475], [0.6, 0.2, 0.2]], device=PLACE)[:, None].expand(2, DRAWS, 3)
+        settings = {"seeds": seeds_for(DRAWS), "positions": 7}
+        drafts = tj.sample(guess.log(), **settings)
+        self.assert_drawn_from(
+            tj.sample(target.log(), **settings, drafts=drafts, draft_probs=guess), target[0].double()
+        )
+        mistaken = tj.sample(
+            target[:2].log(), seeds=seeds_for(2), positions=7, drafts=drafts[:2], draft_probs=guess[:2].log()
+        )
+        self.assertEqual(mistaken.tolist(), [-1, -1])
+
     def test_a_sequence_accepts_drafts_up_to_the_first_miss(self):
         logits = torch.eye(8, device=PLACE)
         drafts, starts = integers([0, 5, 2, -1, 4, 5, -1, -1]), integers([0, 4, 7, 7, 8])

@@ -43,7 +43,7 @@ void add_contiguous_arguments(std::string_view operation, const AttentionArgumen
 
 }  // namespace
 
-void ContiguousParameters::check(std::string_view operation) const {
+void ContiguousParameters::check_shared(std::string_view operation) const {
   heads.check(operation);
   visibility.check(operation);
   check_shared_bytes(operation, shared_bytes);
@@ -74,7 +74,7 @@ AttentionSchedule AttentionParameters::schedule() const {
 }
 
 void AttentionParameters::check(std::string_view operation) const {
-  ContiguousParameters::check(operation);
+  check_shared(operation);
   tile().check(operation, visibility);
   const int rows = tuned_or(tuning.tile_queries, few_queries);
   require(rows == 64 || rows == 128 || rows == 192, operation, "tile_queries", rows, "64, 128 or 192");
@@ -121,7 +121,7 @@ BackwardTile AttentionBackwardParameters::tile_of_queries() const {
 }
 
 void AttentionBackwardParameters::check(std::string_view operation) const {
-  ContiguousParameters::check(operation);
+  check_shared(operation);
   require(heads.size <= 256, operation, "the head size of q", heads.size, "at most 256");
   require(!heads.is_quantized(), operation, "the dtype of k", heads.kv_dtype, "q's");
   if (sink_gradient && !heads.sinks)

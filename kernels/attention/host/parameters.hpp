@@ -35,7 +35,7 @@ struct ContiguousParameters {
     parameter(self.lengths, "lengths", false);
     parameter(self.mask_heads, "mask_heads", 0);
   }
-  void check(std::string_view operation) const;
+  void check_shared(std::string_view operation) const;
 
   /// Whether a tile of keys may have some that no query of their sequence sees, a mask apart.
   bool may_hide_keys() const { return packed || lengths || visibility.key_ranges || visibility.is_local(); }

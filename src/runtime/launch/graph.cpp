@@ -1,6 +1,7 @@
 #include <tilejit/graph.hpp>
 
 #include "runtime/launch/backend.hpp"
+#include "runtime/launch/graph_work.hpp"
 
 namespace tilejit {
 namespace {
@@ -16,6 +17,7 @@ std::shared_ptr<CUgraph_st> capture(const cuda::Driver& driver, Stream stream,
   driver.check(driver.begin_capture(stream.handle(), cuda::CaptureMode::this_thread), "start to capture a graph");
   CUgraph_st* graph = nullptr;
   try {
+    const detail::GraphWork running;
     work(stream);
   } catch (...) {
     // The stream is of no use until its capture has ended.
@@ -30,7 +32,11 @@ std::shared_ptr<CUgraph_st> capture(const cuda::Driver& driver, Stream stream,
 
 OwnedStream::OwnedStream(Device device) : device_(device) {
   const cuda::Gpu* const gpu = gpu_of(device);
-  if (gpu == nullptr) return;
+  if (gpu == nullptr) {
+    static char unused;  // Any handle but null, so that a forgotten stream shows on a CPU too.
+    handle_ = {reinterpret_cast<CUstream_st*>(&unused), [](CUstream_st* /*stream*/) {}};
+    return;
+  }
   const cuda::ContextScope scope(*gpu, gpu->primary_context());
   CUstream_st* stream = nullptr;
   gpu->driver().check(gpu->driver().create_stream(&stream, cuda::non_blocking_stream), "create a stream");
@@ -45,7 +51,10 @@ void OwnedStream::synchronize() const {
 CapturedGraph::CapturedGraph(const OwnedStream& stream, std::function<void(Stream)> work) {
   const cuda::Gpu* const gpu = gpu_of(stream.device());
   if (gpu == nullptr) {
-    launch_ = [work = std::move(work)] { work({}); };
+    launch_ = [stream, work = std::move(work)] {
+      const detail::GraphWork running;
+      work(stream);
+    };
     return;
   }
   const cuda::Driver& driver = gpu->driver();

@@ -5,6 +5,7 @@
 #include "base/error.hpp"
 #include "runtime/artifact/signature.hpp"
 #include "runtime/launch/backend.hpp"
+#include "runtime/launch/graph_work.hpp"
 
 namespace tilejit::detail {
 
@@ -31,8 +32,10 @@ class LaunchSite {
     return *backend_;
   }
 
-  /// Throws unless every tensor can be used here.
+  /// Throws unless the stream and every tensor can be used here.
   void check(const Signature& signature, std::span<const Argument> arguments) const {
+    if (options_->stream.handle() == nullptr && GraphWork::is_running())
+      fail("{}: a launch in a CapturedGraph must be on the stream that its work is given.", signature.name);
     const Device device = backend(signature).device();
     for (const Argument& argument : arguments) {
       const auto* view = std::get_if<TensorView>(&argument);
