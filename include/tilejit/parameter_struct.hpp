@@ -31,8 +31,10 @@ template <class T>
 struct EachOf {
   T first, second;
 };
+/// @cond
 template <class T>
 EachOf(T, T) -> EachOf<T>;
+/// @endcond
 struct Like {
   const char* other;
 };

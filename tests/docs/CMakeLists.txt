@@ -1,4 +1,5 @@
 add_test(NAME docs/links COMMAND Python::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/links_test.py)
+add_test(NAME docs/imports COMMAND Python::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/imports_test.py)
 add_test(NAME docs/pictures COMMAND Python::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/pictures_test.py
   $<TARGET_FILE:tilejit_cli>)
 

@@ -50,5 +50,5 @@ def read_page(path: Path) -> Page:
 
 
 def read_manual() -> list[Page]:
-    patterns = ("README.md", "docs/*.md", "samples/README.md", "samples/*/README.md")
+    patterns = ("*.md", "docs/*.md", "samples/README.md", "samples/*/README.md")
     return [read_page(path) for pattern in patterns for path in sorted(ROOT.glob(pattern))]
