@@ -163,9 +163,9 @@ class NormBackward {
   const NormBackwardFlags has_;
   const int sum_count_ = has_.mean ? 2 : 1;
 
-  const T::Expr row_count_ = T::dynamic("rows"), length_ = length_of(plan_);
+  const T::Expr row_count_ = rows_of(plan_), length_ = length_of(plan_);
   const T::Extents matrix_{row_count_, length_}, per_row_{row_count_}, per_column_{length_};
-  const T::Tensor x_{"x", matrix_, plan_.dtype};
+  const T::Buffer x_ = declare_x(plan_);
   const std::optional<T::Tensor> mean_ = tensor_if(has_.mean, "mean", per_row_, T::f32);
   const T::Tensor rstd_{"rstd", per_row_, T::f32};
   const T::Tensor out_gradient_{"out_gradient", matrix_, plan_.dtype}, x_gradient_{"x_gradient", matrix_, plan_.dtype};

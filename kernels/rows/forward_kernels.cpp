@@ -70,7 +70,7 @@ class Piece {
   using Result = std::function<T::Expr(const T::Expr& value, const T::Expr& i, const Coefficient& coefficient)>;
 
   /// Brings back the piece at this row and column of `in`, and gives what it results in: 0 past the row's end.
-  T::Tile results(const T::Tensor& in, const T::Expr& row, const T::Expr& column, const Coefficients& coefficients,
+  T::Tile results(const T::Buffer& in, const T::Expr& row, const T::Expr& column, const Coefficients& coefficients,
                   const Result& result) const {
     reload(in(row, column));
     T::Tile tile = alloc_piece(plan_, "results");
@@ -84,7 +84,7 @@ class Piece {
   }
 
   /// Brings back the piece at this row and column of `in`, and writes what it results in to `out`.
-  void finish(const T::Tensor& in, const T::Tensor& out, const T::Expr& row, const T::Expr& column,
+  void finish(const T::Buffer& in, const T::Tensor& out, const T::Expr& row, const T::Expr& column,
               const Coefficients& coefficients, const Result& result) const {
     const auto store = [&](const T::Tile& tile, int width, const T::Expr& first, const Coefficients::Reader& read) {
       for (auto [i, j] : T::Parallel(plan_.rows, width)) {
@@ -133,10 +133,9 @@ void store_per_row(const T::Tile& values, const std::optional<T::Tensor>& target
 }  // namespace
 
 void trace_rms_norm(const RowPlan& plan, RmsNormFlags has) {
-  const auto M = T::dynamic("rows");
-  const auto N = length_of(plan);
-  const T::Tensor x("x", {M, N}, plan.dtype),
-      out("out", {M, N}, has.out.scaling == OutScaling::none ? plan.dtype : has.out.dtype);
+  const auto M = rows_of(plan), N = length_of(plan);
+  const T::Buffer x = declare_x(plan);
+  const T::Tensor out("out", {M, N}, has.out.scaling == OutScaling::none ? plan.dtype : has.out.dtype);
   const auto weight = tensor_if(has.weight, "weight", {N}, plan.weight_dtype);
   const auto addend = tensor_if(has.residual, "addend", {M, N}, plan.dtype, {.exclusive = false});
   const auto sum = tensor_if(has.residual, "sum", {M, N}, plan.dtype, {.in_place = true});  // `out` may overwrite it
@@ -144,6 +143,7 @@ void trace_rms_norm(const RowPlan& plan, RmsNormFlags has) {
   const auto out_scale = declare_out_scale(plan, has.out, M);
   const T::Scalar eps("eps", T::f32);
   const Coefficients coefficients(plan, {weight});
+  const T::Buffer& summed = sum ? *sum : x;
 
   for (auto [rank, group] :
        T::Kernel(plan.cluster, T::ceildiv(M, plan.rows), kernel_options(plan, coefficients.are_copied()))) {
@@ -166,7 +166,7 @@ void trace_rms_norm(const RowPlan& plan, RmsNormFlags has) {
     const auto scale = alloc_per_row(plan, "scale");
     for (auto i : T::Parallel(plan.rows)) scale(i) = T::rsqrt(squares(0, i) * one_over(N) + eps);
     if (plan.dtype != T::f16) {
-      const ShrunkRows shrunk(plan, sum.value_or(x), row, rank, start);
+      const ShrunkRows shrunk(plan, summed, row, rank, start);
       shrunk.if_overflowed(squares, 0, [&] {
         const RowSums small = shrunk.sum(1, [](const T::Expr& value, auto&&...) { return std::vector{value * value}; });
         for (auto i : T::Parallel(plan.rows)) {
@@ -182,11 +182,10 @@ void trace_rms_norm(const RowPlan& plan, RmsNormFlags has) {
     };
     if (out_scale) {
       QuantizedRows{plan, has.out, out, *out_scale, row, rank}.store(
-          [&](const T::Expr& column) { return piece.results(sum.value_or(x), row, column, coefficients, normalized); });
+          [&](const T::Expr& column) { return piece.results(summed, row, column, coefficients, normalized); });
     } else {
-      for_each_piece(plan, rank, start, [&](const T::Expr& column) {
-        piece.finish(sum.value_or(x), out, row, column, coefficients, normalized);
-      });
+      for_each_piece(plan, rank, start,
+                     [&](const T::Expr& column) { piece.finish(summed, out, row, column, coefficients, normalized); });
     }
     store_per_row(scale, rstd, rank, row);
   }
@@ -194,9 +193,9 @@ void trace_rms_norm(const RowPlan& plan, RmsNormFlags has) {
 
 // Sums are taken around a first estimate of the mean, so that a large mean cancels before anything is squared.
 void trace_layer_norm(const RowPlan& plan, LayerNormFlags has) {
-  const auto M = T::dynamic("rows");
-  const auto N = length_of(plan);
-  const T::Tensor x("x", {M, N}, plan.dtype), out("out", {M, N}, plan.dtype);
+  const auto M = rows_of(plan), N = length_of(plan);
+  const T::Buffer x = declare_x(plan);
+  const T::Tensor out("out", {M, N}, plan.dtype);
   const auto weight = tensor_if(has.weight, "weight", {N}, plan.weight_dtype);
   const auto bias = tensor_if(has.bias, "bias", {N}, plan.weight_dtype);
   const auto mean = tensor_if(has.mean, "mean", {M}, T::f32), rstd = tensor_if(has.rstd, "rstd", {M}, T::f32);

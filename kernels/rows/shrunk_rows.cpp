@@ -2,7 +2,7 @@
 
 namespace tilejit::kernels {
 
-ShrunkRows::ShrunkRows(const RowPlan& plan, T::Tensor x, const T::Expr& row, const T::Expr& rank, const T::Expr& start)
+ShrunkRows::ShrunkRows(const RowPlan& plan, T::Buffer x, const T::Expr& row, const T::Expr& rank, const T::Expr& start)
     : shrink(alloc_per_row(plan, "shrink")),
       plan_(plan),
       narrow_(plan),

@@ -29,6 +29,31 @@ T::Tile alloc(const T::Extents& shape, std::string_view name, const T::FragmentL
 
 }  // namespace
 
+namespace {
+
+std::vector<T::Expr> row_extents(const RowPlan& plan) {
+  if (plan.row_dims == 1) return {T::dynamic("rows")};
+  std::vector<T::Expr> extents;
+  extents.reserve(plan.row_dims);
+  for (int dim = 0; dim < plan.row_dims; ++dim) extents.push_back(T::dynamic("rows " + std::to_string(dim)));
+  return extents;
+}
+
+}  // namespace
+
+T::Expr rows_of(const RowPlan& plan) {
+  std::optional<T::Expr> count;
+  for (const T::Expr& extent : row_extents(plan)) count.emplace(count ? *count * extent : extent);
+  return count.value();
+}
+
+T::Buffer declare_x(const RowPlan& plan) {
+  std::vector<T::Expr> shape = row_extents(plan);
+  shape.push_back(length_of(plan));
+  const T::Tensor x("x", shape, plan.dtype);
+  return plan.row_dims == 1 ? T::Buffer(x) : T::reshape(x, {rows_of(plan), length_of(plan)});
+}
+
 T::Expr length_of(const RowPlan& plan) { return plan.any_length ? T::dynamic("N") : T::Expr(plan.length); }
 
 T::Expr trips_of(const RowPlan& plan) {

@@ -15,6 +15,10 @@ namespace T = lang;
 T::Expr length_of(const RowPlan& plan);
 T::Expr trips_of(const RowPlan& plan);
 
+/// The count of x's rows, and x as a matrix, whatever `plan.row_dims`. The second declares it.
+T::Expr rows_of(const RowPlan& plan);
+T::Buffer declare_x(const RowPlan& plan);
+
 /// f32.
 inline T::Expr one_over(const T::Expr& count) { return 1.0F / T::cast(T::f32, count); }
 

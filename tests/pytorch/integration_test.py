@@ -70,6 +70,14 @@ def block_inputs(tokens=10):
 
 
 class CompileTest(rig.Test):
+    def test_a_number_of_rows_that_depends_on_data(self):
+        def function(x, chosen):
+            return tj.softmax(tj.rms_norm(x[chosen][:, :8]))
+
+        inputs = rig.normal(4, 16), rig.integers([1, 0, 1, 1]).bool()
+        with torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True):
+            self.assertTrue(torch.equal(rig.compiled(function)(*inputs), function(*inputs)))
+
     def test_opcheck_passes_for_every_operator(self):
         registered = {name for name in torch._C._dispatch_get_all_op_names() if name.startswith("tilejit::")}
         self.assertEqual(registered, {f"tilejit::{name}" for name in examples()})

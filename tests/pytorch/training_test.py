@@ -249,6 +249,26 @@ class InPlaceTest(rig.Test):
 
 
 class ArgumentsTest(rig.Test):
+    def test_norms_read_any_view_where_it_lies(self):
+        for name, x in {
+            "heads of a packed QKV": rig.normal(2, 5, 6, 64)[:, :, 1:4],
+            "transposed": rig.normal(2, 3, 5, 128).transpose(1, 2),
+            "odd and long": rig.normal(3, 3, 4099)[:2, :2, 2:],
+            "broadcast and strided": rig.normal(2, 1, 3, 2, 48).expand(2, 3, 3, 2, 48)[..., ::2],
+            "huge and transposed": (rig.normal(2, 3, 40) * 2.0**100).transpose(0, 1),
+        }.items():
+            weight, of_out = rig.normal(x.shape[-1]).requires_grad_(), rig.normal(*x.shape)
+            for norm in (tj.rms_norm, tj.layer_norm, lambda x, weight: tj.add_rms_norm(x, of_out, weight)[0]):  # noqa: B023
+                with self.subTest(name):
+                    results = []
+                    for leaf in (x.contiguous().detach().requires_grad_(), x.detach().requires_grad_()):
+                        with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+                            out = norm(leaf, weight)
+                            results.append([out, *torch.autograd.grad(out, (leaf, weight), of_out)])
+                    self.assertNotIn("aten::copy_", {event.name for event in profile.events()})
+                    for dense, own in zip(*results, strict=True):
+                        self.assert_close(own, dense)
+
     def test_gradients_change_no_check(self):
         b, one = rig.normal(16, 8), torch.ones(1, device=rig.PLACE)
         layer = rig.integers([[0]] * 3), one.expand(3, 1), *[rig.normal(1, 16, 16)] * 3

@@ -132,6 +132,7 @@ class TransformersTest(rig.Test):
         for family, sizes, inputs in (
             ("splinter", SIZES | {"initializer_range": 0.2}, {}),
             ("pegasus_x", layers, {"decoder_input_ids": tokens}),
+            ("bigbird_pegasus", layers, {"decoder_input_ids": tokens, "attention_mask": (tokens > 20).long()}),
         ):
 
             def hidden(dtype, way, family=family, sizes=sizes, inputs=inputs):

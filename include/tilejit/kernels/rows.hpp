@@ -2,7 +2,8 @@
 //
 // Matrices are views of [rows, N] with any strides, all f32, all f16 or all bf16. Weights, biases and their gradients
 // are [N], all in that dtype or all f32; means and rstds are f32 [rows]. A matrix that is written may be the same view
-// as one that is read. The rows may be any number of dimensions that can be merged, the same in every argument.
+// as one that is read. The rows may be any number of dimensions, the same in every argument. But for a norm's x, their
+// strides must merge.
 #pragma once
 #include <cstdint>
 #include <optional>

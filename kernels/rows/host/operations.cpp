@@ -37,7 +37,7 @@ RowCall<RmsNormParameters> call_of(const RmsNormArguments& given, const NormOpti
   if (residual) sum = views.matrix("sum", residual->sum);
   return {{weight.has_value(), residual.has_value(), rstd.has_value(), quantized},
           result,
-          present(views.matrix("x", x), result, weight, addend, sum, views.vector("rstd", rstd),
+          present(views.input(x), result, weight, addend, sum, views.vector("rstd", rstd),
                   views.scales(out_scale, quantized.scaling), checked_eps(RmsNorm::name, options.eps)),
           {weight}};
 }
@@ -48,7 +48,7 @@ RowCall<LayerNormParameters> call_of(const LayerNormArguments& given, float eps)
   const TensorView result = views.matrix("out", out);
   return {{weight.has_value(), bias.has_value(), mean.has_value(), rstd.has_value()},
           result,
-          present(views.matrix("x", x), result, weight, bias, views.vector("mean", mean), views.vector("rstd", rstd),
+          present(views.input(x), result, weight, bias, views.vector("mean", mean), views.vector("rstd", rstd),
                   checked_eps(LayerNorm::name, eps)),
           {weight, bias}};
 }
@@ -65,7 +65,7 @@ RowCall<RmsNormBackwardParameters> call_of(const RmsNormBackwardArguments& given
   const TensorView result = views.matrix("x_gradient", x_gradient);
   return {{weight.has_value(), weight_gradient.has_value(), false},
           result,
-          present(views.matrix("x", x), views.vector("rstd", rstd), views.matrix("out_gradient", out_gradient), result,
+          present(views.input(x), views.vector("rstd", rstd), views.matrix("out_gradient", out_gradient), result,
                   weight, weight_gradient),
           {weight, weight_gradient}};
 }
@@ -76,7 +76,7 @@ RowCall<LayerNormBackwardParameters> call_of(const LayerNormBackwardArguments& g
   const TensorView result = views.matrix("x_gradient", x_gradient);
   return {{weight.has_value(), weight_gradient.has_value(), bias_gradient.has_value()},
           result,
-          present(views.matrix("x", x), views.vector("mean", mean), views.vector("rstd", rstd),
+          present(views.input(x), views.vector("mean", mean), views.vector("rstd", rstd),
                   views.matrix("out_gradient", out_gradient), result, weight, weight_gradient, bias_gradient),
           {weight, weight_gradient, bias_gradient}};
 }

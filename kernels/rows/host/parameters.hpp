@@ -112,7 +112,10 @@ struct RowParameters {
       parameter(self.tuning.storage, "storage", RowStorage::by_rule);
     }
     if constexpr (may_quantize) QuantizedOut::list(self.has.out, parameter, Flags::usual_scaling);
-    if constexpr (is_norm) parameter(self.weight_dtype, "weight_dtype", Like{"dtype"});
+    if constexpr (is_norm) {
+      parameter(self.weight_dtype, "weight_dtype", Like{"dtype"});
+      parameter(self.row_dims, "row_dims", 1);
+    }
   }
 
   RowProblem problem() const {
@@ -124,10 +127,14 @@ struct RowParameters {
     if constexpr (is_backward) {
       BackwardPlan result = plan_backward(problem(), tuning);
       result.row.weight_dtype = weight_dtype;
+      result.row.row_dims = row_dims;
       return result;
     } else {
       RowPlan result = plan_forward(problem(), tuning);
-      if constexpr (is_norm) result.weight_dtype = weight_dtype;
+      if constexpr (is_norm) {
+        result.weight_dtype = weight_dtype;
+        result.row_dims = row_dims;
+      }
       return result;
     }
   }
@@ -138,9 +145,11 @@ struct RowParameters {
               0, "token or block");
     }
     plan();
-    if constexpr (is_norm)
+    if constexpr (is_norm) {
       require(weight_dtype == dtype || weight_dtype == DType::f32, operation, "the dtype of weight", weight_dtype,
               "x's or f32");
+      require(row_dims >= 1 && row_dims <= 7, operation, "row_dims", row_dims, "from 1 to 7");
+    }
   }
 
   DType dtype;
@@ -149,6 +158,7 @@ struct RowParameters {
   GpuTraits gpu;
   Tuning tuning;
   DType weight_dtype = dtype;
+  int row_dims = 1;
 };
 
 using RmsNormParameters = RowParameters<RmsNorm, RmsNormFlags, 3>;

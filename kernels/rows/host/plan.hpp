@@ -46,6 +46,7 @@ struct RowPlan {
   bool any_length = false;  ///< The length is known only at launch. `length` and `trips` then show only that rows are
                             ///< read twice, and overhang.
   DType weight_dtype = dtype;  ///< Of a norm's weight and bias, and of their gradients.
+  int row_dims = 1;            ///< How many of x's dimensions are its rows.
 
   int width() const { return steps * threads * vector; }
   int pieces() const { return trips * cluster; }

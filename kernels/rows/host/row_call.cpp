@@ -8,10 +8,18 @@ namespace {
 
 /// The most neighbours that one access can take from every row of this view.
 int vector_of(const TensorView& view) {
-  if (view.shape().size() != 2 || view.strides()[1] != 1) return 1;
-  const auto start = static_cast<std::int64_t>(reinterpret_cast<std::uintptr_t>(view.data()) % 16);
+  const std::size_t last = view.shape().size() - 1;
+  if (view.shape().size() < 2 || view.strides()[last] != 1) return 1;
+  std::int64_t pitch = 0;
+  bool is_lone = true;
+  for (std::size_t dim = 0; dim < last; ++dim) {
+    if (view.shape()[dim] <= 1) continue;
+    pitch = std::gcd(pitch, view.strides()[dim]);
+    is_lone = false;
+  }
   // A lone row counts as dense, so that it finds the code that was warmed for its length.
-  const std::int64_t pitch = view.shape()[0] > 1 ? view.strides()[0] : view.shape()[1];
+  if (is_lone) pitch = view.shape()[last];
+  const auto start = static_cast<std::int64_t>(reinterpret_cast<std::uintptr_t>(view.data()) % 16);
   return dense_vector(view.dtype(), std::gcd(start / size_of(view.dtype()), pitch));
 }
 

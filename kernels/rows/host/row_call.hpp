@@ -17,6 +17,10 @@ class RowViews {
   TensorView matrix(std::string_view name, const TensorView& view) const {
     return rows_ ? rows_->matrix(name, view) : view;
   }
+  /// A norm's x, which keeps its dimensions if they can't be merged.
+  TensorView input(const TensorView& x) const {
+    return x.merged(static_cast<int>(x.shape().size()) - 1) ? matrix("x", x) : x;
+  }
   std::optional<TensorView> vector(std::string_view name, const std::optional<TensorView>& view) const {
     return rows_ && view ? rows_->vector(name, *view) : view;
   }
@@ -38,7 +42,8 @@ class RowCall {
           std::initializer_list<std::optional<TensorView>> weights = {})
       : arguments_(std::move(arguments)) {
     const auto& x = std::get<TensorView>(arguments_.front());
-    by_rule_ = {x.dtype(), to_int(x.shape()[1]), has, x.device().traits(), {}};
+    const int row_dims = static_cast<int>(x.shape().size()) - 1;
+    by_rule_ = {x.dtype(), to_int(x.shape()[row_dims]), has, x.device().traits(), {}, x.dtype(), row_dims};
     for (const std::optional<TensorView>& weight : weights) {
       if (weight && weight->dtype() == DType::f32) by_rule_.weight_dtype = DType::f32;
     }
@@ -48,7 +53,8 @@ class RowCall {
   PreparedLaunch prepare(const Jit& jit, const Tuning& tuning, bool background) && {
     // A length that is refused has to be traced now, for the error.
     const bool falls_back = background && by_rule_.length > 0 && by_rule_.length <= longest_row;
-    const Parameters any{by_rule_.dtype, any_extent, by_rule_.has, by_rule_.gpu, {}, by_rule_.weight_dtype};
+    const Parameters any{by_rule_.dtype,        any_extent,       by_rule_.has, by_rule_.gpu, {},
+                         by_rule_.weight_dtype, by_rule_.row_dims};
     const Function function = specialize(falls_back ? with_fallback(jit, any) : jit, with(tuning));
     return {tuning == Tuning{} ? function.tuned() : function, std::move(arguments_)};
   }

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from transformers import AttentionInterface, AttentionMaskInterface, PreTrainedModel
 from transformers.integrations.moe import ExpertsInterface, _default_apply_gate
-from transformers.masking_utils import sdpa_mask
+from transformers.masking_utils import eager_mask, sdpa_mask
 
 from ._modules import activation_name, move_layers
 from ._native import Error
@@ -40,9 +40,11 @@ def _check_model(model: PreTrainedModel, *arguments: Any, **options: Any) -> str
 
 
 def _mask(*arguments: Any, config: object = None, **options: Any) -> Tensor | None:
-    if type(config) not in _STATES_CAUSALITY:
-        options["allow_is_causal_skip"] = options["allow_is_bidirectional_skip"] = False
-    mask: Tensor | None = sdpa_mask(*arguments, **options)
+    # The other models may have eager code beside the interface's, which adds the mask.
+    make, skips = (
+        (sdpa_mask, {}) if type(config) in _STATES_CAUSALITY else (eager_mask, {"allow_is_bidirectional_skip": False})
+    )
+    mask: Tensor | None = make(*arguments, **{**options, **skips})
     return mask
 
 

@@ -8,7 +8,7 @@ from torch import Tensor
 from .._native import PositionalOperation
 from ._autocast import autocast, is_autocast_on
 from ._dispatch import is_unobserved, require_plain
-from ._tensors import dense_like, rows_and_result, with_mergeable_rows
+from ._tensors import dense_like, result_for, with_mergeable_rows
 
 Gradients = tuple[Tensor | None, ...]
 
@@ -37,7 +37,7 @@ def _if(wanted: bool, tensor: Tensor) -> Tensor | None:
 @torch.library.custom_op("tilejit::rms_norm", mutates_args=())
 def _rms_norm(x: Tensor, weight: Tensor | None, eps: float, saves: bool = True) -> tuple[Tensor, Tensor]:
     out, rstd = dense_like(x), _per_row(x, saves)
-    _RMS_NORM(with_mergeable_rows(x), out, weight, eps, _if(saves, rstd))
+    _RMS_NORM(x, out, weight, eps, _if(saves, rstd))
     return out, rstd
 
 
@@ -46,7 +46,7 @@ def _add_rms_norm(
     x: Tensor, addend: Tensor, weight: Tensor | None, eps: float, saves: bool = True
 ) -> tuple[Tensor, Tensor, Tensor]:
     out, total, rstd = dense_like(x), dense_like(x), _per_row(x, saves)
-    _RMS_NORM(with_mergeable_rows(x), out, weight, eps, _if(saves, rstd), with_mergeable_rows(addend), total)
+    _RMS_NORM(x, out, weight, eps, _if(saves, rstd), with_mergeable_rows(addend), total)
     return out, total, rstd
 
 
@@ -55,7 +55,7 @@ def _layer_norm(
     x: Tensor, weight: Tensor | None, bias: Tensor | None, eps: float, saves: bool = True
 ) -> tuple[Tensor, Tensor, Tensor]:
     out, mean, rstd = dense_like(x), _per_row(x, saves), _per_row(x, saves)
-    _LAYER_NORM(with_mergeable_rows(x), out, weight, bias, eps, _if(saves, mean), _if(saves, rstd))
+    _LAYER_NORM(x, out, weight, bias, eps, _if(saves, mean), _if(saves, rstd))
     return out, mean, rstd
 
 
@@ -64,7 +64,7 @@ def _rms_norm_backward(
     x: Tensor, rstd: Tensor, out_gradient: Tensor, weight: Tensor | None, for_weight: bool
 ) -> tuple[Tensor, Tensor]:
     of_x, of_weight = dense_like(x), _per_column(x, weight, for_weight)
-    rows = with_mergeable_rows(x), rstd.contiguous(), with_mergeable_rows(out_gradient), of_x
+    rows = x, rstd.contiguous(), with_mergeable_rows(out_gradient), of_x
     _RMS_NORM_BACKWARD(*rows, weight, _if(for_weight, of_weight))
     return of_x, of_weight
 
@@ -74,7 +74,7 @@ def _layer_norm_backward(
     x: Tensor, mean: Tensor, rstd: Tensor, out_gradient: Tensor, weight: Tensor | None, for_weight: bool, for_bias: bool
 ) -> tuple[Tensor, Tensor, Tensor]:
     of_x, of_weight, of_bias = dense_like(x), _per_column(x, weight, for_weight), _per_column(x, weight, for_bias)
-    rows = with_mergeable_rows(x), rstd.contiguous(), with_mergeable_rows(out_gradient), of_x
+    rows = x, rstd.contiguous(), with_mergeable_rows(out_gradient), of_x
     _LAYER_NORM_BACKWARD(*rows, weight, _if(for_weight, of_weight), mean.contiguous(), _if(for_bias, of_bias))
     return of_x, of_weight, of_bias
 
@@ -168,8 +168,8 @@ _add_rms_norm.register_autograd(_add_rms_gradients, setup_context=_save_sum)
 def rms_norm(x: Tensor, weight: Tensor | None = None, eps: float = 1e-5) -> Tensor:
     """`x / sqrt(mean(x²) + eps) * weight`, along the last dimension."""
     if is_unobserved(x, weight):
-        rows, out = rows_and_result(x)
-        _RMS_NORM(rows, out, weight, float(eps))
+        out = result_for(x)
+        _RMS_NORM(x, out, weight, float(eps))
     else:
         require_plain("rms_norm", x=x, weight=weight)
         out, _ = _rms_norm(x, weight, eps, torch.is_grad_enabled())
@@ -179,9 +179,9 @@ def rms_norm(x: Tensor, weight: Tensor | None = None, eps: float = 1e-5) -> Tens
 def add_rms_norm(x: Tensor, addend: Tensor, weight: Tensor | None = None, eps: float = 1e-5) -> tuple[Tensor, Tensor]:
     """`rms_norm(x + addend)` and that sum, in one pass."""
     if is_unobserved(x, addend, weight):
-        rows, out = rows_and_result(x)
+        out = result_for(x)
         total = torch.empty_like(out)
-        _RMS_NORM(rows, out, weight, float(eps), None, with_mergeable_rows(addend), total)
+        _RMS_NORM(x, out, weight, float(eps), None, with_mergeable_rows(addend), total)
     else:
         require_plain("rms_norm", x=x, addend=addend, weight=weight)
         out, total, _ = _add_rms_norm(x, addend, weight, eps, torch.is_grad_enabled())
@@ -193,8 +193,8 @@ def layer_norm(x: Tensor, weight: Tensor | None = None, bias: Tensor | None = No
     if is_autocast_on():
         x, weight, bias = autocast(x, weight, bias, to=torch.float32)
     if is_unobserved(x, weight, bias):
-        rows, out = rows_and_result(x)
-        _LAYER_NORM(rows, out, weight, bias, float(eps))
+        out = result_for(x)
+        _LAYER_NORM(x, out, weight, bias, float(eps))
     else:
         require_plain("layer_norm", x=x, weight=weight, bias=bias)
         out, _, _ = _layer_norm(x, weight, bias, eps, torch.is_grad_enabled())

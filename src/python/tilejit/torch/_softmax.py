@@ -6,14 +6,14 @@ from torch import Tensor
 from .._native import PositionalOperation
 from ._autocast import autocast, is_autocast_on
 from ._dispatch import is_unobserved, require_plain
-from ._tensors import dense_like, rows_and_result
+from ._tensors import dense_like, result_for, with_mergeable_rows
 
 _SOFTMAX = PositionalOperation("softmax", ["x", "out"])
 
 
 def _launch(x: Tensor) -> Tensor:
-    rows, out = rows_and_result(x)
-    _SOFTMAX(rows, out)
+    out = result_for(x)
+    _SOFTMAX(with_mergeable_rows(x), out)
     return out
 
 

@@ -11,19 +11,17 @@ def with_mergeable_rows(tensor: Tensor) -> Tensor:
     return tensor.flatten(0, -2).view(tensor.shape)
 
 
-def rows_and_result(x: Tensor) -> tuple[Tensor, Tensor]:
-    """`with_mergeable_rows(x)`, and a new dense tensor like it."""
-    if x.is_contiguous():
-        return x, empty_like(x)
-    return with_mergeable_rows(x), dense_like(x)
-
-
 def as_rows(tensor: Tensor) -> Tensor:
     return tensor.flatten(0, -2) if tensor.dim() > 1 else tensor.reshape(1, -1)
 
 
 def dense_like(x: Tensor) -> Tensor:
     return x.new_empty(x.shape)
+
+
+def result_for(x: Tensor) -> Tensor:
+    """`dense_like` at less cost to the host. Not for tracing, where the sizes may be unknown."""
+    return empty_like(x) if x.is_contiguous() else dense_like(x)
 
 
 def is_absent_or(tensor: Tensor | None, shape: tuple[int, ...], dtype: torch.dtype) -> bool:
