@@ -71,6 +71,8 @@ TEST_CASE("the driver's functions are declared as in cuda.h") {
       REAL(cuLibraryUnload),
       REAL(cuUserObjectCreate), REAL(cuGraphRetainUserObject), REAL(cuStreamCreate), REAL(cuStreamDestroy),
       REAL(cuStreamSynchronize), REAL(cuStreamWaitEvent), REAL(cuStreamGetGreenCtx), REAL(cuCtxGetDevResource),
+      REAL(cuStreamBeginCapture), REAL(cuStreamEndCapture), REAL(cuGraphDestroy), REAL(cuGraphInstantiate),
+      REAL(cuGraphLaunch), REAL(cuGraphExecDestroy),
       // Its _v3 needs a driver for 12.3.
       {"cuStreamGetCaptureInfo_v2", abi_of(std::type_identity<CUresult (*)(CUstream, CUstreamCaptureStatus*, cuuint64_t*, CUgraph*,
                                                                            const CUgraphNode**, size_t*)>())},
