@@ -2,14 +2,9 @@
 
 namespace tilejit::kernels {
 
-ShrunkRows::ShrunkRows(const RowPlan& plan, T::Buffer x, const T::Expr& row, const T::Expr& rank, const T::Expr& start)
-    : shrink(alloc_per_row(plan, "shrink")),
-      plan_(plan),
-      narrow_(plan),
-      x_(std::move(x)),
-      row_(row),
-      rank_(rank),
-      start_(start) {
+ShrunkRows::ShrunkRows(const RowPlan& plan, const T::Buffer& x, const T::Expr& row, const T::Expr& rank,
+                       const T::Expr& start)
+    : shrink(alloc_per_row(plan, "shrink")), plan_(plan), narrow_(plan), x_(x), row_(row), rank_(rank), start_(start) {
   narrow_.steps = 1;
   narrow_.vector = std::min(plan.vector, 2);
 }

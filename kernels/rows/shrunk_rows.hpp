@@ -14,7 +14,7 @@ class ShrunkRows {
   using Terms = std::function<std::vector<T::Expr>(const T::Expr& value, const T::Expr& i, const T::Expr& column)>;
 
   /// The rows of `x` from `row` on, with `rank` and `start` as for `for_each_piece`.
-  ShrunkRows(const RowPlan& plan, T::Buffer x, const T::Expr& row, const T::Expr& rank, const T::Expr& start);
+  ShrunkRows(const RowPlan& plan, const T::Buffer& x, const T::Expr& row, const T::Expr& rank, const T::Expr& start);
 
   /// Runs `retry` if sum number `squares` of one of the block's rows has overflowed.
   void if_overflowed(const RowSums& sums, int squares, const std::function<void()>& retry) const;
