@@ -85,9 +85,7 @@ class LlamaTest(rig.Test):
             )
 
         ours = self.check(logits_of)
-        with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
-            logits_of(ours)
-        names = {event.name for event in profile.events()}
+        names = set(rig.operators_in(lambda: logits_of(ours))[1])
         self.assertLessEqual({"tilejit::gemm", "tilejit::attention", "tilejit::rms_norm", "llama::rotary_"}, names)
         self.assertFalse(names & {"aten::linear", "aten::silu", "aten::rsqrt", "aten::scaled_dot_product_attention"})
 
@@ -114,14 +112,6 @@ class LlamaTest(rig.Test):
         self.check(logits_of)
 
     def test_changes_to_modules_are_not_bypassed(self):
-        class Adapter(torch.nn.Module):
-            def __init__(self, base):
-                super().__init__()
-                self.base, self.weight, self.bias = base, base.weight, base.bias
-
-            def forward(self, x):
-                return -self.base(x)
-
         def patch_forward(module):
             forward = module.forward
             module.forward = lambda x: -forward(x)
@@ -134,7 +124,7 @@ class LlamaTest(rig.Test):
             "hook before a residual": lambda own, _: own.o_proj.register_forward_hook(negate),
             "pre-hook": lambda _, mlp: mlp.up_proj.register_forward_pre_hook(lambda _module, inputs: -inputs[0]),
             "hook on the MLP": lambda _, mlp: mlp.register_forward_hook(negate),
-            "adapter": lambda own, _: setattr(own, "v_proj", Adapter(own.v_proj)),
+            "adapter": lambda own, _: setattr(own, "v_proj", rig.NegatingAdapter(own.v_proj)),
             "patched forward": lambda _, mlp: patch_forward(mlp.gate_proj),
             "activation": lambda _, mlp: setattr(mlp, "act_fn", torch.nn.Sigmoid()),
             "is_causal": lambda own, _: setattr(own, "is_causal", False),
@@ -173,10 +163,8 @@ class LlamaTest(rig.Test):
     def test_q_k_and_v_are_one_gemm(self):
         model = move_to_tilejit(llama.load(TINY, rig.PLACE, torch.bfloat16))
         model(self.tokens[:1, :2], output_hidden_states=True)
-        with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
-            model(self.tokens[:1, :2])
-        gemms = [event for event in profile.events() if event.name == "tilejit::gemm"]
-        self.assertEqual(len(gemms), 4 * model.config.num_hidden_layers + 1)
+        _, names = rig.operators_in(lambda: model(self.tokens[:1, :2]))
+        self.assertEqual(names.count("tilejit::gemm"), 4 * model.config.num_hidden_layers + 1)
 
     def test_a_layer_compiles_whole(self):
         model = move_to_tilejit(llama.load(TINY, rig.PLACE, torch.bfloat16)).model

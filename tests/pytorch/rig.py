@@ -37,6 +37,24 @@ def compiled(function, **options):
     return torch.compile(function, fullgraph=True, backend="inductor" if ON_GPU else "aot_eager", **options)
 
 
+def operators_in(function):
+    """Its result, and the name of each operator that it called."""
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+        result = function()
+    return result, [event.name for event in profile.events()]
+
+
+class NegatingAdapter(torch.nn.Module):
+    """Shows its layer's parameters, as LoRA's do."""
+
+    def __init__(self, base):
+        super().__init__()
+        self.base, self.weight, self.bias = base, base.weight, base.bias
+
+    def forward(self, x):
+        return -self.base(x)
+
+
 class Test(unittest.TestCase):
     def setUp(self):
         torch.manual_seed(0)

@@ -51,12 +51,6 @@ def padded_batch(side):
     return {"input_ids": torch.randint(1, 64, mask.shape, device=PLACE) * mask, "attention_mask": mask}
 
 
-def operators_in(function):
-    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
-        result = function()
-    return result, {event.name for event in profile.events()}
-
-
 class TransformersTest(rig.Test):
     def assert_as_accurate(self, ours, theirs, exact):
         self.assertLessEqual((ours - exact).norm(), 1.5 * (theirs - exact).norm())
@@ -83,13 +77,13 @@ class TransformersTest(rig.Test):
             for side, cache in (("left", "dynamic"), ("left", "static"), ("right", "dynamic")):
                 with self.subTest(family, side=side, cache=cache):
                     batch, options = padded_batch(side), {"cache_implementation": cache}
-                    logits, names = operators_in(lambda: self.generated_logits(ours, batch, **options))  # noqa: B023
+                    logits, names = rig.operators_in(lambda: self.generated_logits(ours, batch, **options))  # noqa: B023
                     self.assert_as_accurate(
                         logits, *(self.generated_logits(each, batch, **options) for each in (eager, exact))
                     )
-                    self.assertLessEqual({"tilejit::attention", "tilejit::gemm", "tilejit::rms_norm"}, names)
+                    self.assertLessEqual({"tilejit::attention", "tilejit::gemm", "tilejit::rms_norm"}, set(names))
                     self.assertEqual("tilejit::moe" in names, "moe_intermediate_size" in FAMILIES[family])
-                    self.assertFalse(names & {"aten::scaled_dot_product_attention", "aten::_grouped_mm"})
+                    self.assertFalse(set(names) & {"aten::scaled_dot_product_attention", "aten::_grouped_mm"})
 
     def test_a_static_cache_and_a_whole_graph(self):
         tokens, logits = torch.randint(1, 64, (1, 6), device=PLACE), []
@@ -185,14 +179,6 @@ class TransformersTest(rig.Test):
             model(tokens)
 
     def test_moved_layers_respect_adapters_hooks_and_patches(self):
-        class Adapter(torch.nn.Module):
-            def __init__(self, base):
-                super().__init__()
-                self.base, self.weight, self.bias = base, base.weight, base.bias
-
-            def forward(self, x):
-                return -self.base(x)
-
         model, x = build("llama").requires_grad_(False), rig.normal(3, 32)
         names = list(model.state_dict())
         moved = move_layers(model)
@@ -202,7 +188,7 @@ class TransformersTest(rig.Test):
         self.assertEqual((list(model.state_dict()), move_layers(model)), (names, moved))
         usual = model.model.layers[0].mlp
         for name, change in {
-            "adapter": lambda mlp: setattr(mlp, "up_proj", Adapter(mlp.up_proj)),
+            "adapter": lambda mlp: setattr(mlp, "up_proj", rig.NegatingAdapter(mlp.up_proj)),
             "hook": lambda mlp: mlp.up_proj.register_forward_hook(lambda _module, _inputs, out: -out),
             "weight": lambda mlp: mlp.up_proj.weight.neg_(),
         }.items():

@@ -19,7 +19,7 @@ class RowViews {
   }
   /// A norm's x, which keeps its dimensions if they can't be merged.
   TensorView input(const TensorView& x) const {
-    return x.merged(static_cast<int>(x.shape().size()) - 1) ? matrix("x", x) : x;
+    return rows_ ? x.merged(static_cast<int>(x.shape().size()) - 1).value_or(x) : x;
   }
   std::optional<TensorView> vector(std::string_view name, const std::optional<TensorView>& view) const {
     return rows_ && view ? rows_->vector(name, *view) : view;

@@ -117,9 +117,12 @@ def _new_moved(original: Any) -> Any:
 
 
 def _make_moved_class(original: Any) -> type | None:
-    found = next(((name, forward) for code, name, forward in _KNOWN_CODE if code == _code_of(original)), None)
-    if original in _MOVED or found is None or (issubclass(original, nn.Linear) and original is not nn.Linear):
-        return _MOVED.get(original)
+    if original in _MOVED:
+        return _MOVED[original]
+    own_code = _code_of(original)
+    found = next(((name, forward) for code, name, forward in _KNOWN_CODE if code == own_code), None)
+    if found is None or (issubclass(original, nn.Linear) and original is not nn.Linear):
+        return None
     own_forward, (name, moved_forward) = original.forward, found
 
     class Moved(original):  # type: ignore[misc]

@@ -56,9 +56,8 @@ def _as_boolean(mask: Tensor) -> Tensor:
     if mask.dtype == torch.bool:
         return mask
     is_shown = mask == 0
-    torch._assert_async(
-        (is_shown | (mask <= -9984)).all(), "tilejit's attention takes no bias in its mask."
-    )  # -1e4 in bf16
+    is_hidden = mask <= -9984  # -1e4 in bf16
+    torch._assert_async((is_shown | is_hidden).all(), "tilejit's attention takes no bias in its mask.")
     return is_shown
 
 

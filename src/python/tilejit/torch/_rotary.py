@@ -5,25 +5,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._native import Error, Operation
+from .._native import Error, PositionalOperation
 from ._dispatch import is_unobserved, require_plain
 from ._tensors import dense_like
 
-_ROPE = Operation("rope_and_append")
-_TENSORS = [
-    "q",
-    "k",
-    "cos_sin",
-    "positions",
-    "slots",
-    "k_cache",
-    "v",
-    "v_cache",
-    "k_scale",
-    "v_scale",
-    "q_norm",
-    "k_norm",
-]
+_TENSORS = ["q", "k", "cos_sin", "positions", "slots", "k_cache", "v", "v_cache", "k_scale", "v_scale"]
+_TENSORS += ["q_norm", "k_norm"]
+_APPEND = PositionalOperation("rope_and_append", [*_TENSORS, "interleaved", "rotary_start", "eps", "norm_offset"])
+_ROTATE = PositionalOperation("rope_and_append", [*_TENSORS[:4], "interleaved", "rotary_start", "inverse"])
 
 
 def _launch(
@@ -31,11 +20,8 @@ def _launch(
     v: Tensor | None, v_cache: Tensor | None, k_scale: Tensor | None, v_scale: Tensor | None, q_norm: Tensor | None,
     k_norm: Tensor | None, interleaved: bool, rotary_start: int, eps: float, norm_offset: float
 ) -> None:  # fmt: skip
-    _ROPE(
-        q=q, k=k, cos_sin=cos_sin, positions=positions, slots=slots, k_cache=k_cache, v=v, v_cache=v_cache,
-        k_scale=k_scale, v_scale=v_scale, q_norm=q_norm, k_norm=k_norm, interleaved=interleaved,
-        rotary_start=rotary_start, eps=eps, norm_offset=norm_offset,
-    )  # fmt: skip
+    _APPEND(q, k, cos_sin, positions, slots, k_cache, v, v_cache, k_scale, v_scale, q_norm, k_norm, interleaved,
+            rotary_start, eps, norm_offset)  # fmt: skip
 
 
 _rope = torch.library.custom_op("tilejit::rope_and_append", _launch, mutates_args=("q", "k", "k_cache", "v_cache"))
@@ -74,15 +60,7 @@ def _rotated(
     q: Tensor, k: Tensor, cos_sin: Tensor, positions: Tensor, interleaved: bool, rotary_start: int, inverse: bool
 ) -> tuple[Tensor, Tensor]:
     q, k = dense_like(q).copy_(q), dense_like(k).copy_(k)
-    _ROPE(
-        q=q,
-        k=k,
-        cos_sin=cos_sin,
-        positions=positions,
-        interleaved=interleaved,
-        rotary_start=rotary_start,
-        inverse=inverse,
-    )
+    _ROTATE(q, k, cos_sin, positions, interleaved, rotary_start, inverse)
     return q, k
 
 
