@@ -248,6 +248,32 @@ TEST_CASE("ptxas keeps a wgmma in flight, whatever is known of the loop's bounds
   CHECK_THAT(Jit("in_flight", kernel)().compile_log("sm_90a"), !contains("C75"));
 }
 
+TEST_CASE("ptxas adds no wait for a guarded GEMM's zeros, nor for a result that a later loop overwrites") {
+  const bool overwrites = GENERATE(false, true);
+  const auto kernel = [=] {
+    const T::Tensor X("X", {1024, 64}, T::f16), Y("Y", {128, 64}, T::f32);
+    const T::Scalar count("count", T::i32);
+    for ([[maybe_unused]] auto block : T::Kernel(1)) {
+      const auto a = T::alloc_shared({64, 64}, T::f16, "a"), b = T::alloc_shared({64, 64}, T::f16, "b");
+      const auto c = T::alloc_fragment({64, 64}, T::f32), d = T::alloc_fragment({64, 64}, T::f32);
+      T::clear(c), T::clear(d);
+      for (auto k : T::Pipelined(1)) {
+        T::If(count > 0, [&] {
+          T::copy(X(64 * k, 0), a), T::gemm(a, a, c);
+          T::copy(X(64 * count, 0), b), T::gemm(a, b, d);
+        });
+      }
+      if (overwrites) {
+        for (auto k : T::Serial(2)) T::fill(c, k);
+      }
+      T::copy(c, Y(0, 0)), T::copy(d, Y(64, 0));
+    }
+  };
+  const Function function = Jit("guarded", kernel)();
+  CHECK_THAT(function.compile_log("sm_90a"), !contains("C75"));
+  CHECK((function.source("sm_90a").find("a @ a") == std::string::npos) == overwrites);
+}
+
 TEST_CASE("ptxas neither serializes a scheduled loop's wgmmas nor spills") {
   const auto named = [](const std::vector<Spelling>& spellings, std::string_view name) {
     return std::ranges::find(spellings, name, &Spelling::name)->kernel;

@@ -50,6 +50,10 @@ void add_effects(const Stmt& stmt, Effects& effects) {
 
 Effects effects_of(const Stmt& stmt) { return effects_of(Block{stmt}); }
 
+Effects own_effects_of(const Stmt& stmt) {
+  return effects_of(map_blocks(stmt, [](const Block&) { return Block{}; }));
+}
+
 Ordering hand_overs_in(const Block& block) {
   Ordering all;
   for_each_stmt(block, [&](const Stmt& stmt) {

@@ -38,6 +38,8 @@ struct Effects {
 Effects effects_of(const Block& block);
 Effects effects_of(const Stmt& stmt);
 void add_effects(const Stmt& stmt, Effects& effects);
+/// Without its nested statements: of a loop, just its bounds.
+Effects own_effects_of(const Stmt& stmt);
 
 /// All the ways in which the block's atomics hand work to or from other blocks.
 Ordering hand_overs_in(const Block& block);

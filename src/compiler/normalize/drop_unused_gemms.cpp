@@ -1,5 +1,7 @@
 #include <set>
 
+#include "compiler/ir/arithmetic.hpp"
+#include "compiler/ir/simplify.hpp"
 #include "compiler/ir/walk.hpp"
 #include "compiler/passes/passes.hpp"
 
@@ -19,15 +21,34 @@ bool is_unused(const Effects& effects, const Live& live) {
 
 Block without_unused(const Block& block, Live& live);
 
-/// For a block that may run any number of times.
-Block repeated_without_unused(const Block& block, Live& live) {
+/// For a block that repeats. What it overwrites is dead before it only if it `surely_runs`.
+Block repeated_without_unused(const Block& block, Live& live, bool surely_runs) {
   for (;;) {
     Live at_start = live;
     Block kept = without_unused(block, at_start);
     const std::size_t known = live.size();
-    live.merge(at_start);
-    if (live.size() == known) return kept;
+    live.insert(at_start.begin(), at_start.end());
+    if (live.size() != known) continue;
+    if (surely_runs) live = std::move(at_start);
+    return kept;
   }
+}
+
+/// Takes `live` from the end of a loop or a branch to its start.
+Stmt nested_without_unused(const Stmt& stmt, Live& live) {
+  const auto* loop = stmt.as<For>();
+  const auto iterations = loop ? as_integer(simplify(loop->stop - loop->start)) : std::nullopt;
+  Live before;
+  Stmt kept = map_blocks(stmt, [&](const Block& body) {
+    Live own = live;
+    Block block = loop && iterations != 1 ? repeated_without_unused(body, own, iterations > 1) : without_unused(body, own);
+    before.merge(own);
+    return block;
+  });
+  const Effects own = own_effects_of(stmt);
+  before.insert(own.reads.begin(), own.reads.end());
+  live = std::move(before);
+  return kept;
 }
 
 /// Takes `live` from the end of the block to its start.
@@ -35,9 +56,7 @@ Block without_unused(const Block& block, Live& live) {
   Block kept;
   for (auto stmt = block.rbegin(); stmt != block.rend(); ++stmt) {
     if (stmt->as<For>() || stmt->as<If>()) {
-      kept.push_back(map_blocks(*stmt, [&](const Block& body) { return repeated_without_unused(body, live); }));
-      const Effects own = effects_of(map_blocks(*stmt, [](const Block&) { return Block{}; }));
-      live.insert(own.reads.begin(), own.reads.end());
+      kept.push_back(nested_without_unused(*stmt, live));
       continue;
     }
     const Effects effects = effects_of(*stmt);
@@ -65,7 +84,7 @@ Schedule drop_unused_gemms(Schedule schedule) {
   const int gemms = gemms_in(schedule.kernel.body);
   if (gemms == 0) return schedule;
   Live live;
-  Block kept = repeated_without_unused(schedule.kernel.body, live);    // A persistent block repeats it.
+  Block kept = repeated_without_unused(schedule.kernel.body, live, true);  // A persistent block repeats it.
   if (gemms_in(kept) < gemms) schedule.kernel.body = std::move(kept);  // NVRTC drops the rest by itself.
   return schedule;
 }

@@ -1,3 +1,6 @@
+#include <map>
+#include <set>
+
 #include "compiler/ir/arithmetic.hpp"
 #include "compiler/ir/simplify.hpp"
 #include "compiler/ir/walk.hpp"
@@ -21,39 +24,55 @@ Expr clearing_condition(const Stmt& stmt, const Buffer& fragment) {
                                                                                                  : nullptr;
 }
 
-bool runs_once(const For& loop) { return as_integer(simplify(loop.stop - loop.start)) == 1; }
+/// Whether the first statement to touch the fragment is a GEMM that adds to all of it. In a branch, on either side.
+bool starts_with_gemm(const Stmt& stmt, const Buffer& fragment, bool enters_branches) {
+  if (const auto* gemm = stmt.as<Gemm>()) return gemm->c.buffer == fragment && is_whole(gemm->c);
+  if (own_effects_of(stmt).touched.contains(fragment)) return false;
+  const auto starts = [&](const Block& body) {
+    const auto first =
+        std::ranges::find_if(body, [&](const Stmt& inner) { return effects_of(inner).touched.contains(fragment); });
+    return first != body.end() && starts_with_gemm(*first, fragment, enters_branches);
+  };
+  if (const auto* loop = stmt.as<For>()) return as_integer(simplify(loop->stop - loop->start)) == 1 && starts(loop->body);
+  const auto* branch = stmt.as<If>();
+  return branch && enters_branches && (starts(branch->then_body) || starts(branch->else_body));
+}
+
+/// The statement, doing the clear's work too. The clear goes to the start of a nested block, to be folded there.
+Stmt after_clear(const Stmt& stmt, const Stmt& clear, const Expr& condition) {
+  const auto* gemm = stmt.as<Gemm>();
+  if (!gemm) {
+    return map_blocks(stmt, [&](Block body) {
+      body.insert(body.begin(), clear);
+      return body;
+    });
+  }
+  Gemm clearing = *gemm;
+  clearing.clear = either(condition, gemm->clear);
+  clearing.promotes &= !is_true(clearing.clear) || shape_of(gemm->a)[gemm->transpose_a ? 0 : 1] > promotion_depth;
+  return {std::move(clearing), stmt.where()};
+}
 
 Block fold(const Block& block) {
   Block out;
   std::map<Buffer, std::size_t> last_touch;
-  std::vector<std::size_t> folded;
-  const auto take_clear = [&](Stmt& stmt) {
-    const auto* gemm = stmt.as<Gemm>();
-    if (!gemm || gemm->c.buffer->space != Space::fragment || !is_whole(gemm->c)) return;
-    const auto last = last_touch.find(gemm->c.buffer);
-    const Expr condition = last != last_touch.end() ? clearing_condition(out[last->second], gemm->c.buffer) : nullptr;
-    if (!condition) return;
-    Gemm clearing = *gemm;
-    clearing.clear = either(condition, gemm->clear);
-    clearing.promotes &= !is_true(clearing.clear) || shape_of(gemm->a)[gemm->transpose_a ? 0 : 1] > promotion_depth;
-    stmt = {std::move(clearing), stmt.where()};
-    folded.push_back(last->second);
-  };
-  const auto take_clears_into = [&](Block body) {
-    for (Stmt& stmt : body) {
-      take_clear(stmt);
-      for (const Buffer& buffer : effects_of(stmt).touched) last_touch.erase(buffer);
-    }
-    return body;
-  };
+  std::set<std::size_t, std::greater<>> folded;
   for (const Stmt& stmt : block) {
-    Stmt own = stmt.as<Parallel>() ? stmt : map_blocks(stmt, fold);
-    if (const auto* loop = own.as<For>(); loop && runs_once(*loop)) own = map_blocks(own, take_clears_into);
-    take_clear(own);
-    out.push_back(std::move(own));
-    for (const Buffer& buffer : effects_of(stmt).touched) last_touch[buffer] = out.size() - 1;
+    Stmt own = stmt;
+    for (const Buffer& buffer : effects_of(stmt).touched) {
+      const auto last = last_touch.find(buffer);
+      if (buffer->space == Space::fragment && last != last_touch.end()) {
+        const Stmt& clear = out[last->second];
+        const Expr condition = clearing_condition(clear, buffer);
+        if (condition && starts_with_gemm(stmt, buffer, is_true(condition))) {
+          own = after_clear(own, clear, condition);
+          folded.insert(last->second);
+        }
+      }
+      last_touch[buffer] = out.size();
+    }
+    out.push_back(own.as<Parallel>() ? own : map_blocks(own, fold));
   }
-  std::ranges::sort(folded, std::greater{});
   for (const std::size_t at : folded) out.erase(out.begin() + static_cast<std::ptrdiff_t>(at));
   return out;
 }

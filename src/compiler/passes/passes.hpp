@@ -45,7 +45,8 @@ Schedule open_inner_loops(Schedule schedule);
 
 /// Lets a GEMM clear its accumulator, also from inside a loop of one trip.
 ///
-///   clear(c); gemm(a, b, c)   ->   gemm(a, b, c, clear)
+///   clear(c); gemm(a, b, c)          ->   gemm(a, b, c, clear)
+///   clear(c); if (p) gemm(a, b, c)   ->   if (p) gemm(a, b, c, clear) else clear(c)
 Schedule fold_clears(Schedule schedule);
 
 /// Drops the GEMMs whose results nothing uses. ptxas would keep their wgmmas, and might serialize the others for them.
