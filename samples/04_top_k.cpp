@@ -1,6 +1,6 @@
 // Lesson 4: the k largest values of each row, and where they are. A loop on the GPU, and integer tiles.
 //
-// The rows stay in registers. Each trip finds the largest value that is left and the first column that holds it.
+// The rows stay in registers. Each iteration finds the largest value that is left and the first column that holds it.
 // (`T::top_k` does all of this in one call, by sorting.)
 #include <numeric>
 

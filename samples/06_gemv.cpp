@@ -1,7 +1,7 @@
-// Lesson 6: y = A @ x. Copies that run ahead.
+// Lesson 6: y = A @ x. Software pipelining.
 //
-// Pipelined means what Serial means, but the copies for later trips are under way while this one computes. Each element
-// of `partial` stays with one thread throughout the loop, so threads exchange values only once, at the end.
+// Pipelined means what Serial means, but the copies for later iterations are under way while this one computes. Each
+// element of `partial` stays with one thread throughout the loop, so threads exchange values only once, at the end.
 #include "lesson.hpp"
 
 void gemv(int M, int K) {

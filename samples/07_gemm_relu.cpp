@@ -15,7 +15,7 @@ void gemm_relu(int M, int N, int K, int tile_m, int tile_n) {
     auto c = T::alloc_fragment({tile_m, tile_n}, T::f32);  // spread over the block's registers
 
     T::clear(c);
-    for (auto k : T::Pipelined(T::ceildiv(K, tile_k), {.num_stages = 4})) {  // the copies run ahead
+    for (auto k : T::Pipelined(T::ceildiv(K, tile_k), {.num_stages = 4})) {  // the copies are prefetched
       T::copy(A(y * tile_m, k * tile_k), a);                                 // past an edge, it reads zeros
       T::copy(B(k * tile_k, x * tile_n), b);
       T::gemm(a, b, c);
@@ -44,7 +44,7 @@ void multiply(const tilejit::Device& device, int size, int tile_m, int tile_n) {
   const auto compiles = tilejit::stats().compiles;
   const double cold = milliseconds(device, launch);
 
-  // Plain C++ is slow, so of a large product it checks some rows of every tile.
+  // Plain C++ is slow, so of a large GEMM it checks some rows of every tile.
   const std::vector<float> c = C.download<float>();
   std::vector<double> actual, expected;
   const int step = size > 1024 ? 61 : 1;

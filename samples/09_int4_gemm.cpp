@@ -1,7 +1,8 @@
 // Lesson 9: a GEMM with 4-bit weights. Your own work between a pipeline's copies and its gemm.
 //
-// W holds each weight plus 8, two to a byte, and every 64 weights of a row share a scale. The packed codes run ahead in
-// the pipeline. The compiler dequantizes them in pairs, straight into the registers that the tensor cores read.
+// W holds each weight plus 8, two to a byte, and every 64 weights of a row share a scale. The packed codes are
+// prefetched in the pipeline. The compiler dequantizes them in pairs, straight into the registers that the tensor cores
+// read.
 #include "lesson.hpp"
 
 constexpr int group = 64;

@@ -1,7 +1,7 @@
-// Lesson 10: causal flash attention. Two products with a softmax between them, written as a plain loop.
+// Lesson 10: causal flash attention. Two GEMMs with a softmax between them, written as a plain loop.
 //
 // Nothing here says what overlaps. On Hopper the compiler gives K and V a ring each, feeds the weights to the second
-// product from registers, runs that product beside the next trip's softmax, and has the two warpgroups take turns.
+// GEMM from registers, runs that GEMM beside the next iteration's softmax, and has the two warpgroups take turns.
 // kernels::Attention is this loop with every option; see docs/attention.md.
 #include <numbers>
 #include <numeric>
@@ -48,7 +48,7 @@ void causal_attention(int heads, int D) {
       T::reduce_sum(x, sum, {.clear = false});
       T::copy(x, weights);
       for (auto [i, j] : T::Parallel(tile, D)) mix(i, j) *= decay(i);
-      T::gemm(weights, v, mix);  // last in the trip, so that it can run beside the next one
+      T::gemm(weights, v, mix);  // last in the iteration, so that it can run beside the next one
     }
     for (auto [i, j] : T::Parallel(tile, D)) mix(i, j) *= 1 / sum(i);
     T::copy(mix, Out(head, diagonal * tile, 0));

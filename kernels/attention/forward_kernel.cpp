@@ -115,7 +115,7 @@ class Forward {
     RunningAttention running(heads_, inputs_, {rows, columns, shape_.stages}, key_head);
     T::copy(queries.tile(batch_.q, head, first_query, running.q), running.q);
     running.add_sinks([&](const T::Expr& /*row*/) { return head; }, true);
-    // Last keys first: the trip that the compiler peels is then the one that needs a mask.
+    // Last keys first: the iteration that the compiler peels is then the one that needs a mask.
     for (auto step : T::Pipelined(end_tile - first_tile, {.num_stages = clears ? 0 : shape_.stages})) {
       const auto first_key = origin + (end_tile - 1 - step) * columns;
       const auto within = [&](const T::Expr& low, const T::Expr& high, const T::Expr& first, const T::Expr& end) {
@@ -126,7 +126,8 @@ class Forward {
         T::copy(keys.tile(batch_.k, key_head, first_key, running.k), running.k);
         // A weight of 0 wouldn't hide a NaN.
         T::copy(keys.tile(batch_.v, key_head, first_key, running.v, batch_.end_of(band)), running.v);
-        // Without a band only the last keys can be hidden. Saying so leaves the loop's later trips without a branch.
+        // Without a band only the last keys can be hidden. Saying so leaves the loop's later iterations without a
+        // branch.
         const auto on_edge = visibility_.causal || hides_early_keys ? T::Expr(true) : step == 0;
         running.find_scores({
             .position = [&](const T::Expr& i, const T::Expr& j) -> ScorePosition {

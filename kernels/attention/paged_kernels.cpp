@@ -22,7 +22,7 @@ std::optional<T::Tensor> declare_starts(const PagedParameters& parameters) {
   return tensor_if(parameters.packed, "query_starts", {T::dynamic("batch") + 1}, T::i32);
 }
 
-/// What one of a lane's blocks takes of a tile: a key head, and some of its rows.
+/// What one of a lane's blocks takes of a tile: a KV head, and some of its rows.
 struct BlockRows {
   BlockRows(const Track& track, const RowTile& tile, const T::Expr& block)
       : key_head(block / track.stacked),

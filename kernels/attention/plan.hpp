@@ -9,7 +9,7 @@ namespace tilejit::kernels {
 
 namespace T = lang;
 
-/// A tile of one sequence's rows, for every key head.
+/// A tile of one sequence's rows, for every KV head.
 struct RowTile {
   T::Expr sequence;
   T::Expr first_token, queries;  ///< The sequence's.

@@ -15,7 +15,7 @@ class BlockScales {
   static BlockScales staged(const GemmTiling& tiling, const GemmOperands& operands, const TilePlace& place,
                             const T::Expr& first_step);
 
-  /// For each row of the product that starts at this column of the sum. Empty with another scaling.
+  /// For each row of the GEMM that starts at this column of the sum. Empty with another scaling.
   std::optional<T::Tile> of_rows(int column, const T::Expr& step) const;
 
  private:

@@ -1,4 +1,4 @@
-// Which rows each tile of a grouped product has. Only the GPU knows.
+// Which rows each tile of a grouped GEMM has. Only the GPU knows.
 #pragma once
 #include "gemm/operands.hpp"
 

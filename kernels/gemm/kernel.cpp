@@ -1,4 +1,4 @@
-// How the tiles of a product are dealt out to the blocks.
+// How the tiles of a GEMM are dealt out to the blocks.
 #include "gemm/kernel.hpp"
 
 #include <tilejit/blocks/stream_k.hpp>
@@ -10,9 +10,9 @@
 namespace tilejit::kernels {
 namespace {
 
-class Product {
+class GemmKernels {
  public:
-  Product(const GemmTiling& tiling, const GemmOperands& operands, const OwnSteps& own)
+  GemmKernels(const GemmTiling& tiling, const GemmOperands& operands, const OwnSteps& own)
       : tiling_(tiling), operands_(operands), own_(own) {}
 
   void trace_whole() const {
@@ -117,7 +117,7 @@ class Product {
     epilogue.store([&](int weight, const T::Expr& i, const T::Expr& j) { return sum(i, j + weight * tiling_.tile_n); });
   }
 
-  /// The second kernel of a split product.
+  /// The second kernel of a split GEMM.
   void add_up(const T::Buffer& partials) const {
     constexpr int elements = 1024;
     const int columns = tiling_.tile_n, rows = elements / columns;
@@ -154,10 +154,10 @@ void trace_gemm(const GemmTiling& tiling, const GemmOperands& operands, const Ow
   const GemmOperands read = tiling.problem.quantization.act_order
                                 ? with_reordered_inputs(tiling.problem, operands, groups, tiling.tile_m)
                                 : operands;
-  const Product product(tiling, read, own);
-  if (groups != nullptr) return product.trace_grouped(*groups);
-  if (tiling.is_stream_k()) return product.trace_stream_k();
-  tiling.splits > 1 ? product.trace_split() : product.trace_whole();
+  const GemmKernels kernels(tiling, read, own);
+  if (groups != nullptr) return kernels.trace_grouped(*groups);
+  if (tiling.is_stream_k()) return kernels.trace_stream_k();
+  tiling.splits > 1 ? kernels.trace_split() : kernels.trace_whole();
 }
 
 }  // namespace tilejit::kernels

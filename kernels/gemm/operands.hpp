@@ -1,4 +1,4 @@
-// The tensors of a product, and a tile's place in them.
+// The tensors of a GEMM, and a tile's place in them.
 #pragma once
 #include "gemm/host/problem.hpp"
 #include "weights/unpacker.hpp"
@@ -15,7 +15,7 @@ struct GemmWeight {
   struct Names {
     std::string values, scale, bias;
   };
-  /// `batch` is the product's.
+  /// `batch` is the GEMM's.
   GemmWeight(const GemmProblem& problem, const Names& names, const T::Expr& batch, const T::Expr& n, const T::Expr& k);
 
   const std::optional<Batched> values;  ///< Or else `packed`.
@@ -29,7 +29,7 @@ struct GemmOperands {
   /// Declares a launch's arguments, in the order of the members.
   static GemmOperands declare(const GemmProblem& problem);
 
-  /// The row of `a`, and of `out`, that a row of the product has. Beyond M that is outside them.
+  /// The row of `a`, and of `out`, that a row of the GEMM has. Beyond M that is outside them.
   T::Expr a_row(const T::Expr& row) const { return a_rows ? (*a_rows)(row) : row; }
   T::Expr out_row(const T::Expr& row) const { return out_rows ? (*out_rows)(row) : row; }
 

@@ -1,4 +1,4 @@
-// The kernels that go over whole rows, before or after a product.
+// The kernels that go over whole rows, before or after a GEMM.
 #pragma once
 #include "gemm/groups.hpp"
 

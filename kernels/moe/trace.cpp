@@ -69,13 +69,13 @@ class Layer {
  private:
   static constexpr int few_tokens = 16;  ///< One block routes these faster than a kernel of their own would.
 
-  GemmProblem up_product() const {
-    GemmProblem product = parameters_.up_product();
-    if (!own_.gate) return product;
-    if (!product.gated) throw Error(std::string(name_) + " has its own gate, so it needs up.");
-    product.activation = GemmActivation::none;
-    product.own_gate = true;
-    return product;
+  GemmProblem up_gemm() const {
+    GemmProblem problem = parameters_.up_gemm();
+    if (!own_.gate) return problem;
+    if (!problem.gated) throw Error(std::string(name_) + " has its own gate, so it needs up.");
+    problem.activation = GemmActivation::none;
+    problem.own_gate = true;
+    return problem;
   }
 
   T::Buffer per_choice(std::string_view name, DType dtype, bool is_argument) const {
@@ -83,8 +83,8 @@ class Layer {
                        : T::alloc_global({tokens_, top_k_}, dtype, name);
   }
 
-  GemmWeight weight(const GemmProblem& product, const std::string& name) const {
-    return {product, {name, name + "_scale", name + "_bias"}, product.batch, product.n, product.k};
+  GemmWeight weight(const GemmProblem& problem, const std::string& name) const {
+    return {problem, {name, name + "_scale", name + "_bias"}, problem.batch, problem.n, problem.k};
   }
 
   Activations quantized(const T::Tensor& x) const {
@@ -97,17 +97,17 @@ class Layer {
   }
 
   /// The layer has no parameter through which a green context could turn clusters off.
-  GemmTiling tiling_for(const GemmProblem& product, GemmTuning fixed) const {
+  GemmTiling tiling_for(const GemmProblem& problem, GemmTuning fixed) const {
     fixed.cluster_n = 1;
-    return {ranked_tunings(name_, product, parameters_.gpu, fixed).front(), product, parameters_.gpu};
+    return {ranked_tunings(name_, problem, parameters_.gpu, fixed).front(), problem, parameters_.gpu};
   }
 
-  GemmOperands operands(const GemmProblem& product, const Activations& in, const std::optional<T::Buffer>& rows,
+  GemmOperands operands(const GemmProblem& problem, const Activations& in, const std::optional<T::Buffer>& rows,
                         const std::vector<GemmWeight>& weights, const Activations& out) const {
     return {.m = choices_,
-            .n = product.n,
-            .k = product.k,
-            .batch = product.batch,
+            .n = problem.n,
+            .k = problem.k,
+            .batch = problem.batch,
             .out_height = choices_,
             .a = in.values,
             .a_scale = in.scales,
@@ -121,7 +121,7 @@ class Layer {
   const MoeParameters& parameters_;
   const OwnSteps own_;
   const int top_k_ = parameters_.top_k;
-  const GemmProblem up_ = up_product(), down_ = parameters_.down_product();
+  const GemmProblem up_ = up_gemm(), down_ = parameters_.down_gemm();
   const T::Expr tokens_ = parameters_.dynamic_tokens ? T::dynamic("tokens") : T::Expr(parameters_.tokens);
   const T::Expr choices_ = tokens_ * top_k_;
 };

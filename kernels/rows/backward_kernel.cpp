@@ -14,7 +14,7 @@ class NormBackward {
   NormBackward(const BackwardPlan& plan, NormBackwardFlags has) : whole_plan_(plan), has_(has) {
     if (weight_gradient_) column_sums_.push_back({*weight_gradient_, alloc_partials("weight_partials"), true});
     if (bias_gradient_) column_sums_.push_back({*bias_gradient_, alloc_partials("bias_partials"), false});
-    for (int sum = 0; plan_.trips > 1 && sum < sum_count_; ++sum)
+    for (int sum = 0; plan_.iterations > 1 && sum < sum_count_; ++sum)
       stored_sums_.push_back(T::alloc_global({row_count_}, T::f32, "row_sums"));
   }
 
@@ -38,7 +38,7 @@ class NormBackward {
   void trace_gradients() const {
     T::KernelOptions options = kernel_options(plan_);
     if (!stored_sums_.empty()) options.cluster = 1;
-    for (auto [piece, group] : T::Kernel(trips_of(plan_) * plan_.cluster, groups_, options)) {
+    for (auto [piece, group] : T::Kernel(iterations_of(plan_) * plan_.cluster, groups_, options)) {
       const auto column = piece * plan_.width();
       const auto weight = load_weight(column);
       std::vector<T::Tile> totals;
@@ -48,8 +48,8 @@ class NormBackward {
       }
 
       const int stride = whole_plan_.groups;
-      for (auto trip : T::Pipelined(T::ceildiv(row_tiles_ - group, stride), {.num_stages = whole_plan_.stages})) {
-        const Piece at = load((trip * stride + group) * plan_.rows, column, whole_plan_.stages > 1);
+      for (auto iteration : T::Pipelined(T::ceildiv(row_tiles_ - group, stride), {.num_stages = whole_plan_.stages})) {
+        const Piece at = load((iteration * stride + group) * plan_.rows, column, whole_plan_.stages > 1);
         for (std::size_t k = 0; k < totals.size(); ++k) {
           for (auto [i, j] : T::Parallel(plan_.rows, plan_.width()))
             totals[k](i, j) += column_sums_[k].of_weight ? at.gradient(i, j) * at.normal(i, j) : at.gradient(i, j);
@@ -98,32 +98,32 @@ class NormBackward {
   /// What a block has loaded, in f32. Past the tensors' ends the gradient is 0.
   struct Piece {
     T::Expr row, column;
-    bool runs_ahead;
+    bool is_prefetched;
     T::Tile normal, gradient, rstd;
   };
 
   T::Buffer alloc_partials(std::string_view name) const { return T::alloc_global({groups_, length_}, T::f32, name); }
 
-  /// Only a copy to shared memory can run ahead of its loop.
-  static void fetch(const T::Element& origin, const T::Tile& target, bool runs_ahead) {
-    if (!runs_ahead) return T::copy(origin, target);
+  /// Only a copy to shared memory can be prefetched.
+  static void fetch(const T::Element& origin, const T::Tile& target, bool is_prefetched) {
+    if (!is_prefetched) return T::copy(origin, target);
     const auto ahead = T::alloc_shared(target.shape(), origin.dtype(), "ahead");
     T::copy(origin, ahead, {.tma = false});  // a box is too narrow for a row
     T::copy(ahead, target);
   }
 
-  Piece load(const T::Expr& row, const T::Expr& column, bool runs_ahead) const {
+  Piece load(const T::Expr& row, const T::Expr& column, bool is_prefetched) const {
     Piece at{row,
              column,
-             runs_ahead,
+             is_prefetched,
              alloc_piece(plan_, "normal"),
              alloc_piece(plan_, "gradient"),
              alloc_per_row(plan_, "scale")};
     const auto centre = alloc_per_row(plan_, "centre");
-    fetch(x_(row, column), at.normal, runs_ahead);
-    fetch(out_gradient_(row, column), at.gradient, runs_ahead);
-    fetch(rstd_(row), at.rstd, runs_ahead);
-    mean_ ? fetch((*mean_)(row), centre, runs_ahead) : T::clear(centre);
+    fetch(x_(row, column), at.normal, is_prefetched);
+    fetch(out_gradient_(row, column), at.gradient, is_prefetched);
+    fetch(rstd_(row), at.rstd, is_prefetched);
+    mean_ ? fetch((*mean_)(row), centre, is_prefetched) : T::clear(centre);
     for (auto [i, j] : T::Parallel(plan_.rows, plan_.width()))
       at.normal(i, j) = (at.normal(i, j) - centre(i)) * at.rstd(i);
     return at;
@@ -148,7 +148,7 @@ class NormBackward {
     if (stored_sums_.empty()) add_terms(at, weight, sums);
     for (int sum = 0; sum < std::ssize(stored_sums_); ++sum) {
       const auto stored = alloc_per_row(plan_, "stored");
-      fetch(stored_sums_[sum](at.row), stored, at.runs_ahead);
+      fetch(stored_sums_[sum](at.row), stored, at.is_prefetched);
       for (auto i : T::Parallel(plan_.rows)) sums(sum, i) = stored(i);
     }
     const auto per_column = one_over(length_);

@@ -58,7 +58,7 @@ class Piece {
     if (kept_) T::copy(values_, *kept_);
   }
 
-  bool stays_in_registers() const { return !kept_ && plan_.trips == 1; }
+  bool stays_in_registers() const { return !kept_ && plan_.iterations == 1; }
 
   /// Brings back what was kept; in two passes, from `origin`.
   void reload(const T::Element& origin) const {
@@ -295,7 +295,7 @@ void trace_softmax(const RowPlan& plan) {
       }
       T::copy(top, factor);
       T::reduce_max(values, top, {.clear = false, .cluster = plan.cluster > 1});
-      if (plan.trips > 1) {
+      if (plan.iterations > 1) {
         for (auto i : T::Parallel(plan.rows)) total(0, i) *= T::fast_exp(factor(i) - top(i));
       }
       if (plan.in_shared) {

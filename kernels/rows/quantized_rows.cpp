@@ -51,7 +51,7 @@ void QuantizedRows::store(const std::function<T::Tile(const T::Expr& column)>& p
     factors(i) = 1 / scale;
   }
   for_each_piece(plan, rank, 0, [&](const T::Expr& column) {
-    store_codes(*this, plan.trips == 1 ? *values : piece_at(column), column,
+    store_codes(*this, plan.iterations == 1 ? *values : piece_at(column), column,
                 [&](const T::Expr& i, const T::Expr& /*j*/) { return factors(i); });
   });
 }

@@ -56,8 +56,8 @@ T::Buffer declare_x(const RowPlan& plan) {
 
 T::Expr length_of(const RowPlan& plan) { return plan.any_length ? T::dynamic("N") : T::Expr(plan.length); }
 
-T::Expr trips_of(const RowPlan& plan) {
-  return plan.any_length ? T::ceildiv(length_of(plan), plan.cluster * plan.width()) : T::Expr(plan.trips);
+T::Expr iterations_of(const RowPlan& plan) {
+  return plan.any_length ? T::ceildiv(length_of(plan), plan.cluster * plan.width()) : T::Expr(plan.iterations);
 }
 
 T::KernelOptions kernel_options(const RowPlan& plan, bool early_start) {
@@ -77,8 +77,8 @@ T::Tile alloc_per_row(const RowPlan& plan, std::string_view name) {
 
 void for_each_piece(const RowPlan& plan, const T::Expr& rank, const T::Expr& start,
                     const std::function<void(const T::Expr&)>& body) {
-  if (plan.trips == 1) return body(start + rank * plan.width());
-  for (auto trip : T::Serial(trips_of(plan))) body(start + (trip * plan.cluster + rank) * plan.width());
+  if (plan.iterations == 1) return body(start + rank * plan.width());
+  for (auto iteration : T::Serial(iterations_of(plan))) body(start + (iteration * plan.cluster + rank) * plan.width());
 }
 
 RowSums::RowSums(const RowPlan& plan, int count)

@@ -11,9 +11,9 @@ namespace tilejit::kernels {
 
 namespace T = lang;
 
-/// `plan.length` and `plan.trips`, which for `any_length` are known at launch.
+/// `plan.length` and `plan.iterations`, which for `any_length` are known at launch.
 T::Expr length_of(const RowPlan& plan);
-T::Expr trips_of(const RowPlan& plan);
+T::Expr iterations_of(const RowPlan& plan);
 
 /// The count of x's rows, and x as a matrix, whatever `plan.row_dims`. The second declares it.
 T::Expr rows_of(const RowPlan& plan);

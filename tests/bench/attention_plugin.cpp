@@ -26,21 +26,21 @@ void plain_attention(int B, int H, int S, int D, bool causal) {
     const auto factor = T::alloc_fragment({side}, T::f32);
 
     const auto row = count - 1 - block;
-    const auto trips = causal ? row + 1 : T::Expr(count);
+    const auto iterations = causal ? row + 1 : T::Expr(count);
     T::copy(Q(b, h, row * side, 0), queries);
     T::clear(result);
     T::clear(sum);
     T::fill(peak, -T::infinity(T::f32));
 
-    for (auto trip : T::Pipelined(trips, {.num_stages = 2})) {
-      T::copy(K(b, h, trip * side, 0), keys);
-      T::copy(V(b, h, trip * side, 0), values);
+    for (auto iteration : T::Pipelined(iterations, {.num_stages = 2})) {
+      T::copy(K(b, h, iteration * side, 0), keys);
+      T::copy(V(b, h, iteration * side, 0), values);
       T::gemm(queries, keys, logits, {.transpose_b = true, .clear_accum = true});
       if (causal || S % side != 0) {
-        T::If(trip == trips - 1, [&] {
+        T::If(iteration == iterations - 1, [&] {
           for (auto [i, j] : T::Parallel(side, side)) {
             const auto last_key = causal ? row * side + i : T::Expr(S - 1);
-            logits(i, j) = T::select(trip * side + j <= last_key, logits(i, j), -T::infinity(T::f32));
+            logits(i, j) = T::select(iteration * side + j <= last_key, logits(i, j), -T::infinity(T::f32));
           }
         });
       }

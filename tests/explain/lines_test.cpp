@@ -17,7 +17,7 @@ TEST_CASE("each line of a GEMM has its instructions") {
   CHECK_THAT(text, !contains("refused"));
 
   const std::string ampere = explained_gemm(512, "sm_80");
-  CHECK_THAT(about(ampere, "T::copy(A("), contains("cp.async on a, 16 bytes") && contains("2 trips ahead"));
+  CHECK_THAT(about(ampere, "T::copy(A("), contains("cp.async on a, 16 bytes") && contains("2 iterations ahead"));
   CHECK_THAT(about(ampere, "T::gemm("), contains("mma.sync m16n8k16") && contains("ldmatrix.x4.trans on b") &&
                                             contains("sm_80 has no wgmma") && contains("compile for sm_90a"));
   CHECK_THAT(about(ampere, "T::Pipelined("), contains("bar.sync of 128 threads"));
@@ -114,7 +114,7 @@ TEST_CASE("a copy outside a pipeline says why it has no TMA, though no remark do
     T::copy(X, tile);
     for (auto [i, j] : T::Parallel(64, 64)) Y(i, j) = tile(63 - i, j);
   });
-  CHECK_THAT(about(text, "T::copy(X"), contains("only copies that run ahead do") && contains("Pipelined loop"));
+  CHECK_THAT(about(text, "T::copy(X"), contains("only prefetched copies do") && contains("Pipelined loop"));
   CHECK_THAT(about(text, "Y(i, j)"), contains("bar.sync of 128 threads, to order their uses of tile") &&
                                          contains("st.global on Y, 16 bytes a thread"));
 }

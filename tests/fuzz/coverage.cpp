@@ -20,7 +20,7 @@ constexpr std::array<std::pair<std::string_view, std::string_view>, 7> remarked{
     {"is transposed first", "gemm operand transposed first"},
     {"widened to f16", "fp8 widened to f16"},
     {"passes through shared memory", "staging"},
-    {"doesn't run ahead", "copy kept in order"},
+    {"isn't prefetched", "copy kept in order"},
     {"shared memory holds", "fewer stages than asked for"},
     {"cp.async:", "copy by plain loads"},
 }};

@@ -44,7 +44,7 @@ TEST_CASE("a slice past a tile's end is an error") {
   }
 }
 
-TEST_CASE("an access that some trip takes outside is an error") {
+TEST_CASE("an access that some iteration takes outside is an error") {
   CHECK(verdict([](auto& a, auto&) { a(16) = 0; }) == outside("index 16"));
   CHECK(verdict([](auto& a, auto&) { T::atomic_add(a(-1), 1); }) == outside("index -1"));
   CHECK(verdict([](auto& a, auto&) {

@@ -69,7 +69,7 @@ TEST_CASE("every block of a cluster reads an operand of several panels along N")
   });
 }
 
-TEST_CASE("teams keep their places in a ring when tiles take different numbers of trips") {
+TEST_CASE("teams keep their places in a ring when tiles take different numbers of iterations") {
   Rig rig;
   rig.check([&] {
     const auto x = rig.input({8, 64}, T::f32, [](int k, int j) { return k + j; });

@@ -62,20 +62,20 @@ TEST_CASE("Parallel runs each iteration once") {
   }
 }
 
-TEST_CASE("a trip sees the part of a tensor that the trip before wrote") {
-  static constexpr int part = 256, trips = 4;
+TEST_CASE("an iteration sees the part of a tensor that the iteration before wrote") {
+  static constexpr int part = 256, iterations = 4;
   Rig rig;
   rig.check_block(64, [&] {
     const auto chain = rig.updated(
-        {(trips + 1) * part}, T::i32, [](int n) { return n; },
+        {(iterations + 1) * part}, T::i32, [](int n) { return n; },
         [](int n) {
-          const int trip = n / part, place = n % part;
-          return (trip % 2 == 0 ? place : part - 1 - place) + trip;
+          const int iteration = n / part, place = n % part;
+          return (iteration % 2 == 0 ? place : part - 1 - place) + iteration;
         });
     const auto values = T::alloc_fragment({part}, T::i32);
-    for (auto trip : T::Serial(trips)) {
-      T::copy(chain(trip * part), values);
-      for (auto i : T::Parallel(part)) chain(trip * part + (2 * part - 1 - i)) = values(i) + 1;
+    for (auto iteration : T::Serial(iterations)) {
+      T::copy(chain(iteration * part), values);
+      for (auto i : T::Parallel(part)) chain(iteration * part + (2 * part - 1 - i)) = values(i) + 1;
     }
   });
 }

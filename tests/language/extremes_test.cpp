@@ -63,9 +63,9 @@ TEST_CASE("an empty pipeline may start at the largest index") {
     const auto s = T::alloc_fragment({64, 64}, T::f32), o = T::alloc_fragment({64, 64}, T::f32);
     const auto p = T::alloc_fragment({64, 64}, T::f16);
     T::fill(o, 5);
-    for (auto trip : T::Pipelined(bounds(0), bounds(1), {.num_stages = 3})) {
-      T::copy(in(trip, 0), k);
-      T::copy(in(trip, 0), v);
+    for (auto iteration : T::Pipelined(bounds(0), bounds(1), {.num_stages = 3})) {
+      T::copy(in(iteration, 0), k);
+      T::copy(in(iteration, 0), v);
       T::gemm(q, k, s, {.clear_accum = true});
       T::copy(s, p);
       T::gemm(p, v, o);
@@ -108,7 +108,7 @@ TEST_CASE("loops of products may nest deeply") {
     const auto p = T::alloc_fragment({64, 64}, T::f16);
     T::clear(o);
     const std::function<void(int)> nest = [&](int levels) {
-      for ([[maybe_unused]] auto trip : T::Pipelined(1, {.num_stages = 2})) {
+      for ([[maybe_unused]] auto iteration : T::Pipelined(1, {.num_stages = 2})) {
         T::gemm(ones, ones, s, {.clear_accum = true});
         T::copy(s, p);
         if (levels > 1) nest(levels - 1);

@@ -40,7 +40,7 @@ double weighted_rows(int i, int j) {
 
 }  // namespace
 
-TEST_CASE("every spelling of a gather runs ahead of a GEMM") {
+TEST_CASE("every spelling of a gather is prefetched for a GEMM") {
   Rig rig;
   const auto spelling = static_cast<Spelling>(GENERATE(range(0, 7)));
   const int stages = GENERATE(1, 3);

@@ -87,7 +87,7 @@ TEST_CASE_METHOD(InPlace, "a flat index may be taken apart by dynamic extents") 
              contains("same view"));
 }
 
-TEST_CASE_METHOD(InPlace, "an index may be made of bits, or advance twice in a trip") {
+TEST_CASE_METHOD(InPlace, "an index may be made of bits, or advance twice in an iteration") {
   CHECK(vector([](auto& X, auto& Y, auto& n) {
           for (auto b : T::Kernel(T::ceildiv(n, 128))) {
             for (auto i : T::Parallel(128)) Y(b << 7 | i) = X(b << 7 | i) + 1;
@@ -97,7 +97,7 @@ TEST_CASE_METHOD(InPlace, "an index may be made of bits, or advance twice in a t
     return vector([=](auto& X, auto& Y, auto& n) {
       for (auto b : T::Kernel(T::ceildiv(n, 512))) {
         auto offset = T::alloc_var(T::i32, b * 512);
-        for ([[maybe_unused]] auto trip : T::Serial(2)) {
+        for ([[maybe_unused]] auto iteration : T::Serial(2)) {
           for (const int step : {128, second_step}) {
             for (auto i : T::Parallel(128)) Y(offset + i) = X(offset + i) + 1;
             offset += step;

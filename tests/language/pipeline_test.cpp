@@ -22,21 +22,21 @@ struct RowSum {
 
 }  // namespace
 
-TEST_CASE("a pipeline may have fewer trips than stages") {
+TEST_CASE("a pipeline may have fewer iterations than stages") {
   Rig rig;
   for (const int stages : {2, 4}) {
     for (const bool is_loaded : {false, true}) {
-      for (const int trips : {0, 1, 2, 3, 5}) {
-        CAPTURE(stages, is_loaded, trips);
+      for (const int iterations : {0, 1, 2, 3, 5}) {
+        CAPTURE(stages, is_loaded, iterations);
         rig.check_block(128, [&] {
           const auto x =
-              rig.input({8, row_width}, T::f16, [&](int k, int) { return k < trips ? k + 1 : not_a_number; });
-          const auto count = rig.input({1}, T::i32, trips);
+              rig.input({8, row_width}, T::f16, [&](int k, int) { return k < iterations ? k + 1 : not_a_number; });
+          const auto count = rig.input({1}, T::i32, iterations);
           const RowSum rows(T::f16);
-          for (auto k : T::Pipelined(is_loaded ? T::Expr(count(0)) : T::Expr(trips), {.num_stages = stages})) {
+          for (auto k : T::Pipelined(is_loaded ? T::Expr(count(0)) : T::Expr(iterations), {.num_stages = stages})) {
             rows.add(x(k, T::all));
           }
-          T::copy(rows.sum, rig.output({row_width}, T::f32, trips * (trips + 1) / 2.0));
+          T::copy(rows.sum, rig.output({row_width}, T::f32, iterations * (iterations + 1) / 2.0));
         });
       }
     }
@@ -151,11 +151,12 @@ TEST_CASE("a pipeline's body may be guarded and its rows gathered") {
   }
 }
 
-TEST_CASE("a trip's last product may be fed first, and be independent of the work before it") {
+TEST_CASE("an iteration's last product may be fed first, and be independent of the work before it") {
   Rig rig;
   rig.check_block(128, [&] {
-    constexpr int trips = 4;
-    const auto x = rig.input({trips * row_width, row_width}, T::f16, [](int row, int) { return 1 + row / row_width; });
+    constexpr int iterations = 4;
+    const auto x =
+        rig.input({iterations * row_width, row_width}, T::f16, [](int row, int) { return 1 + row / row_width; });
     const Shape square{row_width, row_width};
     const auto ones = allocate(Space::shared, square, T::f16);
     const auto first = allocate(Space::shared, square, T::f16), last = allocate(Space::shared, square, T::f16);
@@ -164,7 +165,7 @@ TEST_CASE("a trip's last product may be fed first, and be independent of the wor
     T::fill(ones, 1);
     T::clear(top);
     T::clear(sum);
-    for (auto k : T::Pipelined(trips, {.num_stages = 2})) {
+    for (auto k : T::Pipelined(iterations, {.num_stages = 2})) {
       T::copy(x(k * row_width, 0), last);
       T::copy(x(k * row_width, 0), first);
       T::gemm(ones, first, product, {.clear_accum = true});
@@ -176,7 +177,7 @@ TEST_CASE("a trip's last product may be fed first, and be independent of the wor
   });
 }
 
-TEST_CASE("a copy doesn't run ahead of what it depends on") {
+TEST_CASE("a copy isn't prefetched past what it depends on") {
   Rig rig;
   const auto row_number = [](int k, int) { return k + 1; };
   rig.check_block(128, [&] {
@@ -201,7 +202,7 @@ TEST_CASE("a copy doesn't run ahead of what it depends on") {
   });
 }
 
-TEST_CASE("a pipelined tile keeps its value into the next trip and past the loop") {
+TEST_CASE("a pipelined tile keeps its value into the next iteration and past the loop") {
   Rig rig;
   for (const bool reads_old_value : {false, true}) {
     CAPTURE(reads_old_value);

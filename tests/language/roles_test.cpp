@@ -10,8 +10,8 @@ constexpr int width = 64;
 
 /// A tile's way from a giver to a taker, and back.
 struct Handshake {
-  void give(const T::Expr& trip, const std::function<void()>& body) const {
-    T::If(trip > 0, [&] { T::wait(free); });
+  void give(const T::Expr& iteration, const std::function<void()>& body) const {
+    T::If(iteration > 0, [&] { T::wait(free); });
     body();
     T::set(full);
   }
@@ -58,16 +58,17 @@ TEST_CASE("a role hands rows to another through a tile or a tensor") {
         const T::Buffer workspace = T::alloc_global({2, width}, T::f32);
         for (auto b : T::Kernel(2)) {
           const T::Buffer rows = in_tensor ? workspace : T::alloc_shared({2, width}, T::f32);
-          const auto trips = count(0);
+          const auto iterations = count(0);
           const Handshake events;
           T::Role("giver", {.threads = threads}, [&] {
-            for (auto k : T::Pipelined(trips)) events.give(k, [&] { T::copy(x(5 * b + k, T::all), rows(b, T::all)); });
+            for (auto k : T::Pipelined(iterations))
+              events.give(k, [&] { T::copy(x(5 * b + k, T::all), rows(b, T::all)); });
             T::wait(events.free);
           });
           T::Role("taker", {.threads = 96}, [&] {
             const auto own = T::alloc_shared({width}, T::f32), sum = T::alloc_fragment({width}, T::f32);
             T::clear(sum);
-            for (auto k : T::Pipelined(trips)) {
+            for (auto k : T::Pipelined(iterations)) {
               events.take([&] { T::copy(rows(b, T::all), own); });
               for (auto j : T::Parallel(width)) sum(j) += own(width - 1 - j);
             }

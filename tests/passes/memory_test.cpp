@@ -151,7 +151,7 @@ TEST_CASE("tiles whose lifetimes don't meet share their space") {
 }
 
 TEST_CASE("a loop's transposed operands share their space") {
-  const int depth = GENERATE(32, 256);  // turned at once, and in several trips
+  const int depth = GENERATE(32, 256);  // turned at once, and in several iterations
   const auto function = [&] {
     const T::Tensor A("A", {64, depth}, T::i8), B("B", {depth, 128}, T::i8), C("C", {64, 128}, T::i32);
     for ([[maybe_unused]] auto block : T::Kernel(1)) {
@@ -160,7 +160,7 @@ TEST_CASE("a loop's transposed operands share their space") {
       T::copy(A, a);
       T::copy(B, b);
       T::clear(c);
-      for ([[maybe_unused]] auto trip : T::Serial(16)) {
+      for ([[maybe_unused]] auto iteration : T::Serial(16)) {
         for (int product = 0; product < 3; ++product) T::gemm(a, b, c);
       }
       T::copy(c, C);

@@ -63,7 +63,7 @@ TEST_CASE("each wgmma fits the registers that its thread starts with") {
   CHECK_NOTHROW(Jit("wide", [=] { gemm(config); })().compile("sm_90a"));
 }
 
-TEST_CASE("a GEMM on other targets has one barrier a trip") {
+TEST_CASE("a GEMM on other targets has one barrier an iteration") {
   const Lowered lowered([] { gemm({.n = 128, .stages = 3}); }, GENERATE("sm_80", "sm_90"));
   CHECK(lowered.outline() == "cp { cp_wait1 barrier cp mma }");
   CHECK(lowered.remarks().empty());
@@ -88,11 +88,12 @@ TEST_CASE("rows that TMA can't address step down to cp.async, and then to plain 
              contains("doesn't use TMA or cp.async: its rows aren't contiguous and 4-byte aligned"));
 }
 
-TEST_CASE("softmax runs beside the last trip's product, and its sum crosses lanes once") {
+TEST_CASE("softmax runs beside the last iteration's product, and its sum crosses lanes once") {
   const Lowered lowered([] { attention(); }, "sm_90a");
   CHECK_THAT(lowered.outline(), contains("{ full wgmma full wgmma wait1 release shuffle wait0 release } release "
                                          "full wgmma wait0 release shuffle barrier store"));
-  CHECK(lowered.all<thread::Shuffle>().size() == 6);  // two each: the first trip's maximum, the loop's, and the sum
+  CHECK(lowered.all<thread::Shuffle>().size() ==
+        6);  // two each: the first iteration's maximum, the loop's, and the sum
   CHECK(lowered.all<thread::AsyncCopy>().empty());
   CHECK(lowered.remarks().empty());
 }
@@ -111,7 +112,7 @@ TEST_CASE("a copy that is read once asks L2 to evict it first") {
   CHECK((Jit("stream", stream)().source("sm_90a").find("L2::cache_hint") != std::string::npos) == once);
 }
 
-TEST_CASE("a tile gathered from pages runs ahead as a whole") {
+TEST_CASE("a tile gathered from pages is prefetched as a whole") {
   const auto gather = [] {
     sum_tiles([](auto& X, auto& Index, auto k, auto& x) {
       for (auto page : T::Serial(4)) T::copy(X(Index(k * 4 + page) * 16, 0), x(T::slice(page * 16, 16), T::all));
@@ -141,17 +142,17 @@ TEST_CASE("an index expression that is used many times is spelled out once") {
   CHECK(source.find("1000") == source.rfind("1000"));
 }
 
-TEST_CASE("a copy that can't run ahead says why") {
+TEST_CASE("a copy that can't be prefetched says why") {
   const auto remarks = [](const auto& load) { return Lowered([&] { sum_tiles(load); }, "sm_90a").remarks(); };
   CHECK_THAT(remarks([](auto& X, auto&, auto k, auto& x) { T::copy(X(k, 0), x(T::slice(0, 32), T::all)); }),
-             contains("the copy from X to x doesn't run ahead: it fills only part of the tile"));
+             contains("the copy from X to x isn't prefetched: it fills only part of the tile"));
   CHECK_THAT(remarks([](auto& X, auto& Index, auto k, auto& x) {
                T::copy(X(Index(k), 0), x);
                Index(k + 1) = k;
              }),
              contains("it depends on Index, which the loop writes"));
   CHECK_THAT(remarks([](auto& X, auto&, auto k, auto& x) { T::If(k == 0, [&] { T::copy(X(0, 0), x); }); }),
-             contains("the tile's uses don't all follow it within the trip"));
+             contains("the tile's uses don't all follow it within the iteration"));
 }
 
 }  // namespace tilejit::test

@@ -146,7 +146,7 @@ TEST_CASE("the passes that tidy a traced kernel print as recorded") {
   check_printed("convert_operands", "sm_90a", multiply_gathered_by_quantized);
   check_printed("forward_values", "sm_90a", copy_by_counter);
   check_printed("fold_clears", "sm_90a", copy_by_counter);
-  check_printed("fold_clears.one_trip", "sm_90a", multiply_once);
+  check_printed("fold_clears.one_iteration", "sm_90a", multiply_once);
   check_printed("drop_unused_gemms", "sm_90a", multiply_once);
   check_printed("open_inner_loops", "sm_90a", gather_pages);
   check_printed("hoist_invariants", "sm_90a", sum_up_to_length);

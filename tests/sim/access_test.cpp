@@ -99,9 +99,9 @@ TEST_CASE("undefined data moves freely and is reported where it matters") {
 
 TEST_CASE("a register array is undefined again each time that it is declared") {
   Rig rig(32);
-  rig.repeat(2, [&](const Expr& trip) {
+  rig.repeat(2, [&](const Expr& iteration) {
     const auto held = rig.declare("held", i32, 1);
-    rig.when(is_zero(trip), [&] { rig.add(thread::Assign{held, trip}); });
+    rig.when(is_zero(iteration), [&] { rig.add(thread::Assign{held, iteration}); });
     rig.stored(held);
   });
   rig.expect_report({"undefined data", "part of held"});

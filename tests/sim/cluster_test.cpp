@@ -47,21 +47,22 @@ struct Multicast {
     });
     meets_first ? rig.meet(Signal::cluster_arrive_relaxed) : rig.barrier();
     rig.when(rig.is_thread(64), [&] {
-      rig.repeat(5, [&](const Expr& trip) {
+      rig.repeat(5, [&](const Expr& iteration) {
         const Expr half = rig.rank() * 32;
-        rig.add(thread::MbarrierWait{empty + trip % 2, (trip / 2 + 1) % 2});
-        rig.add(thread::MbarrierArrive{full + trip % 2, expected_bytes});
-        rig.add(thread::TmaLoad{slots + (trip % 2 * 64 + half), map, {half, trip}, full + trip % 2, nullptr, true});
+        rig.add(thread::MbarrierWait{empty + iteration % 2, (iteration / 2 + 1) % 2});
+        rig.add(thread::MbarrierArrive{full + iteration % 2, expected_bytes});
+        rig.add(thread::TmaLoad{
+            slots + (iteration % 2 * 64 + half), map, {half, iteration}, full + iteration % 2, nullptr, true});
       });
     });
     rig.when(less(rig.thread(), integer(64)), [&] {
       const auto sum = rig.loaded("sum", i32, 1, std::vector<double>(64));
-      rig.repeat(5, [&](const Expr& trip) {
-        rig.add(thread::MbarrierWait{full + trip % 2, trip / 2 % 2});
-        rig.add(thread::Assign{sum, value_of(sum) + rig.read(slots + (trip % 2 * 64 + rig.thread()))});
+      rig.repeat(5, [&](const Expr& iteration) {
+        rig.add(thread::MbarrierWait{full + iteration % 2, iteration / 2 % 2});
+        rig.add(thread::Assign{sum, value_of(sum) + rig.read(slots + (iteration % 2 * 64 + rig.thread()))});
         rig.add(Signal::warp_sync);
         rig.when(less(rig.lane(), integer(released_blocks)), [&] {
-          rig.add(thread::MbarrierArrive{empty + trip % 2, 0, rig.rank() ^ rig.lane()});
+          rig.add(thread::MbarrierArrive{empty + iteration % 2, 0, rig.rank() ^ rig.lane()});
         });
       });
       rig.write(start(out) + (rig.block() * 64 + rig.thread()), value_of(sum));
@@ -195,8 +196,8 @@ TEST_CASE("warps that take a ring's slots in turn must pace each other") {
   const auto full = rig.mbarrier("full", 1), empty = rig.mbarrier("empty", 1);
   const Expr warp = rig.thread() / 32;
   rig.when(rig.is_thread(64), [&] {
-    rig.repeat(2, [&](const Expr& trip) {
-      rig.add(thread::MbarrierWait{empty, (trip + 1) % 2});
+    rig.repeat(2, [&](const Expr& iteration) {
+      rig.add(thread::MbarrierWait{empty, (iteration + 1) % 2});
       rig.add(thread::MbarrierArrive{full});
     });
   });

@@ -12,7 +12,7 @@ struct Ring {
   int releases = 2;
   int consumer_parity = 0;
   int producer_parity = 1;
-  int consumer_trips = 5;
+  int consumer_iterations = 5;
   bool syncs_before_release = true;
   bool fences_initialisation = true;
 
@@ -32,19 +32,19 @@ struct Ring {
     });
     rig.barrier();
     rig.when(rig.is_thread(64), [&] {
-      rig.repeat(5, [&](const Expr& trip) {
-        rig.add(thread::MbarrierWait{empty + trip % 2, (trip / 2 + producer_parity) % 2});
-        rig.add(thread::MbarrierArrive{full + trip % 2, expected_bytes});
-        rig.add(thread::TmaLoad{slots + trip % 2 * 64, map, {integer(0), trip}, full + trip % 2});
+      rig.repeat(5, [&](const Expr& iteration) {
+        rig.add(thread::MbarrierWait{empty + iteration % 2, (iteration / 2 + producer_parity) % 2});
+        rig.add(thread::MbarrierArrive{full + iteration % 2, expected_bytes});
+        rig.add(thread::TmaLoad{slots + iteration % 2 * 64, map, {integer(0), iteration}, full + iteration % 2});
       });
     });
     rig.when(less(rig.thread(), integer(64)), [&] {
       const auto sum = rig.loaded("sum", i32, 1, std::vector<double>(64));
-      rig.repeat(consumer_trips, [&](const Expr& trip) {
-        rig.add(thread::MbarrierWait{full + trip % 2, (trip / 2 + consumer_parity) % 2});
-        rig.add(thread::Assign{sum, value_of(sum) + rig.read(slots + (trip % 2 * 64 + rig.thread()))});
+      rig.repeat(consumer_iterations, [&](const Expr& iteration) {
+        rig.add(thread::MbarrierWait{full + iteration % 2, (iteration / 2 + consumer_parity) % 2});
+        rig.add(thread::Assign{sum, value_of(sum) + rig.read(slots + (iteration % 2 * 64 + rig.thread()))});
         if (syncs_before_release) rig.add(Signal::warp_sync);
-        rig.when(is_zero(rig.lane()), [&] { rig.add(thread::MbarrierArrive{empty + trip % 2}); });
+        rig.when(is_zero(rig.lane()), [&] { rig.add(thread::MbarrierArrive{empty + iteration % 2}); });
       });
       rig.write(start(out) + rig.thread(), value_of(sum));
     });
@@ -87,7 +87,7 @@ TEST_CASE_METHOD(Ring, "faults in a ring are reported") {
     build().expect_report({"mbarrier_test.cpp:"});
   }
   SECTION("a load that nobody waits for") {
-    consumer_trips = 4;
+    consumer_iterations = 4;
     build().expect_report({"exits while this TMA load of slots may still be in flight"});
   }
   SECTION("no fence after the initialisation") {

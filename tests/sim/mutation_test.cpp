@@ -23,7 +23,7 @@ struct Tensors {
   T::Tensor b{"B", {columns, depth}, T::f16};
   T::Tensor c{"C", {rows, columns}, T::f16};
 
-  /// `height` rows of A @ B^T, with more trips than stages. A tile that is doubled passes through ordinary code.
+  /// `height` rows of A @ B^T, with more iterations than stages. A tile that is doubled passes through ordinary code.
   T::Tile product(const T::Expr& first_row, int height, const T::Expr& first_column, int width,
                   bool doubles_a = false) const {
     const auto left = T::alloc_shared({height, 64}, T::f16, "a"), right = T::alloc_shared({width, 64}, T::f16, "b");

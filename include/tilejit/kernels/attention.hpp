@@ -29,7 +29,7 @@ struct AttentionArguments {
   std::vector<Argument> extra = {};  ///< What the rules declared, in order.
   /// i32 [batch], unless packed: each sequence has only so many of the keys, as in a static cache.
   std::optional<TensorView> lengths = std::nullopt;
-  std::optional<TensorView> k_scale = std::nullopt;     ///< Of fp8 keys: f32 [key heads] or one element.
+  std::optional<TensorView> k_scale = std::nullopt;     ///< Of fp8 keys: f32 [KV heads] or one element.
   std::optional<TensorView> v_scale = std::nullopt;     ///< The same.
   std::optional<TensorView> sinks = std::nullopt;       ///< [heads]: a score whose value is zero.
   std::optional<TensorView> key_ranges = std::nullopt;  ///< i32 [batch, 2]: the first key that is seen, and the end.

@@ -14,7 +14,7 @@ namespace tilejit::kernels {
 /// Views with any strides. Head sizes are multiples of 8, up to 576 for keys and 512 for values.
 struct PagedAttentionArguments {
   TensorView q;  ///< f16 or bf16 [tokens, heads, head size].
-  TensorView k;  ///< [pages, page size, key heads, head size], in q's dtype or in fp8.
+  TensorView k;  ///< [pages, page size, KV heads, head size], in q's dtype or in fp8.
   TensorView v;  ///< The same with the value size. If it is the start of k's rows, as in MLA, they are read once.
   TensorView block_table;  ///< i32 [batch, any]: each sequence's pages, in order.
   TensorView lengths;      ///< i32 [batch]: each sequence's keys, those of its queries included.
@@ -22,11 +22,11 @@ struct PagedAttentionArguments {
   std::optional<TensorView> log_sum_exp = std::nullopt;  ///< f32 [tokens, heads].
   /// i32 [batch + 1], as in `AttentionArguments::Packing`. Without it, each sequence has one query.
   std::optional<TensorView> query_starts = std::nullopt;
-  std::optional<TensorView> k_scale = std::nullopt;     ///< Of an fp8 cache: f32 [key heads] or one element.
+  std::optional<TensorView> k_scale = std::nullopt;     ///< Of an fp8 cache: f32 [KV heads] or one element.
   std::optional<TensorView> v_scale = std::nullopt;     ///< The same.
   std::optional<TensorView> sinks = std::nullopt;       ///< [heads]: a score whose value is zero.
   std::optional<TensorView> key_ranges = std::nullopt;  ///< i32 [batch, 2]: the first key that is seen, and the end.
-  std::optional<TensorView> block_mask = std::nullopt;  ///< boolean [batch, key heads, query blocks, key blocks].
+  std::optional<TensorView> block_mask = std::nullopt;  ///< boolean [batch, KV heads, query blocks, key blocks].
   std::optional<TensorView> plan = std::nullopt;        ///< From `PlanAttention`. Without it, the call plans itself.
   std::vector<Argument> extra = {};                     ///< What the rules declared, in order.
 };

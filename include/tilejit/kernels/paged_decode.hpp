@@ -12,7 +12,7 @@ namespace tilejit::kernels {
 /// to 512.
 struct PagedDecodeArguments {
   TensorView q;            ///< [batch, heads, head size].
-  TensorView k;            ///< [pages, page size, key heads, head size]. The key heads divide q's heads.
+  TensorView k;            ///< [pages, page size, KV heads, head size]. The KV heads divide q's heads.
   TensorView v;            ///< Shaped like `k`.
   TensorView block_table;  ///< i32 [batch, any]: each sequence's pages, in order. Those past its length are ignored.
   TensorView lengths;      ///< i32 [batch]: each sequence's keys, at most as many as its row of the table holds.

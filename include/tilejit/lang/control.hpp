@@ -13,12 +13,12 @@ namespace detail {
 
 struct Scope;
 
-/// The one trip that C++ makes through a traced loop's body.
-class Trip {
+/// The one iteration that C++ makes through a traced loop's body.
+class Iteration {
  public:
-  explicit Trip(Scope& scope) : scope_(&scope) {}
-  Trip(Trip&& other) noexcept : scope_(std::exchange(other.scope_, nullptr)) {}
-  ~Trip();
+  explicit Iteration(Scope& scope) : scope_(&scope) {}
+  Iteration(Iteration&& other) noexcept : scope_(std::exchange(other.scope_, nullptr)) {}
+  ~Iteration();
 
   void operator++();
   bool operator==(std::default_sentinel_t /*end*/) const { return scope_ == nullptr; }
@@ -41,9 +41,9 @@ LoopOpener parallel(std::initializer_list<Operand> extents);
 template <std::size_t Rank>
 class [[nodiscard]] Loop {
  public:
-  class Iterator : public detail::Trip {
+  class Iterator : public detail::Iteration {
    public:
-    using Trip::Trip;
+    using Iteration::Iteration;
 
     auto operator*() const {
       if constexpr (Rank == 1) {
@@ -115,7 +115,7 @@ Loop<1 + sizeof...(Rest)> Parallel(const Operand& first, const Rest&... rest) {
 Loop<1> Serial(const Operand& stop);
 Loop<1> Serial(const Operand& start, const Operand& stop);
 
-/// Means what `Serial` means, but copies from global to shared memory run ahead.
+/// Means what `Serial` means, but copies from global to shared memory are prefetched.
 Loop<1> Pipelined(const Operand& stop, PipelineOptions options = {});
 Loop<1> Pipelined(const Operand& start, const Operand& stop, PipelineOptions options = {});
 

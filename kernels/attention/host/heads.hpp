@@ -18,7 +18,7 @@ struct Heads {
   DType sink_dtype = DType::f32;
   bool values_in_keys = false;  ///< A value is the start of its key, and no argument of its own.
 
-  /// The query heads that share a key head.
+  /// The query heads that share a KV head.
   int group() const { return count / key_count; }
   bool is_quantized() const { return kv_dtype != dtype; }
   float score_scale() const;

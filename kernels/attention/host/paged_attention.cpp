@@ -6,7 +6,7 @@ namespace tilejit::kernels {
 namespace {
 
 void check_ranks(std::string_view operation, const auto& given) {
-  const char* const cache_form = "4: [pages, page size, key heads, head size]";
+  const char* const cache_form = "4: [pages, page size, KV heads, head size]";
   require(given.q.shape().size() == 3, operation, "the rank of q", given.q.shape().size(),
           "3: [tokens, heads, head size]");
   require(given.k.shape().size() == 4, operation, "the rank of k", given.k.shape().size(), cache_form);

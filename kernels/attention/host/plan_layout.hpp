@@ -10,7 +10,7 @@
 namespace tilejit::kernels {
 
 /// One kernel, for the sequences whose number of queries suits its tiles. A row of a tile is one head of one query, and
-/// the rows of a sequence are those of one key head. A piece is a tile of rows with a share of its keys.
+/// the rows of a sequence are those of one KV head. A piece is a tile of rows with a share of its keys.
 struct Track {
   enum class Split : std::uint8_t {
     /// The sequences' keys lie end to end, and each lane of blocks takes an equal stretch. For tiles that wait for
@@ -29,7 +29,7 @@ struct Track {
   TileShape tile;
   Split split;
   int key_heads, group;
-  int stacked;  ///< Tiles that a piece has for each key head, where one query's rows fill several.
+  int stacked;  ///< Tiles that a piece has for each KV head, where one query's rows fill several.
   int least_queries;
   std::optional<int> most_queries;  ///< If set, a sequence has one tile of rows.
   int fixed_blocks;                 ///< Or 0 for those of the SMs.

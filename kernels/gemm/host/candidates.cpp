@@ -69,7 +69,7 @@ int epilogue_registers(const GemmTiling& tiling) {
   const int for_heavy_epilogue = is_team ? 64 + 8 * size_of(problem.out_dtype) : tiling.sum_registers() > 128 ? 48 : 32;
   // Each of their elements has an address and a guard of its own.
   const int odd_tensors = !problem.has_odd_output() ? 0 : problem.residual ? 3 : is_hopper(tiling.gpu) ? 0 : 1;
-  // A residual's loads run ahead beside 64-bit offsets, or beside the addresses of operands that threads move.
+  // A residual's loads are hoisted beside 64-bit offsets, or beside the addresses of operands that threads move.
   const int crowded_residuals = !problem.residual ? 0 : problem.has_wide_output() ? 2 : problem.moves_operands();
   const bool waits_for_tanh = problem.activation == GemmActivation::silu && !problem.gated;  // with little else to do
   const int for_turning = problem.turns_operands() ? 32 : 0;  // addresses that last from tile to tile
@@ -122,7 +122,7 @@ bool is_promising(const GemmTiling& tiling) {
   if (!is_fed && tiling.teams * tiling.cluster() > 1) return false;
   if (problem.gathers && tiling.cluster() > 1) return false;
   if (problem.has_odd_operands() && !has_room_for_odd_rows(tiling)) return false;
-  // A cluster gains most on the larger tile. Grouped products can share only `a`.
+  // A cluster gains most on the larger tile. Grouped GEMMs can share only `a`.
   const bool shares_smaller = problem.is_packed()    ? tiling.cluster_m > 1
                               : tiling.cluster_m > 1 ? tiling.width() < tiling.tile_m
                                                      : tiling.cluster_n > 1 && tiling.tile_m < tiling.width();

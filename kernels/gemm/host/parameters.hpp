@@ -32,7 +32,7 @@ struct GemmChoices {
 GemmChoices resolved(GemmChoices choices, bool is_packed);
 
 template <class Ready>
-struct ProductParameters : GemmChoices {
+struct GemmParametersOf : GemmChoices {
   using Operation = Ready;
   static constexpr bool is_packed = std::same_as<Ready, QuantizedGemm>;
   static constexpr KernelInterface interface {
@@ -90,7 +90,7 @@ struct ProductParameters : GemmChoices {
   void check(std::string_view operation) const { check_problem(operation, resolved(*this, is_packed).problem); }
 };
 
-using GemmParameters = ProductParameters<Gemm>;
-using QuantizedGemmParameters = ProductParameters<QuantizedGemm>;
+using GemmParameters = GemmParametersOf<Gemm>;
+using QuantizedGemmParameters = GemmParametersOf<QuantizedGemm>;
 
 }  // namespace tilejit::kernels

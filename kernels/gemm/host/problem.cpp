@@ -148,7 +148,7 @@ void check_problem(std::string_view operation, const GemmProblem& problem) {
     checked_extent(operation, name, extent);
   }
   require(problem.form == GemmForm::plain ? problem.batch == 1 : problem.batch >= 0, operation, "batch", problem.batch,
-          "1 in a plain product, and otherwise 0 or more");
+          "1 in a plain GEMM, and otherwise 0 or more");
   require(problem.form != GemmForm::grouped || problem.batch <= max_groups, operation, "the number of groups in b",
           problem.batch, "at most " + std::to_string(max_groups));
   const auto refuse_both = [&](bool are_given, std::string_view both) {

@@ -34,7 +34,7 @@ struct GemmProblem {
   int m, n, k;  ///< With `dynamic_m`, `m` is only the top of the range that the tuning is chosen for.
   bool dynamic_m;
   GemmForm form;
-  int batch;  ///< Or the number of groups; 1 in a plain product.
+  int batch;  ///< Or the number of groups; 1 in a plain GEMM.
   bool transpose_a, transpose_b;
   GemmScaling scaling;
   bool bias;
@@ -55,7 +55,7 @@ struct GemmProblem {
   bool is_fp8() const { return kernels::is_fp8(a_dtype); }
   bool is_packed() const { return quantization.format != WeightFormat::none; }
   PackedForm packed_form() const { return {QuantizedGemm::name, quantization, n, k}; }
-  /// No tile sees a whole row. So for scales by token, the product leaves bf16 for a second kernel to quantize.
+  /// No tile sees a whole row. So for scales by token, the GEMM leaves bf16 for a second kernel to quantize.
   GemmProblem before_token_scales() const;
   int weights() const { return gated ? 2 : 1; }
   bool outgrows_i32() const { return a_dtype == DType::i8 && k > longest_i8_sum; }
@@ -86,7 +86,7 @@ struct GemmProblem {
   bool has_wide_output() const { return static_cast<double>(m) * n * planes() >= 0x1p31; }
   /// The last bucket of a dynamic M has no end.
   bool has_unbounded_rows() const { return any_shape || (dynamic_m && m >= largest_m_bucket); }
-  /// How many products have rows of their own.
+  /// How many GEMMs have rows of their own.
   int planes() const { return form == GemmForm::batched ? batch : 1; }
 };
 

@@ -102,10 +102,10 @@ PreparedLaunch Moe::prepare(const MoeArguments& arguments, const MoeOptions& opt
   std::vector<Argument> all = present(arguments.x, arguments.logits, arguments.router_bias);
   if (arguments.logits) all.emplace_back(options.routing.scale);
   add_present(all, arguments.experts, arguments.weights, first_expert);
-  const GemmProblem up = parameters.up_product();
+  const GemmProblem up = parameters.up_gemm();
   add_weight(operation, up, {"gate", arguments.gate, arguments.gate_scale, arguments.gate_bias}, all);
   if (arguments.up) add_weight(operation, up, {"up", *arguments.up, arguments.up_scale, arguments.up_bias}, all);
-  add_weight(operation, parameters.down_product(), {"down", arguments.down, arguments.down_scale, arguments.down_bias},
+  add_weight(operation, parameters.down_gemm(), {"down", arguments.down, arguments.down_scale, arguments.down_bias},
              all);
   add_present(all, arguments.residual, arguments.out);
   return {specialize(jit(), parameters), std::move(all)};

@@ -51,11 +51,11 @@ void MoeParameters::check(std::string_view operation) const {
   require(hidden > 0 && width > 0, operation, hidden > 0 ? "width" : "hidden", std::min(hidden, width), "positive");
   require(!block_fp8 || quantization.format == WeightFormat::none, operation, "block_fp8", block_fp8,
           "false with a format");
-  check_problem(operation, up_product());
-  check_problem(operation, down_product());
+  check_problem(operation, up_gemm());
+  check_problem(operation, down_gemm());
 }
 
-GemmProblem MoeParameters::down_product() const {
+GemmProblem MoeParameters::down_gemm() const {
   const bool is_packed = quantization.format != WeightFormat::none;
   const DType operands = block_fp8 ? DType::e4m3 : dtype;
   return {.a_dtype = operands,
@@ -74,8 +74,8 @@ GemmProblem MoeParameters::down_product() const {
           .quantization = is_packed ? completed(Moe::name, quantization) : Quantization{}};
 }
 
-GemmProblem MoeParameters::up_product() const {
-  GemmProblem product = down_product();
+GemmProblem MoeParameters::up_gemm() const {
+  GemmProblem product = down_gemm();
   std::swap(product.n, product.k);
   product.activation = activation;
   product.gated = gated;

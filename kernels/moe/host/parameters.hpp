@@ -130,9 +130,9 @@ struct MoeParameters {
   void check(std::string_view operation) const;
 
   bool routes() const { return router.experts != 0; }
-  /// The two grouped products, with as many rows as the local experts can expect.
-  GemmProblem up_product() const;
-  GemmProblem down_product() const;
+  /// The two grouped GEMMs, with as many rows as the local experts can expect.
+  GemmProblem up_gemm() const;
+  GemmProblem down_gemm() const;
   SortByExpertParameters sort() const {
     return {experts, top_k, id_dtype, are_few_choices(std::int64_t{tokens} * top_k)};
   }

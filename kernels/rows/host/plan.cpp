@@ -50,13 +50,13 @@ int fewest_threads(const RowProblem& problem, int vector) {
   return std::min(power_above(ceildiv(problem.length, vector)), 64 / (vector * size_of(problem.dtype)));
 }
 
-/// Sets the steps and the trips. A thread holds up to `most` elements if that saves the second pass, else `usual`.
+/// Sets the steps and the iterations. A thread holds up to `most` elements if that saves the second pass, else `usual`.
 RowPlan cut_into_pieces(const RowProblem& problem, RowPlan plan, int most, int usual) {
   const int block = plan.threads * plan.rows;
   require(is_block(block), problem.operation, "threads x rows", block, "a multiple of 32, up to 1024");
   const int vectors = ceildiv(plan.length, plan.vector * plan.threads * plan.cluster);
-  plan.trips = vectors * plan.vector <= most ? 1 : ceildiv(vectors, usual / plan.vector);
-  plan.steps = ceildiv(vectors, plan.trips);
+  plan.iterations = vectors * plan.vector <= most ? 1 : ceildiv(vectors, usual / plan.vector);
+  plan.steps = ceildiv(vectors, plan.iterations);
   return plan;
 }
 
@@ -73,7 +73,7 @@ RowPlan start_on_boundaries(RowPlan plan, int most) {
   return plan;
 }
 
-/// In one trip.
+/// In one iteration.
 RowPlan spread(RowPlan plan, int threads, int cluster) {
   plan.threads = threads;
   plan.cluster = cluster;
@@ -153,14 +153,14 @@ RowPlan plan_by_words(const RowProblem& problem, const RowTuning& tuned) {
   const int in_crowded_shared = plan.copies_ahead() ? many * in_word : many;
   const int most = in_shared ? (is_short_of_registers ? in_crowded_shared : 2 * many * in_word) : in_registers;
   plan = cut_into_pieces(problem, plan, most, few * in_word);
-  plan.in_shared = in_shared && plan.trips == 1;
+  plan.in_shared = in_shared && plan.iterations == 1;
   if (problem.out_scaling == OutScaling::block) {
     const int unit = scale_block / std::gcd(scale_block, threads * vector);
     plan.steps = ceildiv(plan.steps, unit) * unit;
   }
   if (problem.out_scaling != OutScaling::none) return plan;
   plan = start_on_boundaries(plan, most);
-  return is_lone && cluster > 1 && plan.trips == 1 && tuned.threads == 0 ? end_near_last_step(plan, most) : plan;
+  return is_lone && cluster > 1 && plan.iterations == 1 && tuned.threads == 0 ? end_near_last_step(plan, most) : plan;
 }
 
 /// A block walks along its row, twice.
@@ -174,7 +174,7 @@ RowPlan plan_any_length(const RowProblem& problem) {
           .rows = 1,
           .cluster = 1,
           .steps = 1,
-          .trips = 2,
+          .iterations = 2,
           .any_length = true};
 }
 
@@ -239,7 +239,7 @@ std::vector<RowTuning> forward_candidates(const RowProblem& problem, int vector)
         if (cluster == 0 || threads == 0 || !can_share_row(threads) || !is_block(threads * rows)) continue;
         for (const RowStorage storage : {RowStorage::registers, RowStorage::shared}) {
           const RowTuning tuning{threads, rows, cluster, vector, storage};
-          if (plan_forward(problem, tuning).trips == usual.trips) candidates.push_back(tuning);
+          if (plan_forward(problem, tuning).iterations == usual.iterations) candidates.push_back(tuning);
         }
       }
     }

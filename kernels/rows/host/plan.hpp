@@ -29,7 +29,7 @@ struct RowProblem {
   }
 };
 
-/// Checked, and with no choice left open. A row is cut into `trips x cluster` pieces of `width()` columns. A block
+/// Checked, and with no choice left open. A row is cut into `iterations x cluster` pieces of `width()` columns. A block
 /// holds one piece of each of its `rows` rows, and a thread `steps` vectors of one of them.
 struct RowPlan {
   DType dtype;
@@ -39,17 +39,17 @@ struct RowPlan {
   int rows;
   int cluster;
   int steps = 0;
-  int trips = 0;  ///< With more than one the cluster can't hold a row, and reads it twice.
+  int iterations = 0;  ///< With more than one the cluster can't hold a row, and reads it twice.
   bool in_shared = false;
   /// The pieces start before the row, on a multiple of this many elements of a dense matrix.
   int boundary = 1;
-  bool any_length = false;  ///< The length is known only at launch. `length` and `trips` then show only that rows are
-                            ///< read twice, and overhang.
+  bool any_length = false;  ///< The length is known only at launch. `length` and `iterations` then show only that rows
+                            ///< are read twice, and overhang.
   DType weight_dtype = dtype;  ///< Of a norm's weight and bias, and of their gradients.
   int row_dims = 1;            ///< How many of x's dimensions are its rows.
 
   int width() const { return steps * threads * vector; }
-  int pieces() const { return trips * cluster; }
+  int pieces() const { return iterations * cluster; }
   /// Only whole words go to shared memory without passing through registers.
   bool copies_ahead() const { return vector * size_of(dtype) >= 4; }
   /// Whether vectors are aligned only by starting early, and so straddle the ends of a row.

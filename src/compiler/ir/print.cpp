@@ -183,7 +183,7 @@ class Printer : public ExprPrinter {
   void print(const AsyncCopy& async) {
     put("async_");
     print(async.copy);
-    put(" width ", async.width, flag(async.runs_ahead, " ahead"));
+    put(" width ", async.width, flag(async.is_prefetched, " ahead"));
     if (async.is_gather()) put(" at ", async.position);
     if (async.channel) put(" for ", async.channel->name, "[", async.slot, "]");
   }

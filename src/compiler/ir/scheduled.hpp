@@ -76,7 +76,7 @@ struct SplitSum {
 struct AsyncCopy {
   Copy copy;
   int width = 1;
-  bool runs_ahead = false;  ///< Its pipeline orders it, so barrier insertion leaves it alone.
+  bool is_prefetched = false;  ///< Its pipeline orders it, so barrier insertion leaves it alone.
   /// Set in a gather, whose source is one run: for each of the target's dimensions, the variable on which its place
   /// depends. The last one counts runs.
   std::vector<Var> position;
@@ -124,8 +124,8 @@ struct MatrixStore {
 struct BulkStore {
   Copy copy;
   Buffer scratch;
-  bool repeats = false;               ///< A later trip may write the same elements, so this one must land first.
-  bool follows_plain_stores = false;  ///< An earlier trip may have written them without TMA.
+  bool repeats = false;               ///< A later iteration may write the same elements, so this one must land first.
+  bool follows_plain_stores = false;  ///< An earlier iteration may have written them without TMA.
   bool lingers = false;  ///< `scratch` is its alone, so the last panels may drain while the block moves on.
   /// A warp has only 16 neighbours in a row of a transposed accumulator. So `scratch` holds strips of whole rows, which
   /// the warps fill together, and barriers stand inside.

@@ -88,7 +88,7 @@ struct Print {
   }
 };
 
-/// Runs over [start, stop), which are evaluated once. Two or more `stages` let copies run ahead, and one
+/// Runs over [start, stop), which are evaluated once. Two or more `stages` prefetch copies, and one
 /// lets TMA make them.
 struct For {
   Var var;

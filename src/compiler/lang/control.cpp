@@ -88,16 +88,16 @@ Loop<1> for_loop(std::string_view keyword, const Operand& start, const Operand& 
   const ir::Expr end = to_index(term_of(stop), "a loop's end");
   return Loop<1>([=]() -> Scope& {
     Tracer& tracer = Tracer::current(where);
-    // Inside Parallel there are no copies to run ahead.
-    const bool runs_ahead = stages > 0 && tracer.enclosing(ScopeKind::parallel) == nullptr;
-    return open_for(tracer, keyword, first, end, runs_ahead ? std::min(stages, max_stages) : 0, where);
+    // Inside Parallel there are no copies to prefetch.
+    const bool is_prefetched = stages > 0 && tracer.enclosing(ScopeKind::parallel) == nullptr;
+    return open_for(tracer, keyword, first, end, is_prefetched ? std::min(stages, max_stages) : 0, where);
   });
 }
 
 void trace_branch(Scope& scope, const std::function<void()>& body) {
-  detail::Trip trip(scope);
+  detail::Iteration iteration(scope);
   if (body) body();
-  ++trip;
+  ++iteration;
 }
 
 }  // namespace
@@ -128,16 +128,18 @@ Scope& open_branch(Tracer& tracer, const ir::Expr& condition, Location where) {
                      {.kind = ScopeKind::branch, .keyword = "If", .where = where, .condition = condition});
 }
 
-detail::Trip::~Trip() {
+detail::Iteration::~Iteration() {
   if (scope_ != nullptr) Tracer::abandon(*scope_);
 }
 
-void detail::Trip::operator++() {
+void detail::Iteration::operator++() {
   Tracer::current(scope_->where).close(*scope_);
   scope_ = nullptr;
 }
 
-Expr detail::Trip::index(std::size_t number) const { return Access::expr(ir::ref(scope_->counters.at(number).var)); }
+Expr detail::Iteration::index(std::size_t number) const {
+  return Access::expr(ir::ref(scope_->counters.at(number).var));
+}
 
 detail::LoopOpener detail::parallel(std::initializer_list<Operand> extents) {
   const Location where = term_of(*extents.begin()).where;

@@ -74,10 +74,10 @@ void print_elements(const Operation& operation, std::string_view label, const ir
     });
   }
   Scope& loop = open_serial(tracer, ir::integer(0), ir::integer(shape[position.size()]), operation.where);
-  detail::Trip trip(loop);
+  detail::Iteration iteration(loop);
   position.push_back(ir::ref(loop.counters.front().var));
   print_elements(operation, label, region, std::move(position));
-  ++trip;
+  ++iteration;
 }
 
 void emit_line(std::string_view name, const detail::Label& label, std::initializer_list<Operand> values,

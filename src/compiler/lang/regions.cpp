@@ -79,18 +79,18 @@ std::pair<ir::Region, ir::Region> Operation::pair(const Box& first, const Box& s
 void Operation::in_parallel(const std::vector<int>& shape,
                             const std::function<void(const std::vector<ir::Expr>&)>& body) const {
   Scope& loop = open_parallel(tracer, shape, std::string(name), where);
-  detail::Trip trip(loop);
+  detail::Iteration iteration(loop);
   std::vector<ir::Expr> position;
   for (const Counter& counter : loop.counters) position.push_back(ir::ref(counter.var));
   body(position);
-  ++trip;
+  ++iteration;
 }
 
 void Operation::only_if(const ir::Expr& condition, const std::function<void()>& body) const {
   if (ir::is_true(condition)) return body();
-  detail::Trip trip(open_branch(tracer, condition, where));
+  detail::Iteration iteration(open_branch(tracer, condition, where));
   body();
-  ++trip;
+  ++iteration;
 }
 
 int Operation::dimension(const ir::Region& source, int dim) const {

@@ -97,11 +97,11 @@ void Role(std::string_view name, RoleOptions options, const std::function<void()
             outer.keyword, to_string(outer.where));
   }
   check_threads("Role", options.threads, where);
-  detail::Trip trip(
+  detail::Iteration iteration(
       tracer.open(ir::Role{tracer.name_or_next(name, "role"), options.threads},
                   {.kind = ScopeKind::role, .keyword = "Role", .where = where, .threads = options.threads}));
   if (body) body();
-  ++trip;
+  ++iteration;
 }
 
 Event::Event(std::string_view name, Location where) {

@@ -14,7 +14,7 @@ namespace {
 /// A place where an expression is evaluated.
 struct Use {
   const Scope* scope;
-  int time;  ///< Of the last step whose writes come before it on a first trip.
+  int time;  ///< Of the last step whose writes come before it on a first iteration.
   bool is_conditional = false;
 };
 

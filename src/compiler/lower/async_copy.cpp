@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "base/math.hpp"
+#include "compiler/analysis/loops.hpp"
 #include "compiler/ir/arithmetic.hpp"
 #include "compiler/ir/simplify.hpp"
 #include "compiler/layout/coalesced.hpp"
@@ -10,7 +11,6 @@
 #include "compiler/lower/channels.hpp"
 #include "compiler/lower/operations.hpp"
 #include "compiler/lower/scalar.hpp"
-#include "compiler/passes/loops.hpp"
 
 namespace tilejit::lower {
 namespace {

@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "base/math.hpp"
+#include "compiler/analysis/tma.hpp"
 #include "compiler/ir/arithmetic.hpp"
 #include "compiler/ir/simplify.hpp"
 #include "compiler/lower/addressing.hpp"
-#include "compiler/select/tma.hpp"
 
 namespace tilejit::lower {
 

@@ -1,12 +1,12 @@
 #include "compiler/lower/channels.hpp"
 
 #include "base/math.hpp"
+#include "compiler/analysis/loops.hpp"
 #include "compiler/ir/arithmetic.hpp"
 #include "compiler/ir/walk.hpp"
 #include "compiler/lower/addressing.hpp"
 #include "compiler/lower/boxes.hpp"
 #include "compiler/lower/named_barriers.hpp"
-#include "compiler/passes/loops.hpp"
 
 namespace tilejit::lower {
 namespace {

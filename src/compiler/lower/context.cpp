@@ -21,8 +21,8 @@ std::int64_t unrolled_copies(const thread::Block& block) {
   std::int64_t most = 1;
   for (const thread::Stmt& stmt : block) {
     if (const auto* loop = std::get_if<thread::For>(&stmt.node)) {
-      const std::int64_t trips = loop->unroll == thread::Unroll::fully ? as_integer(loop->stop).value_or(1) : 1;
-      most = std::max(most, trips * unrolled_copies(loop->body));
+      const std::int64_t iterations = loop->unroll == thread::Unroll::fully ? as_integer(loop->stop).value_or(1) : 1;
+      most = std::max(most, iterations * unrolled_copies(loop->body));
     } else if (const auto* branch = std::get_if<thread::If>(&stmt.node)) {
       most = std::max({most, unrolled_copies(branch->then_body), unrolled_copies(branch->else_body)});
     }
@@ -94,9 +94,9 @@ void Context::repeat(std::string name, int count, const std::function<void(const
     body(integer(0));
   } else if (count > 1) {
     const Var var = make_index(std::move(name), count);
-    thread::Block trip = capture([&] { body(ref(var)); });
-    if (count * unrolled_copies(trip) > max_unrolled_copies) unroll = thread::Unroll::never;
-    emit(thread::For{var, integer(0), integer(count), unroll, std::move(trip)});
+    thread::Block iteration = capture([&] { body(ref(var)); });
+    if (count * unrolled_copies(iteration) > max_unrolled_copies) unroll = thread::Unroll::never;
+    emit(thread::For{var, integer(0), integer(count), unroll, std::move(iteration)});
   }
 }
 

@@ -3,7 +3,7 @@
 #include <map>
 #include <string>
 
-#include "compiler/passes/schedule.hpp"
+#include "compiler/analysis/schedule.hpp"
 #include "compiler/thread/module.hpp"
 
 namespace tilejit::lower {

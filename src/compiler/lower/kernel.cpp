@@ -4,6 +4,7 @@
 #include <span>
 
 #include "base/math.hpp"
+#include "compiler/analysis/register_budget.hpp"
 #include "compiler/ir/arithmetic.hpp"
 #include "compiler/ir/effects.hpp"
 #include "compiler/ir/signature.hpp"
@@ -12,7 +13,6 @@
 #include "compiler/lower/channels.hpp"
 #include "compiler/lower/cluster.hpp"
 #include "compiler/lower/operations.hpp"
-#include "compiler/schedule/register_budget.hpp"
 
 namespace tilejit::lower {
 namespace {

@@ -1,4 +1,5 @@
 #include "base/overloaded.hpp"
+#include "compiler/analysis/solo_work.hpp"
 #include "compiler/ir/arithmetic.hpp"
 #include "compiler/ir/effects.hpp"
 #include "compiler/ir/simplify.hpp"
@@ -9,7 +10,6 @@
 #include "compiler/lower/cluster.hpp"
 #include "compiler/lower/operations.hpp"
 #include "compiler/lower/scalar.hpp"
-#include "compiler/schedule/partition.hpp"
 
 namespace tilejit::lower {
 namespace {
@@ -161,7 +161,7 @@ void lower_role(Context& context, const Block& body, bool awaits_cluster) {
   for (const ClusterReduce& reduce : cluster_reductions(body))
     context.emit(thread::Assign{{context.registers(reduce.round), integer(0)}, integer(0)});
   if (any_stmt(body, [](const Stmt& stmt) { return as_wgmma(stmt) != nullptr; }))
-    context.uniform_warp();  // once, not in each trip
+    context.uniform_warp();  // once, not in each iteration
   RoleLowering lowering(context, body);
   const auto lower_body = [&](const Block& own) {
     // The block's first loads needn't wait for the others to start.

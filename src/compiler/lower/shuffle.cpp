@@ -1,7 +1,7 @@
+#include "compiler/analysis/ownership.hpp"
 #include "compiler/ir/arithmetic.hpp"
 #include "compiler/lower/addressing.hpp"
 #include "compiler/lower/operations.hpp"
-#include "compiler/select/ownership.hpp"
 
 namespace tilejit::lower {
 namespace {

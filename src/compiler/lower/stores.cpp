@@ -2,12 +2,12 @@
 #include <numeric>
 
 #include "base/math.hpp"
+#include "compiler/analysis/loops.hpp"
 #include "compiler/lower/addressing.hpp"
 #include "compiler/lower/boxes.hpp"
 #include "compiler/lower/operations.hpp"
 #include "compiler/lower/runs.hpp"
 #include "compiler/lower/warp_tile.hpp"
-#include "compiler/passes/loops.hpp"
 
 namespace tilejit::lower {
 namespace {

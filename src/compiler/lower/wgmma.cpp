@@ -1,9 +1,9 @@
+#include "compiler/analysis/gemm_choice.hpp"
 #include "compiler/ir/simplify.hpp"
 #include "compiler/lower/addressing.hpp"
 #include "compiler/lower/operations.hpp"
 #include "compiler/lower/runs.hpp"
 #include "compiler/lower/warp_tile.hpp"
-#include "compiler/select/gemm_choice.hpp"
 
 namespace tilejit::lower {
 namespace {

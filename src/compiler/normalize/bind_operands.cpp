@@ -1,7 +1,7 @@
+#include "compiler/analysis/loops.hpp"
 #include "compiler/ir/effects.hpp"
 #include "compiler/ir/simplify.hpp"
 #include "compiler/ir/walk.hpp"
-#include "compiler/passes/loops.hpp"
 #include "compiler/passes/passes.hpp"
 
 namespace tilejit::passes {

@@ -1,13 +1,13 @@
 #include <set>
 
 #include "base/math.hpp"
+#include "compiler/analysis/gemm_choice.hpp"
+#include "compiler/analysis/loops.hpp"
+#include "compiler/analysis/rough_costs.hpp"
 #include "compiler/ir/arithmetic.hpp"
 #include "compiler/ir/walk.hpp"
 #include "compiler/normalize/load_ahead.hpp"
-#include "compiler/passes/loops.hpp"
 #include "compiler/passes/passes.hpp"
-#include "compiler/schedule/rough_costs.hpp"
-#include "compiler/select/gemm_choice.hpp"
 
 namespace tilejit::passes {
 namespace {

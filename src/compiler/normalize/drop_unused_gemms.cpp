@@ -41,7 +41,8 @@ Stmt nested_without_unused(const Stmt& stmt, Live& live) {
   Live before;
   Stmt kept = map_blocks(stmt, [&](const Block& body) {
     Live own = live;
-    Block block = loop && iterations != 1 ? repeated_without_unused(body, own, iterations > 1) : without_unused(body, own);
+    Block block =
+        loop && iterations != 1 ? repeated_without_unused(body, own, iterations > 1) : without_unused(body, own);
     before.merge(own);
     return block;
   });
@@ -85,7 +86,7 @@ Schedule drop_unused_gemms(Schedule schedule) {
   if (gemms == 0) return schedule;
   Live live;
   Block kept = repeated_without_unused(schedule.kernel.body, live, true);  // A persistent block repeats it.
-  if (gemms_in(kept) < gemms) schedule.kernel.body = std::move(kept);  // NVRTC drops the rest by itself.
+  if (gemms_in(kept) < gemms) schedule.kernel.body = std::move(kept);      // NVRTC drops the rest by itself.
   return schedule;
 }
 

@@ -1,5 +1,5 @@
+#include "compiler/analysis/loops.hpp"
 #include "compiler/ir/walk.hpp"
-#include "compiler/passes/loops.hpp"
 #include "compiler/passes/passes.hpp"
 
 namespace tilejit::passes {

@@ -33,7 +33,8 @@ bool starts_with_gemm(const Stmt& stmt, const Buffer& fragment, bool enters_bran
         std::ranges::find_if(body, [&](const Stmt& inner) { return effects_of(inner).touched.contains(fragment); });
     return first != body.end() && starts_with_gemm(*first, fragment, enters_branches);
   };
-  if (const auto* loop = stmt.as<For>()) return as_integer(simplify(loop->stop - loop->start)) == 1 && starts(loop->body);
+  if (const auto* loop = stmt.as<For>())
+    return as_integer(simplify(loop->stop - loop->start)) == 1 && starts(loop->body);
   const auto* branch = stmt.as<If>();
   return branch && enters_branches && (starts(branch->then_body) || starts(branch->else_body));
 }

@@ -1,12 +1,12 @@
 #include <map>
 #include <utility>
 
+#include "compiler/analysis/loops.hpp"
+#include "compiler/analysis/slice.hpp"
+#include "compiler/analysis/sweeps.hpp"
 #include "compiler/ir/arithmetic.hpp"
 #include "compiler/ir/walk.hpp"
-#include "compiler/passes/loops.hpp"
 #include "compiler/passes/passes.hpp"
-#include "compiler/passes/slice.hpp"
-#include "compiler/passes/sweeps.hpp"
 
 namespace tilejit::passes {
 namespace {
@@ -104,7 +104,7 @@ class Forwarder {
     });
   }
 
-  /// Inside `Parallel` a tile is cheaper to read than its source, but a gather must run ahead.
+  /// Inside `Parallel` a tile is cheaper to read than its source, but a gather must be prefetched.
   Expr resolved(const Expr& expr, bool tiles_too = true) {
     return rewrite(expr, [&](const Expr& node) {
       if (const auto let = lets_.find(node->var); let != lets_.end()) return let->second;

@@ -1,7 +1,7 @@
 #include "base/math.hpp"
+#include "compiler/analysis/loops.hpp"
 #include "compiler/ir/arithmetic.hpp"
 #include "compiler/ir/walk.hpp"
-#include "compiler/passes/loops.hpp"
 #include "compiler/passes/passes.hpp"
 
 namespace tilejit::passes {

@@ -1,9 +1,9 @@
 #include "compiler/normalize/load_ahead.hpp"
 
 #include "base/math.hpp"
+#include "compiler/analysis/loops.hpp"
 #include "compiler/ir/arithmetic.hpp"
 #include "compiler/ir/walk.hpp"
-#include "compiler/passes/loops.hpp"
 
 namespace tilejit::passes {
 namespace {

@@ -2,13 +2,13 @@
 #include <utility>
 
 #include "base/math.hpp"
+#include "compiler/analysis/loops.hpp"
+#include "compiler/analysis/rough_costs.hpp"
+#include "compiler/analysis/sweeps.hpp"
 #include "compiler/ir/arithmetic.hpp"
 #include "compiler/ir/sum.hpp"
 #include "compiler/ir/walk.hpp"
-#include "compiler/passes/loops.hpp"
 #include "compiler/passes/passes.hpp"
-#include "compiler/passes/sweeps.hpp"
-#include "compiler/schedule/rough_costs.hpp"
 
 namespace tilejit::passes {
 namespace {

@@ -1,6 +1,6 @@
 // The passes, in the order that `run_passes` applies them.
 #pragma once
-#include "compiler/passes/schedule.hpp"
+#include "compiler/analysis/schedule.hpp"
 
 namespace tilejit::passes {
 
@@ -36,14 +36,14 @@ Schedule recognize_copies(Schedule schedule);
 ///   at = 0; for k: copy(A(at), a); at += 64   ->   for k: copy(A(64 * k), a)
 Schedule forward_values(Schedule schedule);
 
-/// Unrolls short loops that only load, so that a tile gathered in pieces can run ahead as a whole, and short loops of
-/// GEMMs inside a pipelined one, or whose index chooses registers. An inner loop that does such a loop's loading takes
-/// its stages.
+/// Unrolls short loops that only load, so that a tile gathered in pieces can be prefetched as a whole, and short loops
+/// of GEMMs inside a pipelined one, or whose index chooses registers. An inner loop that does such a loop's loading
+/// takes its stages.
 ///
 ///   for p in 0..2: copy(K(page(p)), k[16 * p])   ->   copy(K(page(0)), k[0]); copy(K(page(1)), k[16])
 Schedule open_inner_loops(Schedule schedule);
 
-/// Lets a GEMM clear its accumulator, also from inside a loop of one trip.
+/// Lets a GEMM clear its accumulator, also from inside a loop of one iteration.
 ///
 ///   clear(c); gemm(a, b, c)          ->   gemm(a, b, c, clear)
 ///   clear(c); if (p) gemm(a, b, c)   ->   if (p) gemm(a, b, c, clear) else clear(c)
@@ -131,7 +131,7 @@ Schedule map_blocks(Schedule schedule);
 ///   acquire(c); copy(A(k), a); commit(c)   ->   s = acquire(c, bytes); bulk_load(A(k), a[s]); commit(c)
 void open_channels(std::vector<Schedule>& roles);
 
-/// Lets the copies of `Pipelined` loops run ahead into rings of slots: by TMA from a producer, or else by cp.async.
+/// Prefetches the copies of `Pipelined` loops into rings of slots: by TMA from a producer, or else by cp.async.
 /// A producer issues gathers too, with all of its threads.
 /// A producer is a new group, after the roles.
 ///

@@ -3,7 +3,7 @@
 #include <set>
 #include <string_view>
 
-#include "compiler/passes/schedule.hpp"
+#include "compiler/analysis/schedule.hpp"
 
 namespace tilejit::passes {
 

@@ -1,9 +1,9 @@
 #include <map>
 
+#include "compiler/analysis/in_flight.hpp"
 #include "compiler/ir/print.hpp"
 #include "compiler/ir/walk.hpp"
 #include "compiler/passes/verify.hpp"
-#include "compiler/sync/in_flight.hpp"
 
 namespace tilejit::passes {
 namespace {

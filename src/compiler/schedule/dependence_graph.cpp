@@ -1,8 +1,8 @@
 #include "compiler/schedule/dependence_graph.hpp"
 
 #include "base/math.hpp"
+#include "compiler/analysis/in_flight.hpp"
 #include "compiler/ir/walk.hpp"
-#include "compiler/sync/in_flight.hpp"
 
 namespace tilejit::passes {
 namespace {

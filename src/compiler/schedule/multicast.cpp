@@ -1,9 +1,9 @@
 #include "compiler/schedule/multicast.hpp"
 
 #include "base/math.hpp"
+#include "compiler/analysis/tma.hpp"
 #include "compiler/ir/arithmetic.hpp"
 #include "compiler/ir/walk.hpp"
-#include "compiler/select/tma.hpp"
 
 namespace tilejit::passes {
 namespace {

@@ -1,9 +1,9 @@
 #include "base/math.hpp"
+#include "compiler/analysis/named_barriers.hpp"
 #include "compiler/ir/walk.hpp"
 #include "compiler/passes/passes.hpp"
 #include "compiler/schedule/role_loads.hpp"
 #include "compiler/schedule/slots.hpp"
-#include "compiler/sync/named_barriers.hpp"
 
 namespace tilejit::passes {
 namespace {
@@ -131,7 +131,7 @@ class SlotBinder {
       } else if (const auto load = loads_.find(stmt.as<AsyncCopy>());
                  load != loads_.end() && load->first->is_gather()) {
         AsyncCopy gather = *load->first;
-        gather.runs_ahead = true;
+        gather.is_prefetched = true;
         gather.channel = opened_.at(load->second);
         gather.slot = ref(out[acquires.at(gather.channel)].as<ChannelAcquire>()->slot);
         out.push_back(in_held_slots({std::move(gather), stmt.where()}));

@@ -3,9 +3,9 @@
 #include <numeric>
 
 #include "base/math.hpp"
+#include "compiler/analysis/rough_costs.hpp"
 #include "compiler/schedule/list_scheduler.hpp"
 #include "compiler/schedule/replay.hpp"
-#include "compiler/schedule/rough_costs.hpp"
 
 namespace tilejit::passes {
 namespace {

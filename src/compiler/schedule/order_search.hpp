@@ -2,7 +2,7 @@
 #pragma once
 #include <optional>
 
-#include "compiler/passes/schedule.hpp"
+#include "compiler/analysis/schedule.hpp"
 #include "compiler/schedule/dependence_graph.hpp"
 
 namespace tilejit::passes {

@@ -1,12 +1,12 @@
 #include "base/math.hpp"
+#include "compiler/analysis/loops.hpp"
+#include "compiler/analysis/slice.hpp"
 #include "compiler/ir/arithmetic.hpp"
 #include "compiler/ir/effects.hpp"
 #include "compiler/ir/simplify.hpp"
 #include "compiler/ir/walk.hpp"
 #include "compiler/layout/coalesced.hpp"
-#include "compiler/passes/loops.hpp"
 #include "compiler/passes/passes.hpp"
-#include "compiler/passes/slice.hpp"
 #include "compiler/schedule/pipeline_plan.hpp"
 #include "compiler/schedule/slots.hpp"
 
@@ -52,11 +52,11 @@ struct ChannelDraft {
 
 AsyncCopy running_ahead(AsyncCopy async, const Buffer& slots, const Var& slot) {
   async.copy = into_slot(async.copy, slots, slot);
-  async.runs_ahead = true;
+  async.is_prefetched = true;
   return async;
 }
 
-/// A loop whose copies run ahead by cp.async.
+/// A loop whose copies are prefetched by cp.async.
 struct AsyncPipeline {
   int slots = 0;
   Var slot;
@@ -64,15 +64,15 @@ struct AsyncPipeline {
   std::map<const AsyncCopy*, AsyncCopy> copies;
 };
 
-/// Starts the copies of trip number `trip`, if it `exists`, as one group.
-Block start_trip(const For& loop, const AsyncPipeline& pipeline, const Expr& trip, const Expr& exists,
-                 const Location& where) {
+/// Starts the copies of iteration number `iteration`, if it `exists`, as one group.
+Block start_iteration(const For& loop, const AsyncPipeline& pipeline, const Expr& iteration, const Expr& exists,
+                      const Location& where) {
   const Block copies = slice(loop.body, [&](const Stmt& stmt) {
     const auto copy = pipeline.copies.find(stmt.as<AsyncCopy>());
     return copy == pipeline.copies.end() ? std::nullopt : std::optional(Stmt(copy->second, stmt.where()));
   });
-  const Expr index = loop.start + trip;
-  const Block placed = substitute(substitute(copies, loop.var, index), pipeline.slot, trip % pipeline.slots);
+  const Expr index = loop.start + iteration;
+  const Block placed = substitute(substitute(copies, loop.var, index), pipeline.slot, iteration % pipeline.slots);
   return {{If{exists, placed, {}}, where}, {AsyncCopyCommit{}, where}};
 }
 
@@ -83,18 +83,19 @@ Block with_async_copies(const For& original, const Stmt& rewritten, const AsyncP
   Block out;
   for (const Buffer& tile : pipeline.tiles) out.emplace_back(Claim{tile}, where);
   const Var early = make_index("early", lead);
-  // Trips are counted back from the end, since an index past it might overflow.
+  // Iterations are counted back from the end, since an index past it might overflow.
   const Expr exists = both(less(original.start, original.stop), less(ref(early), original.stop - original.start));
-  out.emplace_back(For{early, integer(0), integer(lead), 0, start_trip(original, pipeline, ref(early), exists, where)},
-                   where);
+  out.emplace_back(
+      For{early, integer(0), integer(lead), 0, start_iteration(original, pipeline, ref(early), exists, where)}, where);
 
-  // One barrier both publishes this trip's slot and frees the last trip's.
+  // One barrier both publishes this iteration's slot and frees the last iteration's.
   For loop = *rewritten.as<For>();
-  const Expr trip = ref(loop.var) - loop.start;
-  Block body = start_trip(original, pipeline, trip + lead, less(integer(lead), loop.stop - ref(loop.var)), where);
+  const Expr iteration = ref(loop.var) - loop.start;
+  Block body =
+      start_iteration(original, pipeline, iteration + lead, less(integer(lead), loop.stop - ref(loop.var)), where);
   body.insert(body.begin(), {{AsyncCopyWait{lead - 1}, where},
                              {Barrier{.proxy_fence = proxy_fence, .frees = pipeline.tiles}, where}});
-  body.emplace_back(Let{pipeline.slot, trip % pipeline.slots}, where);
+  body.emplace_back(Let{pipeline.slot, iteration % pipeline.slots}, where);
   loop.body.insert(loop.body.begin(), body.begin(), body.end());
   out.emplace_back(std::move(loop), where);
   return out;
@@ -213,7 +214,7 @@ class Pipeliner {
         return stmt.as<AsyncCopy>() && stmt.as<AsyncCopy>()->copy.target.buffer == slots;
       });
     }
-    // Such a copy must have landed before the slot is filled again, even in a trip that doesn't read it.
+    // Such a copy must have landed before the slot is filled again, even in an iteration that doesn't read it.
     if (is_copied_over) pieces[uses.back()].emplace_back(AsyncCopyWait{}, pieces[uses.back()].back().where());
   }
 

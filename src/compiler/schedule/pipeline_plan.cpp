@@ -3,13 +3,13 @@
 #include <set>
 
 #include "base/math.hpp"
+#include "compiler/analysis/loops.hpp"
+#include "compiler/analysis/slice.hpp"
+#include "compiler/analysis/tma.hpp"
 #include "compiler/ir/effects.hpp"
 #include "compiler/ir/walk.hpp"
-#include "compiler/passes/loops.hpp"
-#include "compiler/passes/slice.hpp"
 #include "compiler/schedule/multicast.hpp"
 #include "compiler/schedule/slots.hpp"
-#include "compiler/select/tma.hpp"
 
 namespace tilejit::passes {
 namespace {
@@ -113,7 +113,7 @@ class Planner {
     schedule_.remarks.push_back({Remark::Kind::pipeline, stmt.where(), std::move(text), std::move(remedy)});
   }
 
-  /// Outside pipelined loops no copy is expected to run ahead, so there it is only an aside.
+  /// Outside pipelined loops no copy is expected to be prefetched, so there it is only an aside.
   void decline(const Stmt& stmt, const For* loop, std::string_view what, const Obstacle& obstacle) {
     const std::string text =
         fmt::format("the copy from {} {}: {}", describe(stmt.as<AsyncCopy>()->copy), what, obstacle.reason);
@@ -135,8 +135,7 @@ class Planner {
     for_each_operation(schedule_.kernel.body, [&](const Stmt& stmt) {
       if (!is_open(stmt) || stmt.as<AsyncCopy>()->is_gather()) return;
       const Copy& copy = stmt.as<AsyncCopy>()->copy;
-      const Obstacle stays{"only copies that run ahead do",
-                           "put it in a Pipelined loop, and leave room in shared memory"};
+      const Obstacle stays{"only prefetched copies do", "put it in a Pipelined loop, and leave room in shared memory"};
       const Obstacle obstacle = tma_obstacle(copy, copy.source, schedule_);
       decline(stmt, nullptr, "doesn't use TMA", obstacle ? obstacle : stays);
     });
@@ -192,11 +191,12 @@ class Planner {
     }
     if (!tensor) return;
     if (!tensor->fixed_strides.empty() && tensor->fixed_alignment < 16) {
-      return remark(stmt, fmt::format("these loads of {} don't run ahead: its address may be unaligned", tensor->name),
-                    "promise tensor_at an alignment of 16");
+      return remark(
+          stmt, fmt::format("these loads of {} aren't prefetched: the tensor's address may be unaligned", tensor->name),
+          "promise tensor_at an alignment of 16");
     }
     if (steps.label == "copy" && std::ranges::any_of(effects.writes, is_memory)) {
-      return remark(stmt, fmt::format("this copy doesn't run ahead: its view shows no plain box of {}", tensor->name),
+      return remark(stmt, fmt::format("this copy isn't prefetched: its view shows no plain box of {}", tensor->name),
                     fmt::format("copy a region of {} itself to a shared tile of its dtype, and take the view of that",
                                 tensor->name));
     }
@@ -208,7 +208,7 @@ class Planner {
     (feeds_gemm ? schedule_.remarks : schedule_.asides)
         .push_back(
             {Remark::Kind::pipeline, stmt.where(),
-             fmt::format("these loads of {} don't run ahead: only copies to shared tiles do", tensor->name),
+             fmt::format("these loads of {} aren't prefetched: only copies to shared tiles are", tensor->name),
              fmt::format("copy {} to a shared tile first, with a valid count where it ends early", tensor->name)});
   }
 
@@ -218,12 +218,12 @@ class Planner {
     const Obstacle partial{"it fills only part of the tile",
                            "fill all of the tile, at constant offsets, before using it"};
     if (const Obstacle obstacle = fill ? reason_to_stay(*fill, statements, loop) : partial)
-      return decline(first, loop, "doesn't run ahead", obstacle);
+      return decline(first, loop, "isn't prefetched", obstacle);
 
     const Obstacle to_producer = schedule_.target.has(Feature::tma) ? producer_obstacle(*fill) : Obstacle{};
     fill->by_producer = schedule_.target.has(Feature::tma) && !to_producer;
     if (const Obstacle obstacle = loop && !fill->by_producer ? dependence_within(*loop, *fill) : Obstacle{})
-      return decline(first, loop, "doesn't run ahead", obstacle);
+      return decline(first, loop, "isn't prefetched", obstacle);
     if (to_producer) {
       for (const AsyncCopy* async : fill->copies) declined_.insert(async);
       decline(first, loop, fill->gathers() ? "isn't left to a producer" : "uses cp.async, not TMA", to_producer);
@@ -255,7 +255,7 @@ class Planner {
       if (copies > count_of(fill.copies))
         return {"the tile is filled more than once",
                 "give each copy a tile of its own, or copy once before the branch"};
-      return {"the tile's uses don't all follow it within the trip",
+      return {"the tile's uses don't all follow it within the iteration",
               "use the tile only after the copy, and under the same branches"};
     }
     if (!loop) return {};
@@ -266,9 +266,9 @@ class Planner {
   }
 
   Obstacle dependence_within(const For& loop, const Fill& fill) const {
-    const Effects trip = effects_of(loop.body);
+    const Effects iteration = effects_of(loop.body);
     for (const Buffer& input : effects_of(fill.slice_of(loop.body)).reads) {
-      if (trip.writes.contains(input)) return dependence(input, "the loop writes");
+      if (iteration.writes.contains(input)) return dependence(input, "the loop writes");
       if (input->space == Space::global && kernel_.writes.contains(input) && hand_overs_in(loop.body))
         return dependence(input, "blocks hand each other within the loop");
       if (schedule_.block.exchanged.contains(input)) return dependence(input, "another role uses");

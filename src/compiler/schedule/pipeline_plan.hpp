@@ -1,4 +1,4 @@
-// Which copies run ahead, and by what means.
+// Which copies are prefetched, and by what means.
 #pragma once
 #include <vector>
 
@@ -22,15 +22,15 @@ struct Fill {
   ir::Block slice_of(const ir::Block& block) const;
 };
 
-/// A fill in a pipelined loop, or under branches in it, runs ahead if:
-///  1. the trip touches the tile only after the fill and under the same branches;
+/// A fill in a pipelined loop, or under branches in it, is prefetched if:
+///  1. the iteration touches the tile only after the fill and under the same branches;
 ///  2. nothing reads what the loop leaves in the tile;
 ///  3. the loop writes nothing that the copies, their indices or their branches read, and no hand-over in it
 ///     could bring another block's writes to that.
 /// A producer issues it if it gathers or the regions suit TMA, and 3 holds for the whole kernel. It may read only
-/// globals, and variables that follow from them, which 3 then leaves out. With one stage it runs ahead only that way,
-/// from the release of its single slot. Once there is a producer, it also takes the fills outside pipelined loops that
-/// it can, with one slot each. A second producer takes a loop's fills that read only settled tensors.
+/// globals, and variables that follow from them, which 3 then leaves out. With one stage it is prefetched only that
+/// way, from the release of its single slot. Once there is a producer, it also takes the fills outside pipelined loops
+/// that it can, with one slot each. A second producer takes a loop's fills that read only settled tensors.
 std::vector<Fill> plan_pipelines(Schedule& schedule, Allowance allowance);
 
 /// Of a producer that gathers.

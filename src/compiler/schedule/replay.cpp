@@ -3,8 +3,8 @@
 #include <deque>
 
 #include "base/math.hpp"
-#include "compiler/schedule/rough_costs.hpp"
-#include "compiler/sync/in_flight.hpp"
+#include "compiler/analysis/in_flight.hpp"
+#include "compiler/analysis/rough_costs.hpp"
 
 namespace tilejit::passes {
 namespace {

@@ -3,11 +3,11 @@
 #include <span>
 
 #include "base/math.hpp"
+#include "compiler/analysis/loops.hpp"
+#include "compiler/analysis/tma.hpp"
 #include "compiler/ir/arithmetic.hpp"
 #include "compiler/ir/walk.hpp"
-#include "compiler/passes/loops.hpp"
 #include "compiler/schedule/slots.hpp"
-#include "compiler/select/tma.hpp"
 
 namespace tilejit::passes {
 namespace {

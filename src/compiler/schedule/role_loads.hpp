@@ -1,6 +1,6 @@
 // Which of a role's own copies into tiles that other roles read are TMA loads.
 #pragma once
-#include "compiler/passes/schedule.hpp"
+#include "compiler/analysis/schedule.hpp"
 
 namespace tilejit::passes {
 

@@ -1,13 +1,13 @@
 #include "base/math.hpp"
+#include "compiler/analysis/in_flight.hpp"
+#include "compiler/analysis/rough_costs.hpp"
 #include "compiler/ir/arithmetic.hpp"
 #include "compiler/ir/walk.hpp"
 #include "compiler/passes/passes.hpp"
 #include "compiler/schedule/expand_stages.hpp"
 #include "compiler/schedule/list_scheduler.hpp"
 #include "compiler/schedule/replay.hpp"
-#include "compiler/schedule/rough_costs.hpp"
 #include "compiler/schedule/split_updates.hpp"
-#include "compiler/sync/in_flight.hpp"
 
 namespace tilejit::passes {
 namespace {

@@ -1,6 +1,6 @@
 // What a producer's rings and the user's channels are both made of.
 #pragma once
-#include "compiler/passes/schedule.hpp"
+#include "compiler/analysis/schedule.hpp"
 
 namespace tilejit::passes {
 

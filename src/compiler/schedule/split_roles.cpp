@@ -1,6 +1,6 @@
+#include "compiler/analysis/sweeps.hpp"
 #include "compiler/ir/walk.hpp"
 #include "compiler/passes/passes.hpp"
-#include "compiler/passes/sweeps.hpp"
 
 namespace tilejit::passes {
 namespace {

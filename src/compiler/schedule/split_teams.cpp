@@ -1,7 +1,7 @@
+#include "compiler/analysis/slice.hpp"
 #include "compiler/ir/arithmetic.hpp"
 #include "compiler/ir/walk.hpp"
 #include "compiler/passes/passes.hpp"
-#include "compiler/passes/slice.hpp"
 
 namespace tilejit::passes {
 namespace {
@@ -10,7 +10,7 @@ using namespace ir;
 
 Obstacle obstacle_to_teams(const Schedule& schedule) {
   if (schedule.channels.empty())
-    return {"no copy runs ahead by TMA", "load the tiles in a Pipelined loop that TMA can serve"};
+    return {"no copy is prefetched by TMA", "load the tiles in a Pipelined loop that TMA can serve"};
   if (any_stmt(schedule.kernel.body, [](const Stmt& stmt) { return stmt.as<ClusterReduce>() != nullptr; }))
     return {"the kernel reduces across its cluster", "keep each reduction to its block"};
   return {};

@@ -29,7 +29,7 @@ Block with_turns(Block body, const Channel& turn) {
   const auto first = std::ranges::find_if(body, as_wgmma);
   const auto end = std::find_if(body.rbegin(), body.rend(), as_wgmma).base();
   if (end - first < 2 || any_stmt({first, end}, waits_for_others)) return body;
-  // With a barrier in every trip the warpgroups can't drift apart.
+  // With a barrier in every iteration the warpgroups can't drift apart.
   const bool in_step =
       std::ranges::any_of(body, [](const Stmt& stmt) { return !stmt.as<GemmWait>() && waits_for_others(stmt); });
   if (in_step || std::none_of(end, body.end(), [](const Stmt& stmt) { return stmt.as<Parallel>() != nullptr; }))

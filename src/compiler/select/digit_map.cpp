@@ -1,7 +1,7 @@
 #include "compiler/select/digit_map.hpp"
 
 #include "base/math.hpp"
-#include "compiler/select/ownership.hpp"
+#include "compiler/analysis/ownership.hpp"
 
 namespace tilejit::passes {
 namespace {

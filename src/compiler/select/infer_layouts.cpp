@@ -2,12 +2,12 @@
 #include <set>
 
 #include "base/math.hpp"
+#include "compiler/analysis/sweeps.hpp"
 #include "compiler/ir/effects.hpp"
 #include "compiler/ir/walk.hpp"
 #include "compiler/layout/coalesced.hpp"
 #include "compiler/layout/reduction.hpp"
 #include "compiler/passes/passes.hpp"
-#include "compiler/passes/sweeps.hpp"
 #include "compiler/select/digit_map.hpp"
 
 namespace tilejit::passes {

@@ -1,7 +1,7 @@
 #include "compiler/select/revisits.hpp"
 
+#include "compiler/analysis/index_span.hpp"
 #include "compiler/ir/walk.hpp"
-#include "compiler/sync/index_span.hpp"
 
 namespace tilejit::passes {
 namespace {

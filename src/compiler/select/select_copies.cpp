@@ -3,15 +3,15 @@
 #include <numeric>
 
 #include "base/math.hpp"
+#include "compiler/analysis/loops.hpp"
+#include "compiler/analysis/sweeps.hpp"
+#include "compiler/analysis/tma.hpp"
 #include "compiler/ir/arithmetic.hpp"
 #include "compiler/ir/effects.hpp"
 #include "compiler/ir/simplify.hpp"
 #include "compiler/ir/walk.hpp"
-#include "compiler/passes/loops.hpp"
 #include "compiler/passes/passes.hpp"
-#include "compiler/passes/sweeps.hpp"
 #include "compiler/select/revisits.hpp"
-#include "compiler/select/tma.hpp"
 #include "target/instructions.hpp"
 
 namespace tilejit::passes {

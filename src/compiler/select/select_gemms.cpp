@@ -1,10 +1,10 @@
 #include "base/math.hpp"
+#include "compiler/analysis/gemm_choice.hpp"
+#include "compiler/analysis/loops.hpp"
 #include "compiler/ir/arithmetic.hpp"
 #include "compiler/ir/simplify.hpp"
 #include "compiler/ir/walk.hpp"
-#include "compiler/passes/loops.hpp"
 #include "compiler/passes/passes.hpp"
-#include "compiler/select/gemm_choice.hpp"
 #include "compiler/select/transposition.hpp"
 
 namespace tilejit::passes {

@@ -1,9 +1,9 @@
+#include "compiler/analysis/loops.hpp"
+#include "compiler/analysis/ownership.hpp"
+#include "compiler/analysis/sweeps.hpp"
 #include "compiler/ir/arithmetic.hpp"
 #include "compiler/ir/walk.hpp"
-#include "compiler/passes/loops.hpp"
 #include "compiler/passes/passes.hpp"
-#include "compiler/passes/sweeps.hpp"
-#include "compiler/select/ownership.hpp"
 
 namespace tilejit::passes {
 namespace {

@@ -1,9 +1,9 @@
 #include "compiler/select/transposition.hpp"
 
 #include "base/math.hpp"
+#include "compiler/analysis/loops.hpp"
 #include "compiler/ir/arithmetic.hpp"
 #include "compiler/layout/coalesced.hpp"
-#include "compiler/passes/loops.hpp"
 
 namespace tilejit::passes {
 namespace {
@@ -35,9 +35,9 @@ Block by_squares(const Region& source, const Buffer& target, const Location& whe
   const Buffer squares = make_buffer(source.buffer->name + "_squares", target->dtype, Space::fragment, shape, where);
   schedule.fragment_layouts[squares] = squares_layout(shape, threads, 3);
 
-  const int trips = diagonals / shape[0];
-  const Var trip = make_index("trip", trips);
-  const Expr first = trips > 1 ? ref(trip) * shape[0] : integer(0);
+  const int iterations = diagonals / shape[0];
+  const Var iteration = make_index("iteration", iterations);
+  const Expr first = iterations > 1 ? ref(iteration) * shape[0] : integer(0);
   const auto row = [&](const Position& at) { return (first + at[0] + at[1]) % diagonals * side + at[2]; };
   const auto column = [&](const Position& at) { return at[1] * side + at[3]; };
   const Parallel read =
@@ -49,8 +49,8 @@ Block by_squares(const Region& source, const Buffer& target, const Location& whe
   });
   write.layout = squares_layout(shape, threads, 2);
   const Stmt claim(Claim{.tile = target, .discards = true}, where);
-  if (trips == 1) return {{read, where}, claim, {write, where}};
-  return {claim, {For{trip, integer(0), integer(trips), 0, {{read, where}, {write, where}}}, where}};
+  if (iterations == 1) return {{read, where}, claim, {write, where}};
+  return {claim, {For{iteration, integer(0), integer(iterations), 0, {{read, where}, {write, where}}}, where}};
 }
 
 }  // namespace

@@ -1,7 +1,7 @@
 #include "base/math.hpp"
+#include "compiler/analysis/named_barriers.hpp"
 #include "compiler/ir/walk.hpp"
 #include "compiler/passes/passes.hpp"
-#include "compiler/sync/named_barriers.hpp"
 
 namespace tilejit::passes {
 namespace {

@@ -78,11 +78,12 @@ class Lifetimes {
     for (const Buffer& tile : defined_here) use(tile).defined_until = position_;
   }
 
-  /// A tile lives throughout a loop that uses it, unless each trip makes it anew.
+  /// A tile lives throughout a loop that uses it, unless each iteration makes it anew.
   static void extend(Lifetime& lifetime, const Span& loop) {
     Span& span = lifetime.span;
-    const bool made_each_trip = span.first > loop.first && span.last <= lifetime.defined_until;
-    if (span.meets(loop) && !made_each_trip) span = {std::min(span.first, loop.first), std::max(span.last, loop.last)};
+    const bool made_each_iteration = span.first > loop.first && span.last <= lifetime.defined_until;
+    if (span.meets(loop) && !made_each_iteration)
+      span = {std::min(span.first, loop.first), std::max(span.last, loop.last)};
   }
 
   std::vector<Lifetime> all_;

@@ -39,8 +39,9 @@ std::vector<Touch> touches_of(const Stmt& stmt) {
   if (channel_of(stmt) || stmt.as<BulkLoad>()) return {};
   if (const auto* async = stmt.as<AsyncCopy>()) {
     std::vector<Touch> touches = touches_of_elements(stmt);  // a gather's indices
-    touches.push_back({.buffer = async->copy.source.buffer, .in_flight = !async->runs_ahead});
-    if (!async->runs_ahead) touches.push_back({.buffer = async->copy.target.buffer, .write = true, .in_flight = true});
+    touches.push_back({.buffer = async->copy.source.buffer, .in_flight = !async->is_prefetched});
+    if (!async->is_prefetched)
+      touches.push_back({.buffer = async->copy.target.buffer, .write = true, .in_flight = true});
     return touches;
   }
   const bool reads_async = stmt.as<BulkStore>() || as_wgmma(stmt);

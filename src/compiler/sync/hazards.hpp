@@ -3,8 +3,8 @@
 #include <optional>
 #include <vector>
 
-#include "compiler/passes/schedule.hpp"
-#include "compiler/sync/index_span.hpp"
+#include "compiler/analysis/index_span.hpp"
+#include "compiler/analysis/schedule.hpp"
 
 namespace tilejit::passes {
 

@@ -218,7 +218,7 @@ class BarrierInserter {
 
   void visit_loop(const Stmt& stmt, Pending& pending, Block& out) {
     For loop = *stmt.as<For>();
-    // Settling earlier work here costs one barrier; leaving it to the body would cost one in every trip.
+    // Settling earlier work here costs one barrier; leaving it to the body would cost one in every iteration.
     std::vector<Touch> inside;
     for_each_operation(loop.body, [&](const Stmt& nested) {
       std::vector<Touch> touches = touches_of(nested);

@@ -1,10 +1,10 @@
 #include <map>
 
+#include "compiler/analysis/in_flight.hpp"
 #include "compiler/ir/arithmetic.hpp"
 #include "compiler/ir/simplify.hpp"
 #include "compiler/ir/walk.hpp"
 #include "compiler/passes/passes.hpp"
-#include "compiler/sync/in_flight.hpp"
 
 namespace tilejit::passes {
 namespace {

@@ -55,7 +55,7 @@ struct Let {
 /// Declares a register array, with undefined contents, for the rest of the enclosing block.
 struct Declare {
   Buffer array;
-  bool cleared_by_wgmma = false;  ///< In a trip that is known only at run time.
+  bool cleared_by_wgmma = false;  ///< In an iteration that is known only at run time.
 };
 
 struct Assign {

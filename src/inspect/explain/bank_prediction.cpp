@@ -77,15 +77,15 @@ class Site {
     if (certainty == Certainty::assumed) weaken(Basis::exhaustive);
     choices_ = values_.assumptions();
     const auto is_partial = [](const Choice& choice) { return !choice.is_complete; };
-    if (std::ranges::any_of(choices_, is_partial) || std::ranges::any_of(values_.trips(), is_partial))
+    if (std::ranges::any_of(choices_, is_partial) || std::ranges::any_of(values_.iterations(), is_partial))
       weaken(Basis::sampled);
 
-    choices_.insert(choices_.end(), values_.trips().begin(), values_.trips().end());
+    choices_.insert(choices_.end(), values_.iterations().begin(), values_.iterations().end());
     std::erase_if(conditions_, [&](const ir::Expr& condition) {
       values_.start(0, {});
       if (values_.value_of(condition).certainty != Certainty::known) return weaken(Basis::exhaustive), true;
-      std::ranges::copy_if(values_.trips(), std::back_inserter(choices_),
-                           [&](const Choice& trip) { return !is_chosen(trip.subject); });
+      std::ranges::copy_if(values_.iterations(), std::back_inserter(choices_),
+                           [&](const Choice& iteration) { return !is_chosen(iteration.subject); });
       return false;
     });
   }
@@ -96,11 +96,11 @@ class Site {
   std::int64_t count_repeats() {
     std::int64_t repeats = 1;
     for (const thread::For* loop : loops_) {
-      const auto trips = trip_count(*loop);
-      if (!trips || loop->goes_on || (*trips > 0 && repeats > most_repeats / *trips)) {
+      const auto iterations = iteration_count(*loop);
+      if (!iterations || loop->goes_on || (*iterations > 0 && repeats > most_repeats / *iterations)) {
         weaken(Basis::exhaustive);
       } else if (!is_chosen(loop->var.get())) {
-        repeats *= *trips;
+        repeats *= *iterations;
       }
     }
     return repeats;

@@ -1,6 +1,6 @@
 // Bank conflicts, from the very address expressions that are printed as CUDA.
 //
-// Each shared access is evaluated in every warp, for every trip of the loops that its address and its conditions
+// Each shared access is evaluated in every warp, for every iteration of the loops that its address and its conditions
 // depend on. What only a launch knows is tried with a few values in an address, and holds in a condition.
 #pragma once
 #include <map>

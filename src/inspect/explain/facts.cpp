@@ -86,13 +86,13 @@ void add_pipelines(const Roles& roles, std::vector<Fact>& facts) {
     }
     std::map<int, ir::BufferSet> by_stages;
     ir::for_each_stmt(role.kernel.body, [&](const ir::Stmt& stmt) {
-      if (const auto* async = stmt.as<ir::AsyncCopy>(); async && async->runs_ahead && !async->channel)
+      if (const auto* async = stmt.as<ir::AsyncCopy>(); async && async->is_prefetched && !async->channel)
         by_stages[role.shared_layouts.at(async->copy.target.buffer).slots].insert(async->copy.target.buffer);
     });
     for (const auto& [stages, tiles] : by_stages)
       facts.push_back({"pipeline", fmt::format("{} of {}, by cp.async", counted(stages, "stage"), names_of(tiles))});
   }
-  if (facts.size() == before) facts.push_back({"pipeline", "no copy runs ahead"});
+  if (facts.size() == before) facts.push_back({"pipeline", "no copy is prefetched"});
 }
 
 void add_resources(const KernelPlan& plan, const Target& target, const CompileLog& log, std::vector<Fact>& facts) {

@@ -1,11 +1,11 @@
 #include "base/math.hpp"
 #include "base/overloaded.hpp"
+#include "compiler/analysis/gemm_choice.hpp"
+#include "compiler/analysis/loops.hpp"
+#include "compiler/analysis/solo_work.hpp"
 #include "compiler/ir/arithmetic.hpp"
 #include "compiler/ir/walk.hpp"
 #include "compiler/layout/reduction.hpp"
-#include "compiler/passes/loops.hpp"
-#include "compiler/schedule/partition.hpp"
-#include "compiler/select/gemm_choice.hpp"
 #include "inspect/explain/findings.hpp"
 #include "inspect/explain/wording.hpp"
 
@@ -92,7 +92,7 @@ class OperationReader {
     }
     const int slots = role_.shared_layouts.at(async.copy.target.buffer).slots;
     say(Kind::operation, "{} {}: asynchronously{}", async.is_gather() ? "gather" : "copy", passes::describe(async.copy),
-        async.runs_ahead ? fmt::format(", {} ahead", counted(slots - 1, "trip")) : "");
+        async.is_prefetched ? fmt::format(", {} ahead", counted(slots - 1, "iteration")) : "");
     if (!async.is_gather()) note_lack(Feature::tma, "TMA");
   }
 

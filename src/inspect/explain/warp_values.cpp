@@ -21,7 +21,7 @@ Lanes everywhere(Bits bits, Certainty certainty) {
 
 }  // namespace
 
-std::optional<std::int64_t> trip_count(const thread::For& loop) {
+std::optional<std::int64_t> iteration_count(const thread::For& loop) {
   const auto start = ir::as_integer(loop.start), stop = ir::as_integer(loop.stop);
   return start && stop ? std::optional(std::max<std::int64_t>(*stop - *start, 0)) : std::nullopt;
 }
@@ -30,7 +30,7 @@ void WarpValues::start(int warp, std::map<const void*, std::int64_t> picks) {
   warp_ = warp;
   picks_ = std::move(picks);
   values_.clear();
-  trips_.clear();
+  iterations_.clear();
   assumptions_.clear();
 }
 
@@ -87,10 +87,10 @@ Lanes WarpValues::derive(const ir::Var& var) {
 }
 
 Lanes WarpValues::counter_of(const thread::For& loop) {
-  const auto count = trip_count(loop);
-  const std::int64_t trip = pick({loop.var.get(), count.value_or(trial_values), count.has_value()}, trips_);
+  const auto count = iteration_count(loop);
+  const std::int64_t iteration = pick({loop.var.get(), count.value_or(trial_values), count.has_value()}, iterations_);
   Lanes lanes = value_of(loop.start);
-  for (Bits& bits : lanes.bits) bits += trip;
+  for (Bits& bits : lanes.bits) bits += iteration;
   if (!count) lanes.certainty = std::max(lanes.certainty, Certainty::assumed);
   return lanes;
 }

@@ -12,7 +12,7 @@ namespace tilejit::explain {
 /// The statement that binds each variable in scope, where that says what its value is.
 using Definitions = std::map<ir::Var, std::variant<const thread::Let*, const thread::Shuffle*, const thread::For*>>;
 
-/// Something that is the same in all lanes, but has no one value: a loop's trip, or what only a launch knows.
+/// Something that is the same in all lanes, but has no one value: a loop's iteration, or what only a launch knows.
 struct Choice {
   const void* subject;  ///< A variable or a register array.
   std::int64_t count;   ///< The values to try.
@@ -20,7 +20,7 @@ struct Choice {
 };
 
 enum class Certainty : std::uint8_t {
-  known,    ///< Given the loops' trips.
+  known,    ///< Given the loops' iterations.
   assumed,  ///< From a stand-in for what only a launch knows.
   unknown,  ///< Each lane has its own data.
 };
@@ -40,8 +40,8 @@ class WarpValues {
 
   Lanes value_of(const ir::Expr& expr);
 
-  /// The trips of loops, and the other choices, that the values since `start` depend on.
-  const std::vector<Choice>& trips() const { return trips_; }
+  /// The iterations of loops, and the other choices, that the values since `start` depend on.
+  const std::vector<Choice>& iterations() const { return iterations_; }
   const std::vector<Choice>& assumptions() const { return assumptions_; }
 
  private:
@@ -57,11 +57,11 @@ class WarpValues {
   int warp_ = 0;
   std::map<const void*, std::int64_t> picks_;
   std::map<ir::Var, Lanes> values_;
-  std::vector<Choice> trips_;
+  std::vector<Choice> iterations_;
   std::vector<Choice> assumptions_;
 };
 
 /// Nothing unless its bounds are constants.
-std::optional<std::int64_t> trip_count(const thread::For& loop);
+std::optional<std::int64_t> iteration_count(const thread::For& loop);
 
 }  // namespace tilejit::explain

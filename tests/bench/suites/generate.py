@@ -1,98 +1,103 @@
-"""samples/engine at batch 1, on random weights of a real model's sizes, against the memory's limit."""
+"""samples/engine on random weights of a real model's sizes: decoding against the memory's limit, and a prefill against
+compiled PyTorch.
+"""
 
-import json
+import itertools
 import statistics
-import subprocess
-import tempfile
-from pathlib import Path
-from typing import Any
+import time
 
 import torch
-from safetensors.torch import save_file
-from torch import Tensor
-from transformers import AutoConfig, AutoModelForCausalLM
 
-from method import DEVICE, limit_microseconds, run_cases
-from model_checkpoints import quantize
+from engine_tools import SavedModel, saved_model
+from method import DEVICE, limit_microseconds, medians, run_cases
 from options import Options, Settings
 from report import Report, Row
 
-CASES = {"decode": "model=1b,8b,int4,oss prompt=128 tokens=128"}
-MOST_ERROR = 1.5
-_CHECKED_TOKENS = 8
-_LLAMA = {"model_type": "llama", "vocab_size": 128256, "num_attention_heads": 32, "num_key_value_heads": 8}
-_8B = _LLAMA | {"hidden_size": 4096, "intermediate_size": 14336, "num_hidden_layers": 32}
-_1B = _LLAMA | {"hidden_size": 2048, "intermediate_size": 8192, "num_hidden_layers": 16, "tie_word_embeddings": True}
-# Each has its configuration and its quantization.
-MODELS: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
-    "1b": (_1B, {}),
-    "8b": (_8B, {}),
-    "int4": (_8B, {"quant_method": "gptq", "bits": 4, "group_size": 128, "sym": True}),
-    "oss": ({"model_type": "gpt_oss", "num_hidden_layers": 24, "num_local_experts": 32}, {"quant_method": "mxfp4"}),
+CASES = {
+    "decode": "model=1b,8b,int4,oss prompt=128 tokens=128 transformers=yes",
+    "batch": "model=8b sequences=64 median=1000 tokens=128",
+    "prefill": "model=8b prompt=4096",
 }
+MOST_ERROR = 1.5
+_STEP_TOKENS = 4096
+_SPARE_TOKENS = 16
 
 
-def _save(model: Any, quantization: dict[str, Any], folder: Path) -> int:
-    """Gives the bytes of weights that a token needs."""
-    config = model.config
-    tensors = quantize(model, quantization) if quantization else dict(model.named_parameters())
-    save_file(tensors, folder / "model.safetensors")
-    (folder / "config.json").write_text(
-        json.dumps(config.to_diff_dict() | {"quantization_config": quantization or None})
-    )
-
-    def share(name: str) -> float:
-        if "embed_tokens" in name:
-            return float(config.tie_word_embeddings)
-        return float(config.num_experts_per_tok / config.num_local_experts) if ".experts." in name else 1
-
-    return int(sum(tensor.nbytes * share(name) for name, tensor in tensors.items()))
+def _judged(row: Row, errors: tuple[float, float]) -> Row:
+    row.error, their_error = errors
+    row.note += f"; transformers' error is {their_error:.1e}"
+    row.failed = not row.error <= MOST_ERROR * their_error
+    return row
 
 
-def _logits_in_f32(model: Any, tokens: Tensor) -> Tensor:
-    """A layer at a time, since the whole model may not fit."""
-    for module in (model.model.embed_tokens, model.model.norm, model.lm_head):
-        module.float()
-    for layer in model.model.layers:
-        layer.register_forward_pre_hook(lambda module, inputs: (module.float(), inputs)[1])
-        layer.register_forward_hook(lambda module, _, out: (module.bfloat16(), out)[1])
-    logits: Tensor = model(tokens).logits
-    return logits
+def _transformers_rate(saved: SavedModel, prompt: list[int], count: int) -> float:
+    """With a static cache, `generate` compiles its decode step into a CUDA graph. The weights are bf16."""
+
+    def seconds(tokens: int) -> float:
+        start = time.perf_counter()
+        saved.model.generate(
+            torch.tensor([prompt], device=DEVICE), max_new_tokens=tokens, cache_implementation="static"
+        )
+        torch.cuda.synchronize()
+        return time.perf_counter() - start
+
+    torch.compiler.reset()
+    whole = min(seconds(count) for _ in range(3))
+    return (count - 1) / (whole - seconds(1))
 
 
-@torch.no_grad()
-def decode(label: str, settings: Settings, options: Options) -> Row:
-    sizes, quantization = MODELS[settings["model"]]
-    config, count = AutoConfig.for_model(**sizes, eos_token_id=None), int(settings["tokens"])
-    with torch.device(DEVICE):
-        model = AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16)  # type: ignore[no-untyped-call]
-    prompt = torch.randint(config.vocab_size, (int(settings["prompt"]),)).tolist()
-    requests = [{"prompt": prompt, "max_new_tokens": _CHECKED_TOKENS, "logits": True}]
-    requests += [{"prompt": prompt, "max_new_tokens": count}] * options.rounds
-    with tempfile.TemporaryDirectory() as folder:
-        weight_bytes = _save(model, quantization, Path(folder))
-        torch.cuda.empty_cache()
-        command = [
-            str(options.find("engine")),
-            folder,
-            "--batch=1",
-            f"--context={len(prompt) + count + _CHECKED_TOKENS}",
-        ]
-        printed = subprocess.check_output(command, input="\n".join(map(json.dumps, requests)), text=True)
-    lines = [json.loads(line) for line in printed.splitlines()]
-    checked = [line for line in lines if line["request"] == 0]
+def decode(saved: SavedModel, label: str, settings: Settings, rounds: int) -> Row:
+    prompt, count = saved.prompt(int(settings["prompt"])), int(settings["tokens"])
+    requests = [saved.checked_request(prompt), *[{"prompt": prompt, "max_new_tokens": count}] * rounds]
+    lines = saved.run(requests, batch=1, context=len(prompt) + count + _SPARE_TOKENS)
     rate = statistics.median(line["tokens_per_second"] for line in lines if "end" in line and line["request"] > 0)
+    errors, note = saved.errors(prompt, lines), f"{rate:.0f} tokens/s"
+    if settings["transformers"] == "yes":
+        note += f", against {_transformers_rate(saved, prompt, count):.0f} by compiled transformers"
+    limit = limit_microseconds(saved.token_bytes)
+    return _judged(Row("generate", label, "the limit", 1e6 / rate, limit, note=note), errors)
 
-    tokens = torch.tensor([prompt + [line["token"] for line in checked[:-1]]], device=DEVICE)
-    ours, theirs = torch.tensor([line["logits"] for line in checked], device=DEVICE), model(tokens).logits
-    exact = _logits_in_f32(model, tokens)[0, -len(checked) :]
-    our_error, their_error = (float((x - exact).norm() / exact.norm()) for x in (ours, theirs[0, -len(checked) :]))
-    note, failed = (
-        f"{rate:.0f} tokens/s; transformers' error is {their_error:.1e}",
-        not our_error <= MOST_ERROR * their_error,
-    )
-    return Row("generate", label, "the limit", 1e6 / rate, limit_microseconds(weight_bytes), our_error, note, failed)
+
+def batch(saved: SavedModel, label: str, settings: Settings, _rounds: int) -> Row:
+    """The last sequence is timed. It starts when all prompts are in the cache, and the others outlast it."""
+    factors, count = torch.randn(int(settings["sequences"])).exp().tolist(), int(settings["tokens"])
+    lengths = [max(round(int(settings["median"]) * factor), 1) for factor in factors]
+    longer = count + 2 * -(-sum(lengths) // _STEP_TOKENS)
+    requests = [{"prompt": saved.prompt(length), "max_new_tokens": longer} for length in lengths]
+    requests[-1]["max_new_tokens"] = count
+    checked = saved.prompt(_SPARE_TOKENS)
+    room = [length + longer + _SPARE_TOKENS for length in lengths]
+    limits = {"batch": len(lengths), "context": max(room), "cache_tokens": sum(room), "step_tokens": _STEP_TOKENS}
+    # The checked request would take the timed one's place, so it has a run of its own.
+    errors = saved.errors(checked, saved.run([saved.checked_request(checked)], **limits))
+    lines = saved.run(requests, **limits)
+    rate = next(line["tokens_per_second"] for line in lines if "end" in line and line["request"] == len(lengths) - 1)
+    limit = limit_microseconds(saved.token_bytes + saved.cache_bytes(sum(lengths) + len(lengths) * count / 2))
+    beyond = saved.engine_bytes - saved.weight_bytes - saved.cache_bytes(sum(room))
+    note = f"{rate * len(lengths):.0f} tokens/s; {beyond / 1e9:.2f} GB beyond the weights and the cache"
+    return _judged(Row("generate", label, "the limit", 1e6 / rate, limit, note=note), errors)
+
+
+def prefill(saved: SavedModel, label: str, settings: Settings, rounds: int) -> Row:
+    prompt = saved.prompt(int(settings["prompt"]))
+    requests = [saved.checked_request(prompt), *[{"prompt": prompt, "max_new_tokens": 1}] * (2 * rounds + 1)]
+    lines = saved.run(requests, batch=1, context=len(prompt) + _SPARE_TOKENS, step_tokens=_STEP_TOKENS)
+    ends = [line["first_token_seconds"] for line in lines if "end" in line][-rounds - 1 :]
+    ours_us = 1e6 * statistics.median(later - earlier for earlier, later in itertools.pairwise(ends))
+    errors, tokens = saved.errors(prompt, lines), torch.tensor([prompt], device=DEVICE)
+    for layer in saved.model.model.layers:
+        layer.compile()
+    (peer_us,) = medians([lambda: saved.model(tokens, logits_to_keep=1, use_cache=False)], 1)
+    note = f"{len(prompt) * 1e6 / ours_us:.0f} tokens/s"
+    return _judged(Row("generate", label, "torch.compile", ours_us, peer_us, note=note), errors)
 
 
 def run(options: Options, report: Report) -> None:
-    run_cases("generate", CASES, lambda _, label, settings: decode(label, settings, options), options, report)
+    def row_of(name: str, label: str, settings: Settings) -> Row:
+        case = {"decode": decode, "batch": batch, "prefill": prefill}[name]
+        with saved_model(settings["model"], options) as saved:
+            row = case(saved, label, settings, options.rounds)
+        row.case += f" [{settings['model'] if name == 'decode' else name}]"
+        return row
+
+    run_cases("generate", CASES, row_of, options, report)

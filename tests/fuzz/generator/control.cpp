@@ -94,15 +94,16 @@ void Generator::scoped(const Action& body) {
 
 void Generator::loop(const Action& body) {
   const int stages = choose_.pick({2, 2, 2, 3, 3, 3, 4, 1, 0});
-  const int trips = std::min(choose_.one_in(20) ? 0 : choose_.between(1, stages + 3), std::max(max_runs / runs(), 2));
+  const int iterations =
+      std::min(choose_.one_in(20) ? 0 : choose_.between(1, stages + 3), std::max(max_runs / runs(), 2));
   const Expr start = choose_.one_of<Expr>(
       {{6, [] { return 0; }}, {1, [&] { return choose_.between(-2, 3); }}, {1, [&] { return index_below(3); }}});
-  // A count below zero means no trips too.
+  // A count below zero means no iterations too.
   const bool varies = choose_.one_in(3);
-  const Expr stop = start + (varies ? trips - index_below(3) : Expr(trips));
+  const Expr stop = start + (varies ? iterations - index_below(3) : Expr(iterations));
   // The body may find its place from a counter, or in a table.
   const int spelling = choose_.weighted({8, 2, 1});
-  const int count = std::max(trips, 1);
+  const int count = std::max(iterations, 1);
   std::optional<T::Variable> counter;
   std::optional<Window> table;
   if (spelling == 1) counter.emplace(T::alloc_var(T::i32));
@@ -112,9 +113,12 @@ void Generator::loop(const Action& body) {
   }
   enum Exit : std::uint8_t { none, before, after };
   const auto exit = static_cast<Exit>(choose_.weighted({16, 1, 1}));
-  const auto iteration = [&](const Expr& trip) {
+  const auto run_body = [&](const Expr& iteration) {
     scoped([&] {
-      counters_.push_back({counter ? Expr(*counter) : table ? Expr(table->at({trip - start})) : trip - start, count});
+      counters_.push_back({counter ? Expr(*counter)
+                           : table ? Expr(table->at({iteration - start}))
+                                   : iteration - start,
+                           count});
       if (counter) *counter += 1;
       in_step_ = in_step_ && !varies && exit == none;
       if (exit == before) T::If(condition(), [] { T::Break(); });
@@ -122,10 +126,10 @@ void Generator::loop(const Action& body) {
       if (exit == after) T::If(condition(), [] { T::Break(); });
     });
   };
-  if (counter && choose_.one_in(6)) return T::While([&] { return *counter < stop - start; }, [&] { iteration(start); });
-  for (const Expr trip :
+  if (counter && choose_.one_in(6)) return T::While([&] { return *counter < stop - start; }, [&] { run_body(start); });
+  for (const Expr iteration :
        stages == 0 && choose_.one_in(2) ? T::Serial(start, stop) : T::Pipelined(start, stop, {stages}))
-    iteration(trip);
+    run_body(iteration);
 }
 
 void Generator::under_control(const Action& body) {

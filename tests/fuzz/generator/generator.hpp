@@ -44,14 +44,14 @@ class Generator {
     double limit = unbounded;
   };
 
-  /// The index of a block or of a loop's trip, from 0 to below `count`.
+  /// The index of a block or of a loop's iteration, from 0 to below `count`.
   struct Counter {
     Expr index;
     int count;
     bool is_block = false;
   };
 
-  /// Where the blocks and trips put their windows in a tensor, and the tensor's shape.
+  /// Where the blocks and iterations put their windows in a tensor, and the tensor's shape.
   struct Tiling {
     std::vector<Axis> axes;
     Shape shape;

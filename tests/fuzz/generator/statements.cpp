@@ -159,7 +159,7 @@ void Generator::hand_on() {
       {{1, [&] { give(), take(); }}, {1, [&] { under_control(take), give(); }}, {runs() <= 4 ? 1 : 0, meet}});
 }
 
-/// A variable that each trip changes, for indices, bounds and conditions to depend on.
+/// A variable that each iteration changes, for indices, bounds and conditions to depend on.
 void Generator::carry_variable() {
   const DType dtype = choose_.pick({T::i32, T::i32, T::f32, T::i64, T::f16, T::u8});
   T::Variable variable = T::alloc_var(dtype, 1);

@@ -169,7 +169,7 @@ void Generator::chain_products() {
   Accumulator result = cleared(shape);
   Accumulator total = cleared({rows});
 
-  const auto trip = [&] {
+  const auto iteration = [&] {
     const Window scores = declare({{rows, keys}, T::f32, Space::fragment, 4.0 * depth});
     const Window key_tile = obtain(in_shared({keys, depth}));
     const auto load_values = [&] {
@@ -203,7 +203,7 @@ void Generator::chain_products() {
     grow(result, 4.0 * keys);
     spend(rows * keys * (depth + shape[1]) / 64);
   };
-  choose_.one_of({{3, [&] { loop(trip); }}, {1, [&] { under_control([&] { loop(trip); }); }}});
+  choose_.one_of({{3, [&] { loop(iteration); }}, {1, [&] { under_control([&] { loop(iteration); }); }}});
   store(finish(result, result.tile));
   store(finish(total, total.tile));
 }

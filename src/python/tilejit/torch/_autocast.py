@@ -1,4 +1,4 @@
-"""PyTorch's rules for CUDA: products run in the autocast dtype, and LayerNorm and softmax in f32."""
+"""PyTorch's rules for CUDA: GEMMs run in the autocast dtype, and LayerNorm and softmax in f32."""
 
 from typing import Any
 

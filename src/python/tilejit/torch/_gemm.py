@@ -1,4 +1,4 @@
-"""Matrix products."""
+"""GEMMs."""
 
 import math
 from typing import Any

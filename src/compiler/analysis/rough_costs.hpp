@@ -1,6 +1,6 @@
 // What one warpgroup spends on a statement. The figures only rank schedules: no result depends on them.
 #pragma once
-#include "compiler/passes/schedule.hpp"
+#include "compiler/analysis/schedule.hpp"
 
 namespace tilejit::passes {
 

@@ -1,4 +1,4 @@
-#include "compiler/passes/slice.hpp"
+#include "compiler/analysis/slice.hpp"
 
 #include <algorithm>
 #include <set>

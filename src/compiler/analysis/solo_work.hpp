@@ -1,6 +1,6 @@
 // The work that a group's first warpgroup does alone.
 #pragma once
-#include "compiler/passes/schedule.hpp"
+#include "compiler/analysis/schedule.hpp"
 
 namespace tilejit::passes {
 

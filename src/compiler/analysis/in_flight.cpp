@@ -1,4 +1,4 @@
-#include "compiler/sync/in_flight.hpp"
+#include "compiler/analysis/in_flight.hpp"
 
 #include "compiler/ir/arithmetic.hpp"
 #include "compiler/ir/walk.hpp"

@@ -1,9 +1,9 @@
-#include "compiler/schedule/rough_costs.hpp"
+#include "compiler/analysis/rough_costs.hpp"
 
 #include "base/math.hpp"
+#include "compiler/analysis/gemm_choice.hpp"
+#include "compiler/analysis/register_budget.hpp"
 #include "compiler/ir/walk.hpp"
-#include "compiler/schedule/register_budget.hpp"
-#include "compiler/select/gemm_choice.hpp"
 
 namespace tilejit::passes {
 namespace {

@@ -1,12 +1,12 @@
-#include "compiler/select/gemm_choice.hpp"
+#include "compiler/analysis/gemm_choice.hpp"
 
 #include <algorithm>
 #include <tuple>
 #include <utility>
 
+#include "compiler/analysis/register_budget.hpp"
 #include "compiler/ir/arithmetic.hpp"
 #include "compiler/ir/simplify.hpp"
-#include "compiler/schedule/register_budget.hpp"
 
 namespace tilejit::passes {
 namespace {

@@ -1,8 +1,7 @@
-#include "compiler/schedule/register_budget.hpp"
-
+#include "compiler/analysis/register_budget.hpp"
+#include "compiler/analysis/rough_costs.hpp"
 #include "compiler/ir/walk.hpp"
 #include "compiler/passes/passes.hpp"
-#include "compiler/schedule/rough_costs.hpp"
 
 namespace tilejit::passes {
 namespace {
@@ -63,18 +62,6 @@ bool loaders_have_own_warpgroups(const std::vector<Schedule>& groups, int thread
 }
 
 }  // namespace
-
-bool only_loads(const Schedule& group) {
-  const auto loads = [](const Stmt& stmt) {
-    return stmt.as<BulkLoad>() || (stmt.as<AsyncCopy>() && stmt.as<AsyncCopy>()->channel);
-  };
-  const auto is_light = []<class Node>(const Node& /*node*/) {
-    return ChannelOperation<Node> || OneOf<Node, Let, Store, For, If, Barrier>;
-  };
-  return any_stmt(group.kernel.body, loads) && !any_stmt(group.kernel.body, [&](const Stmt& stmt) {
-           return !loads(stmt) && !std::visit(is_light, stmt.node());
-         });
-}
 
 void allocate_registers(std::vector<Schedule>& groups) {
   int threads = 0;

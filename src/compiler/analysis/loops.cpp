@@ -1,4 +1,4 @@
-#include "compiler/passes/loops.hpp"
+#include "compiler/analysis/loops.hpp"
 
 #include "compiler/ir/arithmetic.hpp"
 #include "compiler/ir/walk.hpp"

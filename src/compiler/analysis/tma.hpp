@@ -1,6 +1,6 @@
 // What TMA can move, and in which boxes.
 #pragma once
-#include "compiler/passes/schedule.hpp"
+#include "compiler/analysis/schedule.hpp"
 
 namespace tilejit::passes {
 

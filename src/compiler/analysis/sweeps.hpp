@@ -2,8 +2,8 @@
 #pragma once
 #include <optional>
 
+#include "compiler/analysis/schedule.hpp"
 #include "compiler/ir/effects.hpp"
-#include "compiler/passes/schedule.hpp"
 
 namespace tilejit::passes {
 

@@ -1,6 +1,6 @@
 // Which instruction a gemm gets, and how warps share it.
 #pragma once
-#include "compiler/passes/schedule.hpp"
+#include "compiler/analysis/schedule.hpp"
 #include "target/instructions.hpp"
 
 namespace tilejit::passes {

@@ -1,12 +1,12 @@
-#include "compiler/select/tma.hpp"
+#include "compiler/analysis/tma.hpp"
 
 #include <algorithm>
 #include <numeric>
 
 #include "base/math.hpp"
+#include "compiler/analysis/register_budget.hpp"
 #include "compiler/ir/simplify.hpp"
 #include "compiler/ir/walk.hpp"
-#include "compiler/schedule/register_budget.hpp"
 
 namespace tilejit::passes {
 namespace {

@@ -1,4 +1,4 @@
-#include "compiler/select/ownership.hpp"
+#include "compiler/analysis/ownership.hpp"
 
 #include "base/math.hpp"
 #include "compiler/ir/scalar_ops.hpp"

@@ -2,8 +2,8 @@
 #include <algorithm>
 
 #include "base/math.hpp"
+#include "compiler/analysis/schedule.hpp"
 #include "compiler/layout/warp_grid.hpp"
-#include "compiler/passes/schedule.hpp"
 
 namespace tilejit::passes {
 

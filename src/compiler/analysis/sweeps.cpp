@@ -1,10 +1,10 @@
-#include "compiler/passes/sweeps.hpp"
+#include "compiler/analysis/sweeps.hpp"
 
 #include "base/math.hpp"
+#include "compiler/analysis/loops.hpp"
 #include "compiler/ir/arithmetic.hpp"
 #include "compiler/ir/sum.hpp"
 #include "compiler/ir/walk.hpp"
-#include "compiler/passes/loops.hpp"
 
 namespace tilejit::passes {
 namespace {

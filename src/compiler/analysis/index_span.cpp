@@ -1,4 +1,4 @@
-#include "compiler/sync/index_span.hpp"
+#include "compiler/analysis/index_span.hpp"
 
 #include "compiler/ir/simplify.hpp"
 
