@@ -21,6 +21,7 @@ struct Owned {
   Rows queries, keys;
   T::Expr head, first;
   T::Expr number;  ///< Among the head's tiles.
+  T::Expr meets_last_first = true;
 };
 
 /// The tiles of the queries, or of the keys, of all sequences.
@@ -38,9 +39,9 @@ class Tiling {
 
   /// Traces a kernel. Under a causal mask the first keys and the last queries have the most work, so they start first.
   void for_each(int heads, int threads, const std::function<void(const Owned&)>& visit) const {
-    const T::KernelOptions options{.threads = threads, .order = T::BlockOrder::linear, .early_start = true};
     const auto items = packed_ ? packed_->slots() : each();
-    for (auto [item, head, batch] : T::Kernel(items, heads, packed_ ? T::Expr(1) : batch_.shape.batch, options)) {
+    for (auto [item, head, batch] :
+         T::Kernel(items, heads, packed_ ? T::Expr(1) : batch_.shape.batch, options(threads))) {
       const auto index = of_keys_ ? item : T::max(items - 1 - item, 0);
       if (packed_) {
         const PackedTiles::Slot slot = packed_->at(index);
@@ -54,7 +55,23 @@ class Tiling {
     }
   }
 
+  /// The same for the keys of a causal batch, with a long tile and a short one for each block, so that all take equally
+  /// long. They meet the long one's queries downwards and the short one's upwards. So at any time the blocks of a head
+  /// are at just two tiles of queries, which stay in L2.
+  void for_each_in_pairs(int heads, int threads, const std::function<void(const Owned&)>& visit) const {
+    for (auto [item, head, batch] : T::Kernel(T::ceildiv(each(), 2), heads, batch_.shape.batch, options(threads))) {
+      for (auto half : T::Serial(T::min(each() - 2 * item, 2))) {
+        const auto index = T::max(T::select(half == 0, item, each() - 1 - item), 0);
+        visit(
+            {batch_.queries_of(batch), batch_.keys_of(batch), head, index * rows_, batch * each() + index, half == 0});
+      }
+    }
+  }
+
  private:
+  static T::KernelOptions options(int threads) {
+    return {.threads = threads, .order = T::BlockOrder::linear, .early_start = true};
+  }
   T::Expr each() const { return T::ceildiv(of_keys_ ? batch_.shape.keys : batch_.shape.queries, rows_); }
 
   const ContiguousBatch& batch_;
@@ -82,9 +99,13 @@ class Backward {
       throw Error("attention's backward pass takes no score rule, since it can't differentiate one.");
     const Tiling query_tiles(batch_, false, by_queries_.rows);
     prepare(query_tiles);
-    Tiling(batch_, true, by_keys_.rows).for_each(heads_.key_count, by_keys_.threads, [&](const Owned& tile) {
-      own_keys(tile);
-    });
+    const Tiling key_tiles(batch_, true, by_keys_.rows);
+    const auto visit_keys = [&](const Owned& tile) { own_keys(tile); };
+    if (parameters_.visibility.causal && !parameters_.may_hide_keys() && !batch_.is_masked()) {
+      key_tiles.for_each_in_pairs(heads_.key_count, by_keys_.threads, visit_keys);
+    } else {
+      key_tiles.for_each(heads_.key_count, by_keys_.threads, visit_keys);
+    }
     query_tiles.for_each(heads_.count, by_queries_.threads,
                          [&](const Owned& tile) { adds_ ? round_sums(tile) : own_queries(tile); });
   }
@@ -174,9 +195,13 @@ class Backward {
     const auto is_seen = tile.first < band.range_end() && tile.first + rows > band.first(0);
     const auto tiles =
         T::select(is_seen, T::max(T::ceildiv(band.end_query(tile.first + rows - 1), columns) - first_tile, 0), 0);
+    // Under a causal mask, tiles of keys have their last queries in common. Starting there, they share them in L2.
+    const bool is_triangle = parameters_.visibility.causal && !parameters_.visibility.is_local();
+    const auto pivot = T::select(tile.meets_last_first, first_tile + tiles - 1, -first_tile);
     for (auto step : T::Pipelined(tiles * heads_.group(), {.num_stages = by_keys_.stages})) {
       const auto head = tile.head * heads_.group() + step % heads_.group();
-      const auto first_query = (first_tile + step / heads_.group()) * columns;
+      const auto turn = step / heads_.group();
+      const auto first_query = (is_triangle ? T::max(T::abs(pivot - turn), 0) : first_tile + turn) * columns;
       batch_.coarse.unless_hidden(queries.batch, head, first_query, tile.first, [&](const T::Expr& is_partly_masked) {
         const auto p = T::alloc_fragment({rows, columns}, T::f32, "p"),
                    dp = T::alloc_fragment({rows, columns}, T::f32, "dp");
@@ -281,7 +306,7 @@ class Backward {
           });
     replace(
         [&](const T::Expr& score, const T::Expr& query, const T::Expr& /*key*/, const T::Expr& i, const T::Expr& j) {
-          const auto weight = T::exp2(score * ((cap > 0 ? cap : scale) * log2_e) - shift(query));
+          const auto weight = T::exp2(T::fma(score, (cap > 0 ? cap : scale) * log2_e, -shift(query)));
           if (weights != nullptr && cap > 0) (*weights)(i, j) = weight;
           return cap > 0 ? weight * T::max(1 - score * score, 0) : weight;  // A hidden score's slope is 0, not -inf.
         });

@@ -8,16 +8,21 @@ namespace {
 
 using enum DType;
 
-void check_quality(const Function& function) {
-  const std::string source = function.source("sm_90a"), log = function.compile_log("sm_90a");
-  CAPTURE(log, function.remarks("sm_90a"));
-  CHECK(source.find("wgmma.mma_async") != std::string::npos);
-  CHECK(source.find("cp.async.bulk.tensor") != std::string::npos);
-  CHECK(source.find("_staged", source.find("out_tile")) == std::string::npos);  // a planner's scans come before
+void check_registers(const std::string& log) {
+  CAPTURE(log);
   CHECK_THAT(log, contains(" 0 bytes stack frame, 0 bytes spill stores") && !contains("(C75"));
   for (auto at = log.find(" bytes stack frame"); at != std::string::npos; at = log.find(" bytes stack frame", at + 1)) {
     CHECK(log.substr(at - 2, 2) == " 0");
   }
+}
+
+void check_quality(const Function& function) {
+  const std::string source = function.source("sm_90a");
+  CAPTURE(function.remarks("sm_90a"));
+  CHECK(source.find("wgmma.mma_async") != std::string::npos);
+  CHECK(source.find("cp.async.bulk.tensor") != std::string::npos);
+  CHECK(source.find("_staged", source.find("out_tile")) == std::string::npos);  // a planner's scans come before
+  check_registers(function.compile_log("sm_90a"));
 }
 
 /// Only its dtype and shape are looked at.
@@ -50,6 +55,30 @@ TEST_CASE("decode neither stages, spills nor serialises") {
   CAPTURE(size, key_heads);
   check_quality(kernels::PagedDecode().function(
       {q, pages, pages, shaped({2, 4}, i32), shaped({2}, i32), q, shaped({2, 32}, f32)}));
+}
+
+TEST_CASE("decode multiplies an fp8 cache on the tensor cores, whatever the group") {
+  const int heads = GENERATE(8, 32, 64, 128);
+  const TensorView q = shaped({2, heads, 128}), pages = shaped({9, 16, 8, 128}, e4m3), scale = shaped({8}, f32);
+  CAPTURE(heads);
+  check_quality(kernels::PagedAttention().function({.q = q,
+                                                    .k = pages,
+                                                    .v = pages.part(1024, e4m3, pages.shape(), pages.strides()),
+                                                    .block_table = shaped({2, 4}, i32),
+                                                    .lengths = shaped({2}, i32),
+                                                    .out = q,
+                                                    .k_scale = scale,
+                                                    .v_scale = scale}));
+}
+
+TEST_CASE("attention's backward pass neither spills nor serialises") {
+  const auto [key_heads, causal, deterministic] =
+      GENERATE(table<int, bool, bool>({{8, false, false}, {2, true, false}, {2, true, true}}));
+  const TensorView q = shaped({2, 8, 1000, 128}), k = shaped({2, key_heads, 1000, 128});
+  CAPTURE(key_heads, causal, deterministic);
+  const Function function = kernels::AttentionBackward().function({{q, k, k, q, shaped({2, 8, 1000}, f32)}, q, q, k, k},
+                                                                  {{.causal = causal}, deterministic});
+  check_registers(function.compile_log("sm_90a"));
 }
 
 TEST_CASE("paged attention neither stages, spills nor serialises") {

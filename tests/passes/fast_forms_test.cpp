@@ -139,12 +139,13 @@ TEST_CASE("every spelling of a transpose moves 16 bytes at a time") {
 
 TEST_CASE("a mixed GEMM widens its narrower operand in registers") {
   const DType dtype = GENERATE(T::e4m3, T::i8, T::i4);
+  const int rows = GENERATE(64, 8);
   const Lowered lowered(
       [=] {
-        const T::Tensor A("A", {64, 1024}, T::bf16), W("W", {64, 1024}, dtype), C("C", {64, 64}, T::bf16);
+        const T::Tensor A("A", {rows, 1024}, T::bf16), W("W", {64, 1024}, dtype), C("C", {rows, 64}, T::bf16);
         for ([[maybe_unused]] auto block : T::Kernel(1)) {
-          const auto a = T::alloc_shared({64, 64}, T::bf16), w = T::alloc_shared({64, 64}, dtype),
-                     c = T::alloc_fragment({64, 64}, T::f32);
+          const auto a = T::alloc_shared({rows, 64}, T::bf16), w = T::alloc_shared({64, 64}, dtype),
+                     c = T::alloc_fragment({rows, 64}, T::f32);
           T::clear(c);
           for (auto k : T::Pipelined(16)) {
             T::copy(A(0, 64 * k), a);
@@ -155,6 +156,7 @@ TEST_CASE("a mixed GEMM widens its narrower operand in registers") {
         }
       },
       "sm_90a");
+  CHECK_FALSE(lowered.all<thread::Wgmma>().empty());
   CHECK_FALSE(stores_to_shared(lowered));
 }
 

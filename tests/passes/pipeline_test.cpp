@@ -33,6 +33,29 @@ TEST_CASE("a GEMM on Hopper keeps one product in flight and frees the slot befor
   CHECK(lowered.kernel().plan.shared_bytes == 4 * (128 + 256) * 64 * 2 + 64);
 }
 
+TEST_CASE("a tile that each run of a loop holds gets a second slot from memory that would lie idle") {
+  const auto slots_of_held = [](int held_depth, int stages, bool repeats) {
+    const Lowered lowered(
+        [=] {
+          const T::Tensor X("X", {4096, 512}, T::f16), Y("Y", {4096, 64}, T::f32);
+          for (auto block : repeats ? T::Persistent(64) : T::Kernel(64)) {
+            const auto held = T::alloc_shared({64, held_depth}, T::f16, "held"), b = T::alloc_shared({64, 64}, T::f16);
+            const auto c = T::alloc_fragment({64, 64}, T::f32);
+            T::copy(X(64 * block, 0), held), T::clear(c);
+            for (auto k : T::Pipelined(16, {.num_stages = stages}))
+              T::copy(X(64 * k, 0), b), T::gemm(held(T::all, T::slice(0, 64)), b, c);
+            T::copy(c, Y(64 * block, 0));
+          }
+        },
+        "sm_90a");
+    return lowered.all<thread::TmaLoad>().front().target.buffer->shape[0]->bits;
+  };
+  CHECK(slots_of_held(64, 8, true) == 2);
+  CHECK(slots_of_held(64, 8, false) == 1);
+  CHECK(slots_of_held(256, 7, true) == 1);   // Two blocks would no longer share an SM.
+  CHECK(slots_of_held(512, 16, true) == 1);  // It wouldn't fit.
+}
+
 TEST_CASE("a cluster loads only its common tile by multicast, half from each block") {
   const Lowered lowered([] { gemm({.cluster = 2}); }, "sm_90a");
   CHECK(lowered.remarks().empty());

@@ -95,6 +95,7 @@ class BackwardTest(rig.Test):
         self.check_options(heads=(2, 2), dtype=torch.float16)
         self.check_options(heads=(6, 2), queries=70, keys=140, causal=True, devices=("sim:sm_90a", "sim:sm_80"))
         self.check_options(queries=140, keys=9, causal=True)
+        self.check_options(queries=270, keys=330, sizes=(32, 32), causal=True)  # a pair of key tiles, and a lone one
 
     def test_head_sizes(self):
         for sizes in ((8, 8), (72, 72), (128, 128), (192, 128), (256, 256)):

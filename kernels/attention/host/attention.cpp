@@ -105,9 +105,9 @@ BackwardTile AttentionBackwardParameters::fitted(BackwardTile tile) const {
            shared_bytes;
   };
   if (tile.rows > least_rows && (!fits(2) || visibility.mask_block % tile.rows != 0))
-    tile = {least_rows, tile.columns, 2 * least_rows};
+    tile = {least_rows, tile.columns, 2 * least_rows, tile.stages};
   while (tile.columns > step && (!fits(2) || visibility.mask_block % tile.columns != 0)) tile.columns /= 2;
-  if (!fits(2)) tile.stages = 1;
+  while (tile.stages > 1 && !fits(tile.stages)) --tile.stages;
   return tile;
 }
 
@@ -116,8 +116,9 @@ BackwardTile AttentionBackwardParameters::tile_of_keys() const {
   return fitted({heads.size <= 128 ? 128 : 64, 64, 256});
 }
 
+// With a third stage, dS @ K overlaps the next iteration.
 BackwardTile AttentionBackwardParameters::tile_of_queries() const {
-  return fitted({heads.size <= 192 ? 128 : 64, 64, 256});
+  return fitted({heads.size <= 192 ? 128 : 64, 64, 256, 3});
 }
 
 void AttentionBackwardParameters::check(std::string_view operation) const {

@@ -1,5 +1,6 @@
 #include "compiler/analysis/register_budget.hpp"
 
+#include "compiler/analysis/rough_costs.hpp"
 #include "compiler/ir/walk.hpp"
 
 namespace tilejit::passes {
@@ -16,6 +17,21 @@ bool only_loads(const Schedule& group) {
   return any_stmt(group.kernel.body, loads) && !any_stmt(group.kernel.body, [&](const Stmt& stmt) {
            return !loads(stmt) && !std::visit(is_light, stmt.node());
          });
+}
+
+int loop_registers(const Schedule& group) {
+  int most = 0;
+  for_each_stmt(group.kernel.body, [&](const Stmt& stmt) {
+    if (!stmt.as<For>() || stmt.as<For>()->stages == 0) return;
+    int words = 0;
+    for (const Buffer& buffer : effects_of(stmt).touched) words += registers_for(buffer, group);
+    most = std::max(most, words);
+  });
+  return most;
+}
+
+bool leaves_registers_for_second_block(const Schedule& group, int threads) {
+  return loop_registers(group) + scalar_registers <= most_registers(2 * threads);
 }
 
 }  // namespace tilejit::passes

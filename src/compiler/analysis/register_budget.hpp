@@ -41,4 +41,10 @@ constexpr RegisterBudget register_budget(int consumer_threads, int loading_warpg
 /// Whether the group issues TMA loads or gathers, and otherwise only runs scalar code and meets other groups.
 bool only_loads(const Schedule& group);
 
+/// Of the fragments of the pipelined loop that has the most.
+int loop_registers(const Schedule& group);
+
+/// Whether the group's loops would leave an SM registers for a second block of so many threads.
+bool leaves_registers_for_second_block(const Schedule& group, int threads);
+
 }  // namespace tilejit::passes

@@ -99,6 +99,7 @@ struct Schedule {
   ir::BufferSet team_tiles;                  ///< Those of which each team has its own,
   int team_bytes = 0;                        ///< this far apart.
   std::int64_t shared_bytes = 0;             ///< Of the whole block.
+  std::int64_t held_bytes = 0;               ///< Of one slot of each tile that `Allowance::held_slots` is for.
   std::vector<LoopEstimate> loop_estimates;  ///< In program order.
   std::vector<Remark> remarks;
   std::vector<Remark> asides;  ///< The same, but too common to be told unasked: only an explanation has them.

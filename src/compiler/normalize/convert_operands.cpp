@@ -16,9 +16,14 @@ using namespace ir;
 
 std::int64_t bytes_of(const Buffer& tile) { return bytes_for(tile->dtype, product(tile_shape(tile))); }
 
+/// A GEMM of 8 rows does only as its transpose.
+bool suits_tensor_cores(const Gemm& gemm) {
+  return !tensor_core_obstacle(gemm) || (gemm.batch == 1 && !tensor_core_obstacle(transposed(gemm)));
+}
+
 /// Converts an operand to the other's dtype, where that is exact and gets tensor cores.
 void widen_operand(const Stmt& stmt, Block& out) {
-  if (!stmt.as<Gemm>() || !tensor_core_obstacle(*stmt.as<Gemm>())) return out.push_back(stmt);
+  if (!stmt.as<Gemm>() || suits_tensor_cores(*stmt.as<Gemm>())) return out.push_back(stmt);
   for (const auto& [own, other] : {std::pair(&Gemm::a, &Gemm::b), std::pair(&Gemm::b, &Gemm::a)}) {
     Gemm gemm = *stmt.as<Gemm>();
     const Region narrow = gemm.*own;
@@ -26,7 +31,7 @@ void widen_operand(const Stmt& stmt, Block& out) {
     if (dtype == narrow.buffer->dtype || !holds_all_values(dtype, narrow.buffer->dtype)) continue;
     gemm.*own = whole(make_buffer(fmt::format("{}_as_{}", narrow.buffer->name, dtype), dtype, narrow.buffer->space,
                                   ir::shape_of(narrow), stmt.where()));
-    if (tensor_core_obstacle(gemm)) continue;
+    if (!suits_tensor_cores(gemm)) continue;
     out.emplace_back(plain_copy(narrow, gemm.*own), stmt.where());
     out.emplace_back(std::move(gemm), stmt.where());
     return;
@@ -138,12 +143,13 @@ class OperandConverter {
         block[at] = map_blocks(block[at], [&](const Block& body) { return convert_in(body, converted); });
       const auto* gemm = block[at].as<Gemm>();
       if (!gemm || gemm->batch > 1 || gemm->a.buffer == gemm->b.buffer || gemm->c.buffer->space != Space::fragment ||
-          tensor_core_obstacle(*gemm))
+          !suits_tensor_cores(*gemm))
         continue;
       for (const bool is_right : {true, false}) {
         const Gemm as_left = is_right ? transposed(*gemm) : *gemm;
         const std::optional<Expansion> expansion = find_expansion(block, at, as_left.a);
-        if (!expansion || as_left.b.buffer->space != Space::shared) continue;
+        if (!expansion || as_left.b.buffer->space != Space::shared || (!is_right && tensor_core_obstacle(*gemm)))
+          continue;
         if (bytes_of(expansion->tile) > free_bytes_ || (is_right && !may_swap(*gemm))) {
           schedule_.asides.push_back(
               {Remark::Kind::staging, block[at].where(),

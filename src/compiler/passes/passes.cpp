@@ -5,6 +5,7 @@
 
 #include "base/log.hpp"
 #include "base/text.hpp"
+#include "compiler/analysis/register_budget.hpp"
 #include "compiler/ir/effects.hpp"
 #include "compiler/ir/print.hpp"
 #include "compiler/ir/walk.hpp"
@@ -96,12 +97,30 @@ int most_stages(const Roles& roles) {
           with_commas(schedule.shared_bytes), schedule.target.name, with_commas(schedule.target.shared_bytes), tiles);
 }
 
+/// Adds a second slot for held tiles, if that takes only shared memory that no other block of the SM could use.
+Roles with_spare_memory_spent(const Runner& run, const Roles& roles, Allowance allowance, Roles fitting) {
+  constexpr int reserved_bytes = 1024;  // by the driver, for each block
+  const bool may_share_sm = leaves_registers_for_second_block(fitting.front(), fitting.front().block.threads);
+  const auto blocks_of = [&](std::int64_t bytes) {
+    const std::int64_t blocks = (roles.back().target.shared_bytes + reserved_bytes) / (bytes + reserved_bytes);
+    return may_share_sm ? blocks : std::min<std::int64_t>(blocks, 1);
+  };
+  const std::int64_t used = fitting.back().shared_bytes;
+  std::int64_t more = 0;
+  for (const Schedule& group : fitting) more += group.group.is_producer ? 0 : group.held_bytes;
+  if (more == 0 || blocks_of(used + more) < blocks_of(used)) return fitting;
+  allowance.held_slots = 2;
+  Roles roomier = spend(run, roles, allowance);
+  return blocks_of(roomier.back().shared_bytes) < blocks_of(used) ? fitting : roomier;
+}
+
 /// The first schedule that fits, giving up the stores' scratch space before each stage.
 Roles fit_shared_memory(const Runner& run, const Roles& roles) {
   constexpr int most_panels = 4;
   for (Allowance allowance{most_stages(roles), most_panels};;) {
     Roles candidate = spend(run, roles, allowance);
-    if (candidate.back().shared_bytes <= roles.back().target.shared_bytes) return candidate;
+    if (candidate.back().shared_bytes <= roles.back().target.shared_bytes)
+      return with_spare_memory_spent(run, roles, allowance, std::move(candidate));
     if (allowance.store_panels > 0) {
       allowance.store_panels /= 2;
     } else if (allowance.stages > 0) {

@@ -115,8 +115,9 @@ void lay_out_shared(std::vector<Schedule>& roles);
 
 /// What a schedule may spend shared memory on.
 struct Allowance {
-  int stages;        ///< With 0, no tile gets a ring.
-  int store_panels;  ///< For each warp.
+  int stages;          ///< With 0, no tile gets a ring.
+  int store_panels;    ///< For each warp.
+  int held_slots = 1;  ///< For a tile that is loaded anew for each run of a pipelined loop, such as attention's Q.
 };
 
 /// Turns loops that spell out a copy into cp.async, stmatrix or a TMA store where those apply, and gathers into

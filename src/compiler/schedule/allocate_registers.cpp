@@ -1,5 +1,4 @@
 #include "compiler/analysis/register_budget.hpp"
-#include "compiler/analysis/rough_costs.hpp"
 #include "compiler/ir/walk.hpp"
 #include "compiler/passes/passes.hpp"
 
@@ -22,23 +21,11 @@ bool wants_registers(const Schedule& group, const RegisterBudget& budget) {
   return 2 * words > budget.entry && budget.consumer > budget.entry;
 }
 
-/// Of the fragments of the pipelined loop that has the most.
-int loop_registers(const Schedule& group) {
-  int most = 0;
-  for_each_stmt(group.kernel.body, [&](const Stmt& stmt) {
-    if (!stmt.as<For>() || stmt.as<For>()->stages == 0) return;
-    int words = 0;
-    for (const Buffer& buffer : effects_of(stmt).touched) words += registers_for(buffer, group);
-    most = std::max(most, words);
-  });
-  return most;
-}
-
 /// Early loads gain only where the block starts beside the last kernel's. So its loops should do with half the
 /// registers.
 bool can_share_sm(const std::vector<Schedule>& groups, int threads) {
   return groups.back().group.is_early && !groups.front().fills_sm() &&
-         loop_registers(groups.front()) + scalar_registers <= most_registers(2 * threads);
+         leaves_registers_for_second_block(groups.front(), threads);
 }
 
 /// A producer that gathers keeps an address for each of its rows, so it gets more where two warpgroups can spare them.

@@ -230,6 +230,10 @@ class Planner {
     }
     fill->slots = slots_in(loop);
     if (fill->slots == 1 && !fill->by_producer) return;  // cp.async needs a second slot to get ahead
+    if (!loop && is_held(*fill, statements)) {
+      fill->slots = allowance_.held_slots;
+      schedule_.held_bytes += schedule_.shared_layouts.at(fill->tile()).bytes();
+    }
     const bool by_tma = fill->by_producer && !fill->gathers();
     if (by_tma) maps_ += maps_for(*fill);
     if (by_tma && schedule_.kernel.cluster > 1 && is_common_to_cluster(*fill, schedule_)) {
@@ -241,6 +245,18 @@ class Planner {
     }
     fill->loop = loop;
     fills_.push_back(*fill);
+  }
+
+  /// Whether the fill repeats, and its tile stays in use during a pipelined loop among the `rest`. The producer loads
+  /// in order, so with one slot it couldn't start on that loop's next run until this one had ended.
+  bool is_held(const Fill& fill, std::span<const Stmt> rest) const {
+    const auto repeats_fill = [&](const Stmt& stmt) {
+      return stmt.as<For>() && any_stmt({stmt}, [&](const Stmt& inner) { return fill.has(inner); });
+    };
+    const auto pipelined = std::ranges::find_if(rest, [](const Stmt& stmt) {
+      return any_stmt({stmt}, [](const Stmt& inner) { return inner.as<For>() && inner.as<For>()->stages > 0; });
+    });
+    return count_touches({pipelined, rest.end()}, fill.tile()) > 0 && any_stmt(schedule_.kernel.body, repeats_fill);
   }
 
   Obstacle reason_to_stay(const Fill& fill, std::span<const Stmt> rest, const For* loop) const {

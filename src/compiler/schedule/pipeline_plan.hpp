@@ -30,7 +30,8 @@ struct Fill {
 /// A producer issues it if it gathers or the regions suit TMA, and 3 holds for the whole kernel. It may read only
 /// globals, and variables that follow from them, which 3 then leaves out. With one stage it is prefetched only that
 /// way, from the release of its single slot. Once there is a producer, it also takes the fills outside pipelined loops
-/// that it can, with one slot each. A second producer takes a loop's fills that read only settled tensors.
+/// that it can, with one slot each or `Allowance::held_slots`. A second producer takes a loop's fills that read only
+/// settled tensors.
 std::vector<Fill> plan_pipelines(Schedule& schedule, Allowance allowance);
 
 /// Of a producer that gathers.
