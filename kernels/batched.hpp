@@ -26,6 +26,7 @@ class Batched {
   auto operator()(const T::Expr& batch, const Subscripts&... rest) const {
     return leads_ ? buffer_(batch, rest...) : buffer_(rest...);
   }
+  const T::Buffer& buffer() const { return buffer_; }
   DType dtype() const { return buffer_.dtype(); }
 
  private:

@@ -12,6 +12,7 @@ namespace tilejit::kernels {
 namespace {
 
 constexpr T::KernelOptions planner_options{.threads = planner_threads, .early_start = true};
+constexpr int merged_width = 128;
 
 BatchShape<T::Expr> shape_of(const PagedParameters& parameters, const T::Expr& tokens) {
   return {T::dynamic("batch"), tokens,
@@ -218,7 +219,14 @@ class Paged {
 
   void trace_merge(const std::vector<blocks::PartialAttention>& partials) const {
     constexpr int threads = blocks::PartialAttention::merge_threads, blocks_per_sm = 4;
-    const auto blocks = T::select(is_planned_ && shape_.batch > 0, shape_.sm_count * blocks_per_sm, 0);
+    // Blocks that can have no work would only keep the next kernel from starting beside this one.
+    std::optional<T::Expr> most(1);
+    for (const TrackPlan& part : plan_.tracks()) {
+      const auto merges =
+          part.track.most_queries ? T::min(part.layout.merges, part.layout.sequences) : part.layout.merges;
+      most.emplace(*most + T::min(merges, shape_.sm_count * blocks_per_sm) * std::min(units_of(part.track), 1024));
+    }
+    const auto blocks = T::select(is_planned_ && shape_.batch > 0, T::min(*most, shape_.sm_count * blocks_per_sm), 0);
     for (auto block : T::Kernel(blocks, {.threads = threads, .early_start = true})) {
       const auto merge_all = [&] {
         for (std::size_t index = 0; index < partials.size(); ++index)
@@ -232,23 +240,27 @@ class Paged {
     }
   }
 
-  /// A block merges some columns of one row at a time. Rows count slowest, since the last ones may not exist.
+  int merged_parts() const { return T::ceildiv(heads_.value_size, merged_width); }
+  int units_of(const Track& track) const {
+    const int height = parameters_.packed ? track.tile.rows : std::min(track.tile.rows, track.group);
+    return height * track.lane_blocks() * merged_parts();
+  }
+
+  /// A block merges a unit at a time: some columns of one row. Rows count slowest, since the last ones may not exist.
   void merge(const TrackPlan& part, const blocks::PartialAttention& partials, const T::Expr& block,
              const T::Expr& blocks) const {
-    constexpr int width = 128;
     const Track& track = part.track;
     if (track.split == Track::Split::never) return;
-    const int parts = T::ceildiv(heads_.value_size, width);
-    const int height = parameters_.packed ? track.tile.rows : std::min(track.tile.rows, track.group);
+    const int parts = merged_parts();
     const T::Expr merges = part.merge_count();
-    for (auto round : T::Serial(T::ceildiv(merges * (height * track.lane_blocks() * parts) - block, blocks))) {
-      const auto unit = round * blocks + block, column = unit % parts * width;
+    for (auto round : T::Serial(T::ceildiv(merges * units_of(track) - block, blocks))) {
+      const auto unit = round * blocks + block, column = unit % parts * merged_width;
       const auto lane_block = unit / parts % track.lane_blocks(), rest = unit / (parts * track.lane_blocks());
       const Merge merge = part.merge(rest % merges);
       const BlockRows rows(track, merge.tile, lane_block);
       const auto row = rest / merges;
       T::If(row < rows.count, [&] {
-        const auto merged = partials.merge({lane_block, row, merge.first_slot, merge.slots, column, width},
+        const auto merged = partials.merge({lane_block, row, merge.first_slot, merge.slots, column, merged_width},
                                            RunningAttention::scale_for(heads_, inputs_.rules));
         T::copy(merged.out, out_(rows.token(row), rows.head(row), column));
         if (log_sum_exp_)

@@ -47,7 +47,8 @@ class GemmKernels {
               loop_.multiply({batch, row * rows, column * tiling_.tile_n}, split * tiling_.steps(), tiling_.steps());
           T::copy(sum, partials(batch, split, row * rows, column * width));
         });
-    add_up(partials);
+    const SumsAt sums_at = [&](const TilePlace& place) { return added_up(partials, place); };
+    tiling_.normalizes_sums() ? normalize_output(tiling_, operands_, own_, sums_at) : finish_splits(sums_at);
   }
 
   /// A transposed tile is handed on as the tensor cores make it, where a thread has neighbours in a row.
@@ -117,25 +118,31 @@ class GemmKernels {
     epilogue.store([&](int weight, const T::Expr& i, const T::Expr& j) { return sum(i, j + weight * tiling_.tile_n); });
   }
 
+  Sums added_up(const T::Buffer& partials, const TilePlace& place) const {
+    return [this, partials, place](int weight, const T::Expr& i, const T::Expr& j) {
+      const int columns = tiling_.tile_n;
+      const auto column = place.column + j;
+      const auto stored =
+          problem_.gated ? column / columns * tiling_.width() + weight * columns + column % columns : column;
+      std::optional<T::Expr> sum;
+      for (int split = 0; split < tiling_.splits; ++split) {
+        const T::Expr part = partials(place.batch, split, place.row + i, stored);
+        sum.emplace(sum ? *sum + part : part);
+      }
+      return *sum;
+    };
+  }
+
   /// The second kernel of a split GEMM.
-  void add_up(const T::Buffer& partials) const {
+  void finish_splits(const SumsAt& sums_at) const {
     constexpr int elements = 1024;
     const int columns = tiling_.tile_n, rows = elements / columns;
     for (auto [column, row, batch] :
          T::Kernel(tiling_.column_tiles(), T::ceildiv(operands_.m, rows), problem_.planes(),
                    {.threads = elements / 4, .order = T::BlockOrder::linear, .early_start = true})) {
       const TilePlace place{batch, row * rows, column * columns};
-      const auto first = column * tiling_.width();
       const T::Tile result = T::alloc_fragment({rows, columns}, problem_.out_dtype, "result");
-      const auto total = [&](int weight, const T::Expr& i, const T::Expr& j) {
-        std::optional<T::Expr> sum;
-        for (int split = 0; split < tiling_.splits; ++split) {
-          const T::Expr part = partials(place.batch, split, place.row + i, first + weight * columns + j);
-          sum.emplace(sum ? *sum + part : part);
-        }
-        return *sum;
-      };
-      TileEpilogue(problem_, operands_, own_, place, result, ColumnLoads::late).store(total);
+      TileEpilogue(problem_, operands_, own_, place, result, ColumnLoads::late).store(sums_at(place));
     }
   }
 
@@ -156,8 +163,13 @@ void trace_gemm(const GemmTiling& tiling, const GemmOperands& operands, const Ow
                                 : operands;
   const GemmKernels kernels(tiling, read, own);
   if (groups != nullptr) return kernels.trace_grouped(*groups);
-  if (tiling.is_stream_k()) return kernels.trace_stream_k();
-  tiling.splits > 1 ? kernels.trace_split() : kernels.trace_whole();
+  if (tiling.is_stream_k()) {
+    kernels.trace_stream_k();
+  } else {
+    tiling.splits > 1 ? kernels.trace_split() : kernels.trace_whole();
+  }
+  if (operands.norm && !tiling.normalizes_sums() && tiling.problem.n > 0)
+    normalize_output(tiling, operands, own, nullptr);
 }
 
 }  // namespace tilejit::kernels

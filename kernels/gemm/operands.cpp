@@ -111,6 +111,12 @@ GemmOperands GemmOperands::declare(const GemmProblem& problem) {
                                             : Batched("out_scale", planes, {out_height, T::ceildiv(n, scale_block)},
                                                       T::f32);
                                }),
+      .norm = declared_if(problem.normalizes,
+                          [&]() -> OutputNorm {
+                            return {{"normed", {m, n}, problem.out_dtype, never_in_place},
+                                    {"norm_weight", {n}, problem.norm_dtype, never_in_place},
+                                    {"eps", T::f32}};
+                          }),
   };
 }
 

@@ -24,6 +24,12 @@ struct GemmWeight {
   const std::optional<Batched> bias;
 };
 
+/// The RMSNorm of the output.
+struct OutputNorm {
+  T::Tensor normed, weight;
+  T::Scalar eps;
+};
+
 /// Arguments or workspaces.
 struct GemmOperands {
   /// Declares a launch's arguments, in the order of the members.
@@ -45,6 +51,7 @@ struct GemmOperands {
   std::optional<T::Buffer> out_rows = std::nullopt;
   Batched out;
   std::optional<Batched> out_scale = std::nullopt;
+  std::optional<OutputNorm> norm = std::nullopt;
 };
 
 /// What the user's lambdas have made. Either may be empty.

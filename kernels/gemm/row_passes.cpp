@@ -2,7 +2,9 @@
 
 #include <limits>
 
+#include "gemm/epilogue.hpp"
 #include "quantizer.hpp"
+#include "rows/kernels.hpp"
 
 namespace tilejit::kernels {
 namespace {
@@ -38,9 +40,9 @@ GemmOperands with_reordered_inputs(const GemmProblem& problem, const GemmOperand
     for (auto [chunk, band, plane] : T::Kernel(chunks, T::ceildiv(operands.m, rows), operands.batch, row_pass))
       reorder({plane, band * rows, chunk * columns}, 0);
   }
-  return {operands.m,   operands.n,        operands.k,       operands.batch,    operands.out_height,
-          reordered,    std::nullopt,      operands.weights, operands.residual, operands.group_sizes,
-          std::nullopt, operands.out_rows, operands.out,     operands.out_scale};
+  return {operands.m,   operands.n,        operands.k,       operands.batch,     operands.out_height,
+          reordered,    std::nullopt,      operands.weights, operands.residual,  operands.group_sizes,
+          std::nullopt, operands.out_rows, operands.out,     operands.out_scale, operands.norm};
 }
 
 GemmOperands with_unquantized_output(const GemmProblem& problem, const GemmOperands& operands) {
@@ -83,6 +85,33 @@ void quantize_tokens(const GemmProblem& problem, const Batched& unquantized, con
             quantizer.code_for(unquantized(plane, row, chunk * width + j), 1 / scale);
     }
   }
+}
+
+void normalize_output(const GemmTiling& tiling, const GemmOperands& operands, const OwnSteps& own,
+                      const SumsAt& sums_at) {
+  const GemmProblem& problem = tiling.problem;
+  // With few rows latency counts, so each gets as many threads as can load at once.
+  const bool has_few_rows = problem.m <= tiling.gpu.sm_count && !problem.batch_invariant;
+  const bool hurries = sums_at || (has_few_rows && problem.has_rows_for_one_block());
+  const int threads = std::min(T::ceildiv(problem.n, 8 * 32) * 32, 1024);
+  const RowTuning tuning =
+      hurries ? RowTuning{.threads = threads, .rows = 1, .cluster = 1, .storage = RowStorage::registers}
+              : RowTuning{.cluster = 1};
+  RowPlan plan = plan_forward({RmsNorm::name, problem.out_dtype, problem.n, tiling.gpu}, tuning);
+  plan.weight_dtype = problem.norm_dtype;
+  const auto& [normed, weight, eps] = operands.norm.value();
+  RmsRows rows{operands.m, operands.out.buffer(), normed, weight, eps};
+  rows.loads_weight_first = hurries && plan.iterations == 1;
+  if (sums_at) {
+    rows.make_piece = [&](const T::Tile& values, const T::Expr& row, const T::Expr& column) {
+      const TilePlace place{0, row, column};
+      const T::Tile result = alloc_piece(plan, "result", problem.out_dtype);
+      TileEpilogue(problem, operands, own, place, result, ColumnLoads::late).store(sums_at(place));
+      for (auto [i, j] : T::Parallel(plan.rows, plan.width()))
+        values(i, j) = T::select(column + j < problem.n, result(i, j), 0);
+    };
+  }
+  rows.normalize(plan);
 }
 
 }  // namespace tilejit::kernels

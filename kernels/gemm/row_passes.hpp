@@ -1,6 +1,7 @@
 // The kernels that go over whole rows, before or after a GEMM.
 #pragma once
 #include "gemm/groups.hpp"
+#include "gemm/host/tiling.hpp"
 
 namespace tilejit::kernels {
 
@@ -15,5 +16,12 @@ GemmOperands with_unquantized_output(const GemmProblem& problem, const GemmOpera
 /// Traces the kernel that quantizes that workspace.
 void quantize_tokens(const GemmProblem& problem, const Batched& unquantized, const GemmOperands& operands,
                      const GroupTiles* groups);
+
+/// Gives the sums of the columns from `place` on.
+using SumsAt = std::function<Sums(const TilePlace& place)>;
+
+/// Traces the kernel that writes `normed`. With `sums_at` it makes `out` too, from the sums of a split GEMM.
+void normalize_output(const GemmTiling& tiling, const GemmOperands& operands, const OwnSteps& own,
+                      const SumsAt& sums_at);
 
 }  // namespace tilejit::kernels

@@ -1,6 +1,7 @@
 // What every operation's host side needs.
 #pragma once
 #include <algorithm>
+#include <cmath>
 #include <limits>
 #include <string>
 #include <string_view>
@@ -31,6 +32,11 @@ inline void require_exactly_if(bool needed, std::string_view operation, std::str
   std::string message(operation);
   message.append(": ").append(name).append(needed ? " is missing, but it is needed" : " is given, but it is only used");
   throw Error(message.append(" with ").append(when).append("."));
+}
+
+inline float checked_eps(std::string_view operation, float eps) {
+  require(eps >= 0 && std::isfinite(eps), operation, "eps", eps, "finite and not negative");
+  return eps;
 }
 
 constexpr bool is_half(DType dtype) { return dtype == DType::f16 || dtype == DType::bf16; }

@@ -6,7 +6,7 @@ namespace tilejit::kernels {
 
 Coefficients::Coefficients(const RowPlan& plan, const std::vector<std::optional<T::Tensor>>& vectors)
     : plan_(plan), sources_(vectors.begin(), vectors.end()) {
-  if (!are_copied()) return;
+  if (!plan.is_widened() || std::ranges::none_of(vectors, &std::optional<T::Tensor>::has_value)) return;
   // A copy has room before it for the earliest start, and reaches as far as the pieces do.
   constexpr int width = 1024;
   const int parts = T::ceildiv(plan.boundary + plan.pieces() * plan.width(), width);
@@ -22,10 +22,6 @@ Coefficients::Coefficients(const RowPlan& plan, const std::vector<std::optional<
       }
     }
   }
-}
-
-bool Coefficients::are_copied() const {
-  return plan_.is_widened() && std::ranges::any_of(sources_, [](const auto& source) { return source.has_value(); });
 }
 
 Coefficients::Reader Coefficients::at(const T::Expr& start, const T::Expr& column) const {

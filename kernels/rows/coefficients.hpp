@@ -11,8 +11,6 @@ class Coefficients {
   /// Stands before the kernel that reads them. Any of `vectors` may be absent.
   Coefficients(const RowPlan& plan, const std::vector<std::optional<T::Tensor>>& vectors);
 
-  bool are_copied() const;
-
   /// Gives the element of vector `number` for row `i` and column `j` of a piece.
   using Reader = std::function<T::Expr(std::size_t number, const T::Expr& i, const T::Expr& j)>;
   /// For the piece at `column`, of a row whose pieces begin at the column `start`. It reads where it is used.

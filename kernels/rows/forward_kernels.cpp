@@ -85,7 +85,8 @@ class Piece {
 
   /// Brings back the piece at this row and column of `in`, and writes what it results in to `out`.
   void finish(const T::Buffer& in, const T::Tensor& out, const T::Expr& row, const T::Expr& column,
-              const Coefficients& coefficients, const Result& result) const {
+              const Coefficients& coefficients, const Result& result,
+              const Coefficients::Reader& loaded_early = nullptr) const {
     const auto store = [&](const T::Tile& tile, int width, const T::Expr& first, const Coefficients::Reader& read) {
       for (auto [i, j] : T::Parallel(plan_.rows, width)) {
         out(row + i, first + j) =
@@ -95,7 +96,7 @@ class Piece {
     const T::Expr start = first_column(plan_, row);
     if (!plan_.is_widened()) {
       reload(in(row, column));
-      return store(values_, plan_.width(), column, coefficients.at(start, column));
+      return store(values_, plan_.width(), column, loaded_early ? loaded_early : coefficients.at(start, column));
     }
     // Stores that may straddle an end branch, and no load moves up past that. So each step loads the next one's
     // coefficients itself. Loading further ahead takes registers that cost an SM a block.
@@ -142,20 +143,29 @@ void trace_rms_norm(const RowPlan& plan, RmsNormFlags has) {
   const auto rstd = tensor_if(has.rstd, "rstd", {M}, T::f32);
   const auto out_scale = declare_out_scale(plan, has.out, M);
   const T::Scalar eps("eps", T::f32);
-  const Coefficients coefficients(plan, {weight});
-  const T::Buffer& summed = sum ? *sum : x;
+  RmsRows rows{M, sum ? *sum : x, out, weight, eps, rstd, has.out, out_scale};
+  if (addend && sum) {
+    rows.make_piece = [&](const T::Tile& values, const T::Expr& row, const T::Expr& column) {
+      for (auto [i, j] : T::Parallel(plan.rows, plan.width()))
+        values(i, j) = T::cast(plan.dtype, x(row + i, column + j) + (*addend)(row + i, column + j));
+      T::copy(values, (*sum)(row, column));
+    };
+  }
+  rows.normalize(plan);
+}
 
-  for (auto [rank, group] :
-       T::Kernel(plan.cluster, T::ceildiv(M, plan.rows), kernel_options(plan, coefficients.are_copied()))) {
+void RmsRows::normalize(const RowPlan& plan) const {
+  const auto N = length_of(plan);
+  const Coefficients coefficients(plan, {weight});
+  for (auto [rank, group] : T::Kernel(plan.cluster, T::ceildiv(count, plan.rows), kernel_options(plan))) {
     const auto row = group * plan.rows, start = first_column(plan, row);
     const Piece piece(plan);
     const T::Tile& values = piece.values();
     const RowSums squares(plan, 1);
+    const Coefficients::Reader early_weight = loads_weight_first ? coefficients.load(plan, start, start) : nullptr;
     for_each_piece(plan, rank, start, [&](const T::Expr& column) {
-      if (addend && sum) {
-        for (auto [i, j] : T::Parallel(plan.rows, plan.width()))
-          values(i, j) = T::cast(plan.dtype, x(row + i, column + j) + (*addend)(row + i, column + j));
-        T::copy(values, (*sum)(row, column));
+      if (make_piece) {
+        make_piece(values, row, column);
         piece.keep();
       } else {
         piece.load(x(row, column));
@@ -166,7 +176,7 @@ void trace_rms_norm(const RowPlan& plan, RmsNormFlags has) {
     const auto scale = alloc_per_row(plan, "scale");
     for (auto i : T::Parallel(plan.rows)) scale(i) = T::rsqrt(squares(0, i) * one_over(N) + eps);
     if (plan.dtype != T::f16) {
-      const ShrunkRows shrunk(plan, summed, row, rank, start);
+      const ShrunkRows shrunk(plan, x, row, rank, start);
       shrunk.if_overflowed(squares, 0, [&] {
         const RowSums small = shrunk.sum(1, [](const T::Expr& value, auto&&...) { return std::vector{value * value}; });
         for (auto i : T::Parallel(plan.rows)) {
@@ -181,11 +191,12 @@ void trace_rms_norm(const RowPlan& plan, RmsNormFlags has) {
       return weight ? normal * coefficient(0) : normal;
     };
     if (out_scale) {
-      QuantizedRows{plan, has.out, out, *out_scale, row, rank}.store(
-          [&](const T::Expr& column) { return piece.results(summed, row, column, coefficients, normalized); });
+      QuantizedRows{plan, format, out, *out_scale, row, rank}.store(
+          [&](const T::Expr& column) { return piece.results(x, row, column, coefficients, normalized); });
     } else {
-      for_each_piece(plan, rank, start,
-                     [&](const T::Expr& column) { piece.finish(summed, out, row, column, coefficients, normalized); });
+      for_each_piece(plan, rank, start, [&](const T::Expr& column) {
+        piece.finish(x, out, row, column, coefficients, normalized, early_weight);
+      });
     }
     store_per_row(scale, rstd, rank, row);
   }
@@ -204,8 +215,7 @@ void trace_layer_norm(const RowPlan& plan, LayerNormFlags has) {
   const auto per_held_column = one_over(T::min(N, plan.cluster * plan.width()));
   const Coefficients coefficients(plan, {weight, bias});
 
-  for (auto [rank, group] :
-       T::Kernel(plan.cluster, T::ceildiv(M, plan.rows), kernel_options(plan, coefficients.are_copied()))) {
+  for (auto [rank, group] : T::Kernel(plan.cluster, T::ceildiv(M, plan.rows), kernel_options(plan))) {
     const auto row = group * plan.rows, start = first_column(plan, row);
     const Piece piece(plan);
     const T::Tile& values = piece.values();

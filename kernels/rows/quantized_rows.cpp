@@ -58,7 +58,7 @@ void QuantizedRows::store(const std::function<T::Tile(const T::Expr& column)>& p
 
 void quantize_rows(const RowPlan& plan, const QuantizedOut& format, const T::Expr& rows, const T::Buffer& x,
                    const T::Buffer& out, const T::Buffer& scales) {
-  for (auto [rank, group] : T::Kernel(plan.cluster, T::ceildiv(rows, plan.rows), kernel_options(plan, true))) {
+  for (auto [rank, group] : T::Kernel(plan.cluster, T::ceildiv(rows, plan.rows), kernel_options(plan))) {
     const auto row = group * plan.rows;
     QuantizedRows{plan, format, out, scales, row, rank}.store([&](const T::Expr& column) {
       T::Tile values = alloc_piece(plan, "values");

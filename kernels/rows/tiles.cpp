@@ -60,11 +60,11 @@ T::Expr iterations_of(const RowPlan& plan) {
   return plan.any_length ? T::ceildiv(length_of(plan), plan.cluster * plan.width()) : T::Expr(plan.iterations);
 }
 
-T::KernelOptions kernel_options(const RowPlan& plan, bool early_start) {
+T::KernelOptions kernel_options(const RowPlan& plan) {
   return {.threads = plan.threads * plan.rows,
           .order = T::BlockOrder::linear,
           .cluster = plan.cluster,
-          .early_start = early_start};
+          .early_start = true};
 }
 
 T::Tile alloc_piece(const RowPlan& plan, std::string_view name, DType dtype) {

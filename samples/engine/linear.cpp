@@ -148,16 +148,14 @@ Linear Linear::load(Checkpoint& checkpoint, const Config& config, const std::vec
   return linear;
 }
 
-void Linear::apply(const TensorView& x, const TensorView& out, tilejit::Stream stream,
-                   const std::optional<TensorView>& residual, const Linear* up) const {
-  GemmArguments arguments{.a = x, .b = weight, .out = out, .bias = bias, .residual = residual};
-  if (up != nullptr) std::tie(arguments.up, arguments.up_bias) = std::tie(up->weight, up->bias);
-  const GemmActivation activation = up != nullptr ? GemmActivation::silu : GemmActivation::none;
+void Linear::launch(const GemmArguments& arguments, tilejit::Stream stream, float eps) const {
+  const GemmActivation activation = arguments.up ? GemmActivation::silu : GemmActivation::none;
   // Constant weights start to load while the kernel before is still running.
   if (quantization.format == WeightFormat::none) {
-    Gemm()(arguments, {.transpose_b = true, .activation = activation, .constant_weights = true}, stream);
+    Gemm()(arguments, {.transpose_b = true, .activation = activation, .constant_weights = true, .eps = eps}, stream);
   } else {
-    QuantizedGemm()(arguments, {.quantization = quantization, .activation = activation, .constant_weights = true},
+    QuantizedGemm()(arguments,
+                    {.quantization = quantization, .activation = activation, .constant_weights = true, .eps = eps},
                     stream);
   }
 }

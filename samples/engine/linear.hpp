@@ -15,9 +15,15 @@ struct Linear {
   static Linear load(Checkpoint& checkpoint, const Config& config, const std::vector<Part>& parts, int inputs,
                      bool has_bias);
 
-  /// With `up`, it is SwiGLU.
-  void apply(const tilejit::TensorView& x, const tilejit::TensorView& out, tilejit::Stream stream,
-             const std::optional<tilejit::TensorView>& residual = std::nullopt, const Linear* up = nullptr) const;
+  /// Starts a call, to which the caller may add.
+  tilejit::kernels::GemmArguments arguments(const tilejit::TensorView& x, const tilejit::TensorView& out) const {
+    return {.a = x, .b = weight, .out = out, .bias = bias};
+  }
+  /// With an `up`, it is SwiGLU.
+  void launch(const tilejit::kernels::GemmArguments& arguments, tilejit::Stream stream, float eps = 0) const;
+  void apply(const tilejit::TensorView& x, const tilejit::TensorView& out, tilejit::Stream stream) const {
+    launch(arguments(x, out), stream);
+  }
 
   tilejit::Array weight;
   std::optional<tilejit::Array> bias = std::nullopt;

@@ -97,27 +97,40 @@ tilejit::Array Model::allocate_plan(const Batch& batch) const {
   return batch.x.device().empty(ready::PlanAttention::output_shape(plan_arguments(batch)), tilejit::DType::i32);
 }
 
-void Model::run_layers(const Batch& batch, const tilejit::TensorView& plan, tilejit::Stream stream) const {
+tilejit::TensorView Model::run_layers(const Batch& batch, const tilejit::TensorView& plan,
+                                      tilejit::Stream stream) const {
   ready::PlanAttentionArguments planning = plan_arguments(batch);
   planning.plan = plan;
   ready::PlanAttention()(planning, {}, stream);
 
   const int rows = static_cast<int>(batch.x.shape()[0]);
   const tilejit::TensorView &x = batch.x, normed = first_rows(normed_, rows), inner = first_rows(inner_, rows);
-  for (const Layer& layer : weights_.layers) {
-    ready::RmsNorm()({x, normed, layer.attention_norm}, {config_.eps}, stream);
-    layer.qkv.apply(normed, first_rows(qkv_, rows), stream);
-    attend(layer, batch, plan, stream);
-    layer.output.apply(first_rows(attended_, rows), x, stream, x);
+  // The GEMM that adds to the residual stream also writes the next step's input.
+  const auto add_and_normalize = [&](const Linear& linear, const tilejit::TensorView& input,
+                                     const tilejit::Array& norm) {
+    ready::GemmArguments arguments = linear.arguments(input, x);
+    std::tie(arguments.residual, arguments.normed, arguments.norm_weight) = std::tie(x, normed, norm);
+    linear.launch(arguments, stream, config_.eps);
+  };
+  const std::vector<Layer>& layers = weights_.layers;
+  ready::RmsNorm()({x, normed, layers.front().attention_norm}, {config_.eps}, stream);
+  for (auto layer = layers.begin(); layer != layers.end(); ++layer) {
+    layer->qkv.apply(normed, first_rows(qkv_, rows), stream);
+    attend(*layer, batch, plan, stream);
+    add_and_normalize(layer->output, first_rows(attended_, rows), layer->mlp_norm);
 
-    ready::RmsNorm()({x, normed, layer.mlp_norm}, {config_.eps}, stream);
-    if (const auto* mlp = std::get_if<Mlp>(&layer.mlp)) {
-      mlp->gate.apply(normed, inner, stream, std::nullopt, &mlp->up);
-      mlp->down.apply(inner, x, stream, x);
+    const tilejit::Array& next_norm = layer + 1 == layers.end() ? weights_.final_norm : layer[1].attention_norm;
+    if (const auto* mlp = std::get_if<Mlp>(&layer->mlp)) {
+      ready::GemmArguments swiglu = mlp->gate.arguments(normed, inner);
+      std::tie(swiglu.up, swiglu.up_bias) = std::tie(mlp->up.weight, mlp->up.bias);
+      mlp->gate.launch(swiglu, stream);
+      add_and_normalize(mlp->down, inner, next_norm);
     } else {
-      std::get<Experts>(layer.mlp).apply(normed, inner, x, stream);
+      std::get<Experts>(layer->mlp).apply(normed, inner, x, stream);
+      ready::RmsNorm()({x, normed, next_norm}, {config_.eps}, stream);
     }
   }
+  return normed;
 }
 
 void Model::attend(const Layer& layer, const Batch& batch, const tilejit::TensorView& plan,
@@ -148,7 +161,6 @@ void Model::attend(const Layer& layer, const Batch& batch, const tilejit::Tensor
 }
 
 void Model::find_logits(const tilejit::TensorView& x, const tilejit::TensorView& logits, tilejit::Stream stream) const {
-  ready::RmsNorm()({x, x, weights_.final_norm}, {config_.eps}, stream);
   weights_.head.apply(x, logits, stream);
 }
 

@@ -28,9 +28,8 @@ class Model {
 
   /// Where `run_layers` keeps the attention's plan for batches of these shapes.
   tilejit::Array allocate_plan(const Batch& batch) const;
-  /// Updates `batch.x` in place, and appends to the cache.
-  void run_layers(const Batch& batch, const tilejit::TensorView& plan, tilejit::Stream stream) const;
-  /// Overwrites `x`.
+  /// Updates `batch.x` in place, and appends to the cache. Gives the rows after the final norm.
+  tilejit::TensorView run_layers(const Batch& batch, const tilejit::TensorView& plan, tilejit::Stream stream) const;
   void find_logits(const tilejit::TensorView& x, const tilejit::TensorView& logits, tilejit::Stream stream) const;
 
   const tilejit::Array& embeddings() const { return weights_.embeddings; }

@@ -123,9 +123,9 @@ void Steps::launch_step(const Batch& batch, const tilejit::TensorView& plan, til
   own.begin_step(config_.dtype, config_.hidden)
       .on(stream)(each(progress_), each(tokens_), starts, owners, batch.block_table, model_.embeddings(), batch.x,
                   batch.positions, batch.slots, batch.lengths);
-  model_.run_layers(batch, plan, stream);
-  if (batch.query_starts) own.last_rows(config_.dtype, config_.hidden).on(stream)(batch.x, starts, last_);
-  model_.find_logits(batch.query_starts ? last_ : batch.x, each(logits_), stream);
+  const tilejit::TensorView hidden = model_.run_layers(batch, plan, stream);
+  if (batch.query_starts) own.last_rows(config_.dtype, config_.hidden).on(stream)(hidden, starts, last_);
+  model_.find_logits(batch.query_starts ? last_ : hidden, each(logits_), stream);
   tilejit::kernels::Sample()({.logits = each(logits_),
                               .tokens = each(sampled_),
                               .temperature = each(temperature_),

@@ -101,11 +101,14 @@ class Trial {
     std::optional<Array> sizes;
     if (p_.group_sizes) arguments.group_sizes = sizes.emplace(device_.upload(*p_.group_sizes, {*matrices_}, i32));
     arguments.extra = own.extra;
+    arguments.normed = view(normed_);
+    arguments.norm_weight = view(norm_weight_);
     own.gemm(arguments, p_.options);
   }
 
   void compare(const OwnEpilogue& own) const {
     std::vector<float> got = out_.download();
+    if (normed_) compare_norm(got);
     // Of a large product, every so many elements are compared, and at least some in each tile.
     const std::int64_t spacing = std::int64_t{p_.m} * p_.n * p_.k > 1 << 26 ? 211 : 1;
     std::int64_t count = 0;
@@ -128,6 +131,23 @@ class Trial {
   }
 
  private:
+  void compare_norm(const std::vector<float>& out) const {
+    std::vector<float> got = normed_->download();
+    for (int row = 0; row < p_.m; ++row) {
+      double squares = 0;
+      for (int column = 0; column < p_.n; ++column) squares += std::pow(out[out_.index(0, row, column)], 2);
+      for (int column = 0; column < p_.n; ++column) {
+        const std::size_t at = out_.index(0, row, column);
+        const double value = std::exchange(got[at], normed_->values()[at]);
+        const double want = out[at] / std::sqrt(squares / p_.n + p_.options.eps) * (*norm_weight_)(0, 0, column);
+        if (std::abs(value - want) <= std::abs(want) * (rounding_of(p_.out) + 2e-6) + 1e-7) continue;
+        FAIL("normed(" << row << ", " << column << ") is " << value << ", not " << want);
+      }
+    }
+    const bool gaps_are_untouched = got == normed_->values();
+    CHECK(gaps_are_untouched);
+  }
+
   Data make(std::optional<int> planes, std::optional<int> rows, int columns, DType dtype) {
     return {device_, planes, rows, columns, dtype, std::max(p_.alignment, size_of(dtype)), ++seed_};
   }
@@ -205,6 +225,9 @@ class Trial {
   const std::optional<Factor> up_ = p_.up ? std::optional(make_weight()) : std::nullopt;
   const Data out_ = make(p_.batch, p_.m, p_.n, p_.out);
   const std::optional<Data> residual_ = p_.residual ? std::optional(make(p_.batch, p_.m, p_.n, p_.out)) : std::nullopt;
+  const std::optional<Data> normed_ = p_.norm ? std::optional(make(std::nullopt, p_.m, p_.n, p_.out)) : std::nullopt;
+  const std::optional<Data> norm_weight_ =
+      p_.norm ? std::optional(make(std::nullopt, std::nullopt, p_.n, *p_.norm)) : std::nullopt;
 };
 
 }  // namespace

@@ -16,8 +16,9 @@ struct Product {
   std::optional<DType> bias = std::nullopt;
   bool up = false;
   bool residual = false;
-  bool in_place = false;  ///< The residual is `out`.
-  int alignment = 16;     ///< Bytes. A row of a matrix starts on the next multiple after the last one's end.
+  bool in_place = false;                     ///< The residual is `out`.
+  std::optional<DType> norm = std::nullopt;  ///< Of `norm_weight`.
+  int alignment = 16;  ///< Bytes. A row of a matrix starts on the next multiple after the last one's end.
 };
 
 /// An operation with a lambda, and the same in C++.

@@ -295,6 +295,56 @@ TEST_CASE("an epilogue gets the value, its position and its own arguments") {
   CHECK(heights.download<int>() == std::vector<int>(24, 20));
 }
 
+TEST_CASE("gemm also writes the RMSNorm of its rows") {
+  const Product layer{.m = 3, .n = 328, .k = 256, .out = bf16, .residual = true, .in_place = true, .norm = bf16};
+  const Product swiglu{
+      .m = 9, .n = 200, .k = 192, .options = {.activation = silu, .eps = 3}, .bias = f32, .up = true, .norm = f32};
+  check_each({
+      tuned(layer, {.splits = 1}),
+      tuned(layer, {.splits = 4}),
+      tuned(swiglu, {.tile_n = 64, .splits = 3}),
+      tuned({.m = 2, .n = 128, .k = 1024, .norm = f32}, {.schedule = kernels::GemmSchedule::stream_k}),
+      tuned({.m = 5, .n = 77, .k = 128, .dtype = f16, .out = f16, .norm = f32, .alignment = 2}, {.splits = 2}),
+      tuned({.m = 1, .n = 8200, .k = 128, .out = bf16, .norm = bf16}, {.splits = 2}),
+      {.m = 150, .n = 64, .k = 64, .out = bf16, .options = {.dynamic_m = true}, .norm = bf16},
+      {.m = 2, .n = 0, .k = 64, .norm = f32},
+  });
+}
+
+TEST_CASE("the kernel that adds up a gemm's splits normalizes too, even if the squares overflow") {
+  const Device device = Device::open(GENERATE(from_range(devices())));
+  const auto filled = [&](const Dims& shape, float value) {
+    const Array array = device.empty(shape, bf16);
+    array.assign(std::vector<float>(array.size(), value));
+    return array;
+  };
+  const Array a = filled({2, 128}, 0x1p50F), b = filled({128, 512}, 0x1p50F), weight = filled({512}, 3);
+  const Array out = filled({2, 512}, 0), normed = filled({2, 512}, 0);
+  const kernels::GemmArguments arguments{.a = a, .b = b, .out = out, .normed = normed, .norm_weight = weight};
+  const kernels::GemmOptions options{.tuning = {.splits = 2}};
+  kernels::Gemm()(arguments, options);
+  CHECK(out.download<float>() == std::vector<float>(1024, 0x1p107F));
+  CHECK(normed.download<float>() == std::vector<float>(1024, 3));
+  CHECK_THAT(kernels::Gemm().function(arguments, options).source("sm_90a"),
+             contains("kernel1") && !contains("kernel2"));
+}
+
+TEST_CASE("gemm refuses a norm that it can't do") {
+  const Device device = Device::open("interpreter");
+  const Array a = device.empty({8, 8}, bf16), out = device.empty({8, 8}, bf16), normed = device.empty({8, 8}, bf16);
+  const Array weight = device.empty({8}, bf16), halves = device.empty({8}, f16), rows = device.empty({8}, i32);
+  const kernels::Gemm gemm;
+  CHECK_THROWS_WITH(gemm({.a = a, .b = a, .out = out, .normed = normed}), contains("norm_weight is missing"));
+  CHECK_THROWS_WITH(gemm({.a = a, .b = a, .out = out, .normed = normed, .norm_weight = halves}),
+                    contains("the dtype of norm_weight is f16"));
+  CHECK_THROWS_WITH(gemm({.a = a, .b = a, .out = out, .out_rows = rows, .normed = normed, .norm_weight = weight}),
+                    contains("can't go together"));
+  const kernels::GemmArguments good{.a = a, .b = a, .out = out, .normed = normed, .norm_weight = weight};
+  CHECK_THROWS_WITH(gemm(good, {.background = true}), contains("can't go together"));
+  CHECK_THROWS_WITH(gemm(good, {.eps = -1}), contains("eps is -1"));
+  CHECK_THROWS_WITH(gemm({.a = a, .b = a, .out = out, .normed = out, .norm_weight = weight}), contains("normed"));
+}
+
 TEST_CASE("relu keeps a NaN") {
   const Device device = Device::open(GENERATE(from_range(devices())));
   const Array nan = device.upload(std::vector{NAN}, {1, 1}, f16), out = device.empty({1, 1}, f32);

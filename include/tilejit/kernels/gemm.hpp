@@ -37,6 +37,10 @@ struct GemmArguments {
   std::optional<TensorView> out_rows = std::nullopt;
   /// Written: f32 [M] or [M, ceil(N / 128)]. `out` is then quantized by token or by block, to e4m3, e5m2 or i8.
   std::optional<TensorView> out_scale = std::nullopt;
+
+  /// Written, like `out`: the RMSNorm of its rows, as the next layer needs it. Only for a plain GEMM.
+  std::optional<TensorView> normed = std::nullopt;
+  std::optional<TensorView> norm_weight = std::nullopt;  ///< [N], in out's dtype or f32. Needed with `normed`.
 };
 
 /// What one scale covers. The shapes don't depend on transposes.
@@ -95,6 +99,7 @@ struct GemmOptions {
   bool batch_invariant = false;      ///< A row's bits depend neither on M nor on the other rows.
   bool power_of_two_scales = false;  ///< Rounds `out_scale` up, as for ue8m0.
   bool dynamic_k = false;            ///< One binary serves every K, as for a weight's gradient. Not for 8-bit operands.
+  float eps = 1e-5F;                 ///< For `normed`.
 };
 
 /// The others are as in `GemmOptions`.
@@ -106,6 +111,7 @@ struct QuantizedGemmOptions {
   bool batch_invariant = false;
   bool power_of_two_scales = false;
   GemmTuning tuning = {};
+  float eps = 1e-5F;
 };
 
 /// Which element an epilogue is asked about. The indices are i32.

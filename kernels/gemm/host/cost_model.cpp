@@ -266,8 +266,11 @@ class Model {
 
   double second_kernel_clocks() const {
     if (tiling_.splits == 1) return 0;
-    return costs_.split_clocks + tiling_.splits * costs_.part_clocks +
-           rows_ * problem_.planes() * tiling_.partial_columns() * tiling_.splits * 4 / costs_.partial_rate;
+    const double row_bytes = 4.0 * tiling_.partial_columns() * tiling_.splits;
+    const double adding = rows_ * problem_.planes() * row_bytes / costs_.partial_rate;
+    // A norm takes a kernel in any case. But each row then passes through one SM.
+    return tiling_.splits * costs_.part_clocks +
+           (tiling_.normalizes_sums() ? std::max(adding, row_bytes / costs_.load_rate) : costs_.split_clocks + adding);
   }
 
   const GemmTiling& tiling_;

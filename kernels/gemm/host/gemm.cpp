@@ -12,15 +12,16 @@ constexpr int usual_arguments = 12;
 
 /// In the order of `GemmOperands`.
 std::vector<Argument> launch_arguments(std::string_view operation, const GemmProblem& problem,
-                                       const GemmArguments& arguments) {
+                                       const GemmArguments& arguments, float eps) {
   const auto& [a, b, out, bias, residual, a_scale, b_scale, up, up_bias, up_scale, group_sizes, extra, a_rows, out_rows,
-               out_scale] = arguments;
+               out_scale, normed, norm_weight] = arguments;
   std::vector<Argument> all;
   all.reserve(usual_arguments);
   add_present(all, a, a_scale);
   add_weight(operation, problem, {"b", b, b_scale, bias}, all);
   if (up) add_weight(operation, problem, {"up", *up, up_scale, up_bias}, all);
   add_present(all, residual, group_sizes, a_rows, out_rows, out, out_scale);
+  if (normed) add_present(all, normed, norm_weight, checked_eps(operation, eps));
   all.insert(all.end(), extra.begin(), extra.end());
   return all;
 }
@@ -40,6 +41,7 @@ void merge_rows(std::string_view operation, GemmArguments& arguments, const Gemm
         rows.scales(*arguments.out_scale, out_scaling_of(operation, arguments.out, arguments.out_scale), n);
   arguments.out = rows.matrix("out", arguments.out, n);
   if (arguments.residual) arguments.residual = rows.matrix("residual", *arguments.residual, n);
+  if (arguments.normed) arguments.normed = rows.matrix("normed", *arguments.normed, n);
 }
 
 bool is_column_major(const TensorView& view) {
@@ -73,7 +75,7 @@ GemmCall plain_call(std::string_view operation, const GemmArguments& arguments, 
                     const Quantization& quantization) {
   const GemmProblem problem = problem_of(operation, arguments, options, quantization);
   GemmCall call{{problem, arguments.a.device().traits(), options.tuning},
-                launch_arguments(operation, problem, arguments)};
+                launch_arguments(operation, problem, arguments, options.eps)};
   if (options.dynamic_k) call.choices.problem.k = any_extent;
   return call;
 }
@@ -98,7 +100,8 @@ GemmCall call_of(std::string_view operation, const GemmArguments& arguments, con
                            .tuning = options.tuning,
                            .constant_weights = options.constant_weights,
                            .batch_invariant = options.batch_invariant,
-                           .power_of_two_scales = options.power_of_two_scales},
+                           .power_of_two_scales = options.power_of_two_scales,
+                           .eps = options.eps},
                           completed(operation, options.quantization));
   call.choices.problem.quantization = options.quantization;
   return call;
@@ -160,7 +163,9 @@ PreparedLaunch Gemm::prepare(const GemmArguments& arguments, const GemmOptions& 
     return {specialize(jit(), parameters).tuned(), std::move(list)};
 
   parameters.check(jit().name());
-  const Jit unstalled = with_fallback(jit(), fallback_for(parameters));
+  const GemmParameters fallback = fallback_for(parameters);
+  fallback.check(jit().name());
+  const Jit unstalled = with_fallback(jit(), fallback);
   return {specialize(unstalled, parameters).tuned(), std::move(list)};
 }
 

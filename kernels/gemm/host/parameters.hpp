@@ -8,12 +8,12 @@
 namespace tilejit::kernels {
 
 TILEJIT_FIELDS(GemmArguments, a, b, out, bias, residual, a_scale, b_scale, up, up_bias, up_scale, group_sizes, extra,
-               a_rows, out_rows, out_scale);
+               a_rows, out_rows, out_scale, normed, norm_weight);
 TILEJIT_FIELDS(GemmTuning, tile_m, tile_n, tile_k, stages, splits, cluster_m, cluster_n, teams, schedule);
 TILEJIT_FIELDS(GemmOptions, transpose_a, transpose_b, activation, scaling, dynamic_m, tf32, fast_sums, tuning,
-               background, match_strides, constant_weights, batch_invariant, power_of_two_scales, dynamic_k);
+               background, match_strides, constant_weights, batch_invariant, power_of_two_scales, dynamic_k, eps);
 TILEJIT_FIELDS(QuantizedGemmOptions, quantization, activation, dynamic_m, constant_weights, batch_invariant,
-               power_of_two_scales, tuning);
+               power_of_two_scales, tuning, eps);
 
 constexpr std::array<std::string_view, 3> names_of(GemmForm /*any*/) { return {"plain", "batched", "grouped"}; }
 constexpr std::array<std::string_view, 4> names_of(GemmScaling /*any*/) { return {"none", "tensor", "row", "block"}; }
@@ -85,6 +85,8 @@ struct GemmParametersOf : GemmChoices {
     parameter(problem.power_of_two_scales, "power_of_two_scales", false);
     parameter(problem.constant_weights, "constant_weights", false);
     parameter(problem.batch_invariant, "batch_invariant", false);
+    parameter(problem.normalizes, "normed", false);
+    parameter(problem.norm_dtype, "norm_dtype", Like{"out_dtype"});
   }
 
   void check(std::string_view operation) const { check_problem(operation, resolved(*this, is_packed).problem); }

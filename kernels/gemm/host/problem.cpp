@@ -47,6 +47,10 @@ void check_dtypes(std::string_view operation, const GemmProblem& problem) {
           operation, "the dtype of bias", problem.bias_dtype, out == i32 ? "i32, like out's" : "f16, bf16 or f32");
   require(problem.scaling != GemmScaling::block || size_of(a) == 1, operation, "the dtype of a", a,
           "e4m3, e5m2 or i8 to have block scales");
+  if (!problem.normalizes) return;
+  require(is_wide_float(out), operation, "with normed, the dtype of out", out, "f16, bf16 or f32");
+  require(is_among(problem.norm_dtype, {out, f32}), operation, "the dtype of norm_weight", problem.norm_dtype,
+          "that of out, or f32");
 }
 
 }  // namespace
@@ -90,6 +94,7 @@ GemmProblem problem_of(std::string_view operation, const GemmArguments& argument
   require_exactly_if(scaled && gated, operation, "up_scale", arguments.up_scale,
                      is_packed ? scaling : "both up and the option scaling");
   require_exactly_if(arguments.bias && gated, operation, "up_bias", arguments.up_bias, "both up and bias");
+  require_exactly_if(arguments.normed.has_value(), operation, "norm_weight", arguments.norm_weight, "normed");
 
   const bool gathers = arguments.a_rows.has_value();
   if (gathers)
@@ -123,7 +128,9 @@ GemmProblem problem_of(std::string_view operation, const GemmArguments& argument
           .power_of_two_scales = options.power_of_two_scales,
           .constant_weights = options.constant_weights,
           .batch_invariant = options.batch_invariant,
-          .quantization = quantization};
+          .quantization = quantization,
+          .normalizes = arguments.normed.has_value(),
+          .norm_dtype = arguments.norm_weight.value_or(arguments.out).dtype()};
 }
 
 void add_weight(std::string_view operation, const GemmProblem& problem, const WeightViews& weight,
@@ -158,6 +165,8 @@ void check_problem(std::string_view operation, const GemmProblem& problem) {
   refuse_both((problem.gathers || problem.scatters) && problem.form == GemmForm::batched,
               "a batch and a_rows or out_rows");
   refuse_both(problem.residual && problem.out_scaling != OutScaling::none, "residual and out_scale");
+  refuse_both(problem.normalizes && (problem.form != GemmForm::plain || problem.scatters || problem.any_shape),
+              "normed and a batch, groups, out_rows or background");
   check_dtypes(operation, problem);
   if (problem.is_packed()) problem.packed_form();
 }

@@ -48,6 +48,8 @@ struct GemmProblem {
   bool power_of_two_scales = false;
   bool constant_weights = false, batch_invariant = false;
   Quantization quantization = {};
+  bool normalizes = false;  ///< There is a `normed`.
+  DType norm_dtype = out_dtype;
   bool own_epilogue = false, own_gate = false;
   bool any_shape = false;  ///< The extents, but for the number of groups, are only what the tuning is chosen for.
   bool any_k = false;      ///< So is K, with or without the others.
@@ -84,6 +86,8 @@ struct GemmProblem {
   bool has_smooth_activation() const { return activation > GemmActivation::relu || own_gate; }
   /// Whether offsets into it need 64 bits.
   bool has_wide_output() const { return static_cast<double>(m) * n * planes() >= 0x1p31; }
+  /// Whether a row of the output is whole vectors, which one block can hold in its registers.
+  bool has_rows_for_one_block() const { return n > 0 && n % 8 == 0 && n <= 16384; }
   /// The last bucket of a dynamic M has no end.
   bool has_unbounded_rows() const { return any_shape || (dynamic_m && m >= largest_m_bucket); }
   /// How many GEMMs have rows of their own.

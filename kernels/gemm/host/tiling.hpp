@@ -141,6 +141,9 @@ struct GemmTiling : GemmTuning {
     return {problem.n, problem.any_shape, tile_n, grain(tile_n, problem.transpose_b, cluster_m), split_bytes()};
   }
 
+  /// Whether the kernel that adds up the splits takes whole rows, and normalizes them too.
+  bool normalizes_sums() const { return problem.normalizes && splits > 1 && problem.has_rows_for_one_block(); }
+
   /// The columns of a split's partial sums, which end on 16 bytes.
   int partial_columns() const { return problem.gated ? column_tiles() * width() : lang::ceildiv(problem.n, 4) * 4; }
 

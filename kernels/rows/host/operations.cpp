@@ -1,16 +1,10 @@
 // The host side of the row operations.
-#include <cmath>
 #include <tilejit/kernels/rows.hpp>
 
 #include "rows/host/row_call.hpp"
 
 namespace tilejit::kernels {
 namespace {
-
-float checked_eps(std::string_view operation, float eps) {
-  require(eps >= 0 && std::isfinite(eps), operation, "eps", eps, "finite and not negative");
-  return eps;
-}
 
 QuantizedOut quantized_out(std::string_view operation, const TensorView& out,
                            const std::optional<TensorView>& out_scale, bool power_of_two_scales) {
