@@ -12,7 +12,6 @@ namespace tilejit::kernels {
 namespace {
 
 constexpr T::KernelOptions planner_options{.threads = planner_threads, .early_start = true};
-constexpr int merged_width = 128;
 
 BatchShape<T::Expr> shape_of(const PagedParameters& parameters, const T::Expr& tokens) {
   return {T::dynamic("batch"), tokens,
@@ -218,7 +217,7 @@ class Paged {
   }
 
   void trace_merge(const std::vector<blocks::PartialAttention>& partials) const {
-    constexpr int threads = blocks::PartialAttention::merge_threads, blocks_per_sm = 4;
+    constexpr int threads = blocks::PartialAttention::merge_threads, blocks_per_sm = 8;
     // Blocks that can have no work would only keep the next kernel from starting beside this one.
     std::optional<T::Expr> most(1);
     for (const TrackPlan& part : plan_.tracks()) {
@@ -240,7 +239,8 @@ class Paged {
     }
   }
 
-  int merged_parts() const { return T::ceildiv(heads_.value_size, merged_width); }
+  int merged_width() const { return heads_.value_size > 128 ? 256 : 128; }
+  int merged_parts() const { return T::ceildiv(heads_.value_size, merged_width()); }
   int units_of(const Track& track) const {
     const int height = parameters_.packed ? track.tile.rows : std::min(track.tile.rows, track.group);
     return height * track.lane_blocks() * merged_parts();
@@ -254,13 +254,13 @@ class Paged {
     const int parts = merged_parts();
     const T::Expr merges = part.merge_count();
     for (auto round : T::Serial(T::ceildiv(merges * units_of(track) - block, blocks))) {
-      const auto unit = round * blocks + block, column = unit % parts * merged_width;
+      const auto unit = round * blocks + block, column = unit % parts * merged_width();
       const auto lane_block = unit / parts % track.lane_blocks(), rest = unit / (parts * track.lane_blocks());
       const Merge merge = part.merge(rest % merges);
       const BlockRows rows(track, merge.tile, lane_block);
       const auto row = rest / merges;
       T::If(row < rows.count, [&] {
-        const auto merged = partials.merge({lane_block, row, merge.first_slot, merge.slots, column, merged_width},
+        const auto merged = partials.merge({lane_block, row, merge.first_slot, merge.slots, column, merged_width()},
                                            RunningAttention::scale_for(heads_, inputs_.rules));
         T::copy(merged.out, out_(rows.token(row), rows.head(row), column));
         if (log_sum_exp_)

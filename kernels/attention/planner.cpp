@@ -199,8 +199,7 @@ class TrackPlanner {
   const TrackPlan& plan_;
   const Track& track_ = plan_.track;
   const PagedBatch& batch_;
-  const T::Expr most_cost_ =
-      T::max(T::cast(T::i32, 1U << T::count_leading_zeros(T::max(batch_.shape.batch, 1)) >> 3), 1);
+  const T::Expr most_cost_ = 1 << T::max(T::count_leading_zeros(T::max(batch_.shape.batch, 1)) - 3, 0);
   const T::Tile costs_ = alloc_numbers("costs"), peaks_ = alloc_numbers("peaks");
   const Tally line_{1}, counts_{3};
 };

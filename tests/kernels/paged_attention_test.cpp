@@ -128,6 +128,16 @@ TEST_CASE("a plan serves other lengths and another window") {
   }
 }
 
+TEST_CASE("a lone long sequence is split over all blocks") {
+  const Device device = Device::open("interpreter");
+  const Problem problem = causal_batch({{1, 2048}});
+  const PagedCache cache(device, problem, 16, 128);
+  const std::vector<int> plan =
+      plan_for(cache.paged_arguments(), paged_options(problem, {.tile_keys = 16, .blocks = 16})).download<int>();
+  constexpr int counts_row = 3, columns = 8;
+  CHECK(plan[counts_row * columns] == 16 / problem.key_heads);
+}
+
 TEST_CASE("a plan for other starts, or one that was never made, spoils the call") {
   const Device device = Device::open(GENERATE(from_range(devices())));
   const PagedCache cache(device, causal_batch({{2, 20}, {0, 9}, {3, 30}}), 16, 2);

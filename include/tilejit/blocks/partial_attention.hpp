@@ -22,7 +22,7 @@ class PartialAttention {
     lang::Expr batch, row;
     lang::Expr first_split, splits;
     lang::Expr first_column;
-    int width;  ///< A multiple of 32.
+    int width;
   };
   struct Merged {
     lang::Tile out;
@@ -45,40 +45,41 @@ class PartialAttention {
   }
 
   /// Inside a kernel of `merge_threads`. `scale` is the softmax's.
-  ///
-  /// This code runs once, straight from DRAM, so its length is its time: each lane takes one split, rather than all of
-  /// them in an unrolled loop.
-  Merged merge(const Run& run, float scale) const {
+  Merged merge(const Run& given, float scale) const {
     namespace T = lang;
-    constexpr int lanes = 16, split = 0, column = 1;
-    const int width = run.width;
-    const auto outs = T::alloc_fragment({lanes, width}, T::f32, "outs");
-    T::annotate_layout(outs, {.threads = {{2, column, 4}, {lanes, split, 1}, {4, column, 8}},
-                              .registers = {{4, column, 1}, {width / 32, column, 32}}});
-    const auto tops = T::alloc_fragment({lanes}, T::f32, "tops"), sum = T::alloc_fragment({width}, T::f32, "sum");
-    const auto weights = T::alloc_fragment({lanes}, T::f32, "weights");
-    const auto top = T::alloc_fragment({1}, T::f32, "top"), total = T::alloc_fragment({1}, T::f32, "total");
-    T::fill(top, OnlineSoftmax::no_top);
-    T::clear(total);
+    constexpr int in_flight = 8;
+    // An expression is computed again at each use, loads included.
+    const auto once = [](const T::Expr& value) -> T::Expr { return T::alloc_var(T::i32, value); };
+    const Run run{once(given.batch),  once(given.row),          once(given.first_split),
+                  once(given.splits), once(given.first_column), given.width};
+    const auto sum = T::alloc_fragment({run.width}, T::f32, "sum");
+    auto top = T::alloc_var(T::f32, OnlineSoftmax::no_top, "top"), total = T::alloc_var(T::f32, 0, "total");
     T::clear(sum);
-    for (auto step : T::Serial(T::ceildiv(run.splits, lanes))) {
-      const auto some = T::slice(run.first_split + step * lanes, lanes, {.valid = run.splits - step * lanes});
-      T::copy(sums_(run.batch, run.row, top_part, some), tops, {.pad = OnlineSoftmax::no_top});
-      T::copy(sums_(run.batch, run.row, total_part, some), weights);
-      T::copy(outs_(run.batch, run.row, some, T::slice(run.first_column, width)), outs);
-      const auto old_top = top(0);
-      T::reduce_max(tops, top, {.clear = false});
-      const auto new_top = top(0);
-      const auto rescale = T::fast_exp((old_top - new_top) * scale);
-      for (auto i : T::Parallel(1)) total(i) *= rescale;
-      for (auto j : T::Parallel(width)) sum(j) *= rescale;
-      for (auto i : T::Parallel(lanes)) weights(i) *= T::fast_exp((tops(i) - new_top) * scale);
-      for (auto [i, j] : T::Parallel(lanes, width)) outs(i, j) *= weights(i);
-      T::reduce_sum(weights, total, {.clear = false});
-      T::reduce_sum(outs, sum, {.dim = split, .clear = false});
+    for (auto step : T::Serial(T::ceildiv(run.splits, in_flight))) {
+      T::Values splits, tops, weights;
+      const auto old_top = T::alloc_var(T::f32, top, "old_top");
+      for (int next = 0; next < in_flight; ++next) {
+        const auto own = step * in_flight + next;
+        splits.push_back(T::select(own < run.splits, run.first_split + own, -1));  // which reads zeros
+        tops.push_back(
+            T::select(own < run.splits, sums_(run.batch, run.row, top_part, splits.back()), OnlineSoftmax::no_top));
+        top = T::max(top, tops.back());
+      }
+      const auto rescale = T::fast_exp((old_top - top) * scale);
+      total *= rescale;
+      for (int next = 0; next < in_flight; ++next) {
+        weights.push_back(sums_(run.batch, run.row, total_part, splits[next]) *
+                          T::fast_exp((tops[next] - top) * scale));
+        total += weights.back();
+      }
+      for (auto j : T::Parallel(run.width)) {
+        sum(j) *= rescale;
+        for (int next = 0; next < in_flight; ++next)
+          sum(j) = T::fma(weights[next], outs_(run.batch, run.row, splits[next], run.first_column + j), sum(j));
+      }
     }
-    for (auto j : T::Parallel(width)) sum(j) *= OnlineSoftmax::share_of(total(0));
-    return {sum, T::log(total(0)) + top(0) * scale};
+    for (auto j : T::Parallel(run.width)) sum(j) *= OnlineSoftmax::share_of(total);
+    return {sum, T::log(total) + top * scale};
   }
 
  private:

@@ -55,7 +55,7 @@ class SplitAttention {
   }
 
  private:
-  static constexpr int width = 32;  ///< The columns that a block merges.
+  static constexpr int width = PartialAttention::merge_threads;  ///< The columns that a block merges.
 
   SplitAttentionShape shape_;
   lang::Buffer out_;

@@ -108,6 +108,8 @@ class KernelPrinter {
     bind(shuffle.result, fmt::format("::__shfl_xor_sync(~0u, {}, {})", text_of(shuffle.value), shuffle.mask));
   }
 
+  void print(const thread::Elect& elect) { bind(elect.result, context_.prelude.helper("elect") + "()"); }
+
   void print(const thread::Atomic& atomic) {
     const std::string call = print_call(context_, atomic);
     atomic.previous ? bind(atomic.previous, call) : line("{};", call);

@@ -51,6 +51,11 @@ template <class T> DEVICE T get(const u32* words, u32 i) {
   #pragma unroll
   for (int i = 0; i < count; i += 2) target[i / 2] = tj::pack_bf16(source[i], source[i + 1]);
 })"},
+    {"elect", R"(DEVICE bool elect() {
+  u32 elected;
+  asm volatile("{ .reg .pred p; elect.sync _|p, 0xffffffff; selp.u32 %0, 1, 0, p; }" : "=r"(elected));
+  return elected;
+})"},
     {"mask", R"(DEVICE u32 mask(u32 word, u32 kept) {
   asm("and.b32 %0, %0, %1;" : "+r"(word) : "r"(kept));
   return word;

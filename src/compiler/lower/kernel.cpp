@@ -65,7 +65,11 @@ void lower_groups(Context& context, Groups groups, const Expr& thread, int end) 
   const auto lower_rest = [&] { lower_groups(context, groups.subspan(1), thread, end); };
   if (own.group.is_producer && own.kernel.threads == layout::warp_size) {
     context.enter_group(own, integer(0));
-    context.when(equal(thread, integer(own.group.first_thread)), [&] { lower_role(context, own.kernel.body); });
+    context.when(equal(thread / layout::warp_size, integer(own.group.first_thread / layout::warp_size)), [&] {
+      const Var is_elected = make_var("is_elected", DType::boolean);
+      context.emit(thread::Elect{is_elected});
+      context.when(ref(is_elected), [&] { lower_role(context, own.kernel.body); });
+    });
     return lower_rest();
   }
   const auto lower_own = [&] {

@@ -157,6 +157,12 @@ struct Shuffle {
   Expr lane;
 };
 
+/// elect.sync: true in one lane of the warp, all of which takes part. ptxas then knows that a lone thread issues what
+/// this guards; otherwise it wraps each TMA instruction in a loop over the lanes.
+struct Elect {
+  Var result;
+};
+
 /// bar.sync.
 struct Barrier {
   int id = 0;

@@ -36,9 +36,9 @@ struct If {
 
 using StmtNode =
     std::variant<Comment, Check, Let, Declare, Assign, Move, PairArithmetic, For, If, Read, Write, ReadVector,
-                 WriteVector, TestAlignment, Atomic, AddVector, AwaitFlag, Print, Shuffle, Barrier, Pace, EventBarrier,
-                 Signal, WaitGroup, AsyncCopy, LoadMatrix, StoreMatrix, Mma, Wgmma, Pin, MbarrierInit, MbarrierArrive,
-                 MbarrierWait, RemoteWrite, TmaLoad, TmaStore, PrefetchMap, SetRegisters>;
+                 WriteVector, TestAlignment, Atomic, AddVector, AwaitFlag, Print, Shuffle, Elect, Barrier, Pace,
+                 EventBarrier, Signal, WaitGroup, AsyncCopy, LoadMatrix, StoreMatrix, Mma, Wgmma, Pin, MbarrierInit,
+                 MbarrierArrive, MbarrierWait, RemoteWrite, TmaLoad, TmaStore, PrefetchMap, SetRegisters>;
 
 struct Stmt {
   StmtNode node;

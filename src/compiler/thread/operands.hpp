@@ -43,8 +43,8 @@ void for_each_operand(StmtNode& node, const Visit& visit) {
           [&](RemoteWrite& write) { all(write.target, write.value, write.barrier, write.block); },
           [&](TmaLoad& load) { all(load.target, load.coordinates, load.barrier, load.evict_first); },
           [&](TmaStore& store) { all(store.coordinates, store.source); },
-          [](OneOf<Comment, Declare, Barrier, EventBarrier, Signal, WaitGroup, Pin, PrefetchMap, SetRegisters> auto&) {
-          },
+          [](OneOf<Comment, Declare, Elect, Barrier, EventBarrier, Signal, WaitGroup, Pin, PrefetchMap,
+                   SetRegisters> auto&) {},
       },
       node);
 }

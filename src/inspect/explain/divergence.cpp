@@ -45,6 +45,7 @@ void Divergence::visit(const thread::Block& block, const thread::Stmt* fork) {
       [&](const thread::TestAlignment& test) { mark(test.result, varies(test.address.offset)); },
       [&](const thread::Atomic& atomic) { mark(atomic.previous); },
       [&](const thread::Shuffle& shuffle) { mark(shuffle.result, varies(shuffle.value)); },
+      [&](const thread::Elect& elect) { mark(elect.result); },
       [&](const thread::LoadMatrix& load) { mark(load.target.array); },
       [&](const thread::Mma& mma) { mark(mma.c.array); },
       [&](const thread::Wgmma& wgmma) { mark(wgmma.c.array); },

@@ -2,9 +2,12 @@
 for any decodes in the batch. A shape is sequences x queries x keys, and `decodes` is sequences x keys.
 """
 
+import functools
+
 import torch
 
-from attention_tools import DECODE_TUNING, bind_forward
+import tilejit
+from attention_tools import DECODE_TUNING
 from method import Contest, Rotation, judged, limit_microseconds, medians, run_cases, worst_error
 from options import Options, Settings, sizes
 from paged_tools import LAYERS, PagedBatch
@@ -17,7 +20,8 @@ def _row(label: str, rounds: int, shape: str, decodes: str, page: str, **tuning:
     (chunks, queries, keys), (others, other_keys) = sizes(shape), sizes(decodes)
     batch = PagedBatch([queries] * chunks + [1] * others, [keys] * chunks + [other_keys] * others, page=int(page))
     q, k, v = (torch.cat(parts) for parts in zip(*map(batch.sequence, range(chunks)), strict=True))
-    contiguous = Rotation([bind_forward([q, k, v, torch.empty_like(q)], causal=True)] * LAYERS)
+    attend = functools.partial(tilejit.Operation("attention"), q=q, k=k, v=v, out=torch.empty_like(q), causal=True)
+    contiguous = Rotation([attend] * LAYERS)
     flops = 4 * q.numel() * (keys - queries // 2)
     contest = Contest(Rotation(batch.launches(1, **tuning)), {}, batch.outputs(), flops)
     error = worst_error(contest)

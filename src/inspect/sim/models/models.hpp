@@ -23,6 +23,7 @@ void assemble(const thread::AsyncCopy& copy, Assembler& assembler);
 
 // warp.cpp
 void assemble(const thread::Shuffle& shuffle, Assembler& assembler);
+void assemble(const thread::Elect& elect, Assembler& assembler);
 void assemble(const thread::LoadMatrix& load, Assembler& assembler);
 void assemble(const thread::StoreMatrix& store, Assembler& assembler);
 void assemble(const thread::Mma& mma, Assembler& assembler);

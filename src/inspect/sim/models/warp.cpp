@@ -64,6 +64,15 @@ void assemble(const thread::Shuffle& shuffle, Assembler& assembler) {
                  });
 }
 
+void assemble(const thread::Elect& elect, Assembler& assembler) {
+  assembler.begin("elect", {Feature::tma});
+  const Term yes = assembler.terms().compile(ir::boolean(true)), no = assembler.terms().compile(ir::boolean(false));
+  assembler.emit(Quorum::warp, [yes, no, slot = assembler.terms().bind(elect.result)](Thread& first) {
+    first.machine->scheduler.for_each(
+        first, warp_size, [&](Thread& thread, int lane) { thread.slots[slot] = lane == 0 ? yes(thread) : no(thread); });
+  });
+}
+
 void assemble(const thread::LoadMatrix& load, Assembler& assembler) {
   assembler.begin("ldmatrix");
   emit_matrix_move(load.row, Mode::read, load.target, load.matrices, load.transpose, assembler);
