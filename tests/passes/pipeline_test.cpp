@@ -56,22 +56,6 @@ TEST_CASE("a tile that each run of a loop holds gets a second slot from memory t
   CHECK(slots_of_held(512, 16, true) == 1);  // It wouldn't fit.
 }
 
-TEST_CASE("only a function's last kernel lets the next one start before it has waited itself") {
-  const auto two_steps = [] {
-    const T::Tensor X("X", {128}, T::f32), Y("Y", {128}, T::f32);
-    for (const T::Tensor& target : {X, Y}) {
-      for ([[maybe_unused]] auto block : T::Kernel(1, {.early_start = true})) T::fill(target, 1);
-    }
-  };
-  const std::string source = Jit("two_steps", two_steps)().source("sm_90a");
-  const auto signals_first = [&](std::string_view kernel) {
-    const std::size_t start = source.find(kernel);
-    return source.find("launch_dependents", start) < source.find("griddepcontrol_wait", start);
-  };
-  CHECK_FALSE(signals_first("two_steps_kernel0"));
-  CHECK(signals_first("two_steps_kernel1"));
-}
-
 TEST_CASE("a cluster loads only its common tile by multicast, half from each block") {
   const Lowered lowered([] { gemm({.cluster = 2}); }, "sm_90a");
   CHECK(lowered.remarks().empty());

@@ -128,15 +128,10 @@ void set_up(Context& context, Groups groups, const thread::Kernel& kernel) {
     context.emit(plan.cluster > 1 ? thread::StmtNode(thread::Signal::cluster_arrive_relaxed)
                                   : thread::Barrier{0, plan.threads});
   }
-  // A kernel without a producer is often too short to hide the next one's start, so it passes the signal on at once.
-  // But the function's own next kernel counts on all before this one having ended.
-  const bool precedes_early_start = groups.front().precedes_early_start;
-  const bool signals_first = plan.early_start && !precedes_early_start && groups.size() == 1;
   const passes::Group& last = groups.back().group;
   context.when(last.is_early ? less(ref(kernel.thread_index), integer(last.first_thread)) : boolean(true), [&] {
-    if (signals_first) context.emit(thread::Signal::start_next_grid);
     if (plan.early_start) context.emit(thread::Signal::await_last_grid);
-    if ((plan.early_start || precedes_early_start) && !signals_first) context.emit(thread::Signal::start_next_grid);
+    if (plan.early_start || groups.front().precedes_early_start) context.emit(thread::Signal::start_next_grid);
   });
 }
 

@@ -47,6 +47,24 @@ void store_band(Context& context, const Expr& lane, const thread::Registers& fir
   });
 }
 
+/// As `store_band`, for 32 columns of 4 bytes under the 128-byte swizzle. There, two neighbouring rows have the same
+/// 8 columns in the same banks, so the odd rows start with the other 16.
+void store_band_staggered(Context& context, const Expr& lane, const thread::Registers& first, DType dtype,
+                          const Locator& locate) {
+  const Expr stagger = lane / 4 % 2;
+  const thread::Registers values = converted(context, first, dtype, 16);
+  context.repeat("pair", 8, [&](const Expr& pair) {
+    const thread::Registers chosen{context.declare("staggered", dtype, 2), integer(0)};
+    context.repeat("v", 2, [&](const Expr& half) {
+      const auto value = [&](const Expr& at) { return load(values.array, {advanced(values, at * 2 + half).index}); };
+      context.emit(
+          thread::Assign{advanced(chosen, half), select(is_zero(stagger), value(pair), value((pair + 4) % 8))});
+    });
+    const Expr column = (pair / 2 + stagger * 2) % 4 * 8 + lane % 4 * 2;
+    context.emit(thread::WriteVector{locate(lane / 4 + pair % 2 * 8, column), chosen, 8, boolean(true)});
+  });
+}
+
 WarpTile share_of(const Context& context, const Buffer& fragment, const Expr& warp) {
   const layout::FragmentLayout& layout = context.fragment_layout(fragment);
   return {layout.shape, layout::warp_grid_of(layout).value(), warp};
@@ -120,9 +138,14 @@ void store_through_panels(Context& context, const BulkStore& store) {
       });
       const thread::Registers first{context.registers(store.copy.source.buffer),
                                     WarpTile::register_at(band, panel * columns, tile.width())};
-      store_band(context, lane, first, columns, store.scratch->dtype, false, [&](const Expr& row, const Expr& column) {
+      const Locator locate = [&](const Expr& row, const Expr& column) {
         return address_of(context, store.scratch, indices(row, column));
-      });
+      };
+      if (scratch.element_bytes == 4 && scratch.swizzle_bytes() == 128 && columns == 32) {
+        store_band_staggered(context, lane, first, store.scratch->dtype, locate);
+      } else {
+        store_band(context, lane, first, columns, store.scratch->dtype, false, locate);
+      }
       const Expr row = tile.first_row(band), column = tile.first_column() + panel * columns;
       if (!store.by_threads) context.emit(thread::Signal::proxy_fence);
       context.emit(thread::Signal::warp_sync);
