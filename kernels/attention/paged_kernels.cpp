@@ -201,7 +201,7 @@ class Paged {
   }
 
   void load_queries(const Track& track, const BlockRows& rows, const RunningAttention& running) const {
-    const int height = track.tile.rows, width = running.key_width;
+    const int height = track.tile.rows, width = running.q.shape()[1];
     if (track.most_queries == 1)
       return T::copy(q_(rows.token(0), T::slice(rows.head(0), height), T::slice(0, width)), running.q);
     for (auto [i, j] : T::Parallel(height, width))

@@ -21,9 +21,11 @@ RunningAttention::RunningAttention(const Heads& heads, const SideInputs& inputs,
                                    const T::Expr& key_head)
     : key_width(shape.width(heads.size)),
       value_width(shape.width(heads.value_size)),
-      q(T::alloc_shared({shape.rows, key_width}, heads.dtype, "q_tile")),
-      k(T::alloc_shared({shape.columns, key_width}, heads.kv_dtype, "k_tile")),
-      v(heads.values_in_keys ? k : T::alloc_shared({shape.columns, value_width}, heads.kv_dtype, "v_tile")),
+      q(T::alloc_shared({shape.rows, shape.stored_width(heads.size)}, heads.dtype, "q_tile")),
+      k(T::alloc_shared({shape.columns, shape.stored_width(heads.size)}, heads.kv_dtype, "k_tile")),
+      v(heads.values_in_keys
+            ? k
+            : T::alloc_shared({shape.columns, shape.stored_width(heads.value_size)}, heads.kv_dtype, "v_tile")),
       out(cleared(T::alloc_fragment({shape.rows, value_width}, T::f32, "out_tile"))),
       scores(T::alloc_fragment({shape.rows, shape.columns}, T::f32, "scores")),
       weights(shape.splits_rows(heads) ? T::alloc_fragment({shape.rows, shape.columns}, heads.dtype, "weights")
@@ -53,7 +55,8 @@ void RunningAttention::add_sinks(const std::function<T::Expr(const T::Expr&)>& h
 }
 
 void RunningAttention::find_scores(const Step& step) const {
-  T::gemm(q, k, scores, {.transpose_b = true, .clear_accum = true, .policy = policy()});
+  const auto used = T::slice(0, key_width);
+  T::gemm(q(T::all, used), k(T::all, used), scores, {.transpose_b = true, .clear_accum = true, .policy = policy()});
   apply_rules(step);
   T::If(step.hides_some, [&] {
     for (auto [i, j] : T::Parallel(shape_.rows, shape_.columns)) {

@@ -34,7 +34,7 @@ class RunningAttention {
   /// Makes `out` the result.
   void finish() const;
 
-  const int key_width, value_width;  ///< Of the tiles, which have zeros past the head sizes.
+  const int key_width, value_width;  ///< What the GEMMs take. The tiles have zeros past the head sizes.
   const T::Tile q, k;
   const T::Tile v;  ///< Is `k` if the values are in the keys.
   const T::Tile out;

@@ -86,7 +86,7 @@ void Candidates::raise_floor_to_weight(const T::Expr& weight) {
 // Radix select: each round makes a histogram of the keys from the floor to `span` above it, and narrows them to one
 // bin.
 void Candidates::raise_floor(const T::Expr& wanted, const std::function<void(const Count&)>& count_all) {
-  const int bins = 2 * groups_.threads, digit_bits = std::countr_zero(static_cast<unsigned>(bins));
+  const int bins = groups_.threads, digit_bits = std::countr_zero(static_cast<unsigned>(bins));
   const auto counts = T::alloc_shared({bins}, T::i32, "counts"), found = T::alloc_shared({2}, T::i32, "found");
   const auto own = T::alloc_fragment({bins}, T::i32, "own"), from_top = T::alloc_fragment({bins}, T::i32, "from_top");
   const auto above_floor = [&](const T::Expr& logit) {
@@ -118,7 +118,12 @@ void Candidates::raise_floor(const T::Expr& wanted, const std::function<void(con
            });
 }
 
+// The floor only rises, so an older list is still right. One that fits a tile costs no more to read than a shorter one.
 void Candidates::list_groups() {
+  T::If(listed_ == 0 || listed_ > groups_.together(groups_.threads), [&] { list_groups_anew(); });
+}
+
+void Candidates::list_groups_anew() {
   const auto is_listed = T::alloc_fragment({places_}, T::i32, "is_listed");
   const auto ranks = T::alloc_fragment({places_}, T::i32, "ranks"), count = T::alloc_shared({1}, T::i32, "count");
   for (auto i : T::Parallel(places_)) is_listed(i) = is_kept(source_.tops(i));

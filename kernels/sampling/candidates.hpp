@@ -43,6 +43,7 @@ class Candidates {
   /// Raises the floor as far as leaves at least `wanted` of what `count_all` counts.
   void raise_floor(const T::Expr& wanted, const std::function<void(const Count&)>& count_all);
   void list_groups();
+  void list_groups_anew();
   /// `visit` takes a tile of logits, and its first group's place in the list.
   void for_each_tile(const std::function<void(const T::Tile&, const T::Expr&)>& visit) const;
   void count_candidates(const Count& count, const std::function<T::Expr(const T::Expr&)>& amount_of) const;

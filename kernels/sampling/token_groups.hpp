@@ -17,7 +17,7 @@ struct TokenGroups {
   explicit TokenGroups(int vocabulary)
       : size(static_cast<int>(std::bit_ceil(static_cast<unsigned>(std::max(T::ceildiv(vocabulary, 2048), 128))))),
         count(T::ceildiv(vocabulary, size)),
-        threads(std::clamp(static_cast<int>(std::bit_ceil(static_cast<unsigned>(count))) * lanes / 2, 128, 1024)) {}
+        threads(std::clamp(static_cast<int>(std::bit_ceil(static_cast<unsigned>(count))) * lanes / 2, 128, 512)) {}
 
   /// The groups of a tile in a block of so many threads.
   int together(int block_threads) const { return block_threads / lanes * (size == 128 ? 2 : 1); }

@@ -48,17 +48,19 @@ std::vector<Track> PagedParameters::tracks() const {
   constexpr int speculated_queries = 4, tallest_flat_tile = 32;
   const int group = heads.group(),
             wanted_rows = std::min(group, TileShape::warpgroup_rows) * (packed ? speculated_queries : 1);
-  const TileShape low =
-      fitted({wanted_rows <= tallest_flat_tile ? lang::ceildiv(wanted_rows, 8) * 8 : TileShape::warpgroup_rows,
-              heads.size <= 64 ? 128 : 64, heads.size > 128 ? 2 : 3},
-             *this);
+  const int rows = wanted_rows <= tallest_flat_tile ? lang::ceildiv(wanted_rows, 8) * 8 : TileShape::warpgroup_rows;
+  // Widening fp8 takes a block about as long as loading it, so two share an SM. Five stages leave no room for a third.
+  const bool shares_sm = heads.is_quantized() && heads.size <= 128;
+  const int stages = heads.size > 128 ? 2 : shares_sm ? 5 : packed ? 4 : 3;
+  const TileShape low = fitted({rows, heads.size <= 64 ? 128 : 64, stages}, *this);
   const int stacked = lang::ceildiv(group, low.rows), few_queries = stacked * low.rows / group;
-  // Widening fp8 takes a block about as long as loading it, so two share an SM.
   std::vector<Track> all{{low, batch_invariant ? Track::Split::fixed : Track::Split::balanced, heads.key_count, group,
-                          stacked, 1, few_queries, tuning.blocks, heads.is_quantized() && heads.size <= 128 ? 2 : 1}};
+                          stacked, 1, few_queries, tuning.blocks, shares_sm ? 2 : 1}};
   if (packed) {
-    all.push_back({fitted(tallest_tile(heads), *this), batch_invariant ? Track::Split::never : Track::Split::if_few,
-                   heads.key_count, group, 1, few_queries + 1, std::nullopt, tuning.blocks, 1});
+    TileShape tall = tallest_tile(heads);
+    tall.stages = 3;  // Pages arrive later than a contiguous tile does.
+    all.push_back({fitted(tall, *this), batch_invariant ? Track::Split::never : Track::Split::if_few, heads.key_count,
+                   group, 1, few_queries + 1, std::nullopt, tuning.blocks, 1});
   }
   return all;
 }

@@ -12,7 +12,7 @@ namespace {
 constexpr int half_bytes = 2, widest_sums = 256;
 
 int shared_bytes_of(const TileShape& tile, const Heads& heads, int stages) {
-  const int key_width = tile.width(heads.size), value_width = tile.width(heads.value_size);
+  const int key_width = tile.stored_width(heads.size), value_width = tile.stored_width(heads.value_size);
   const int loaded = tile.columns * (key_width + (heads.values_in_keys ? 0 : value_width)) * size_of(heads.kv_dtype);
   const int widened = heads.is_quantized() ? tile.columns * (key_width + value_width) : 0;
   const int weights = tile.splits_rows(heads) ? 0 : tile.rows * tile.columns;
@@ -25,6 +25,10 @@ int shared_bytes_of(const TileShape& tile, const Heads& heads, int stages) {
 int TileShape::width(int head_size) const {
   const int unit = is_flat() ? warpgroup_rows : 16;
   return lang::ceildiv(head_size, unit) * unit;
+}
+
+int TileShape::stored_width(int head_size) const {
+  return width(head_size) % 32 == 0 ? width(head_size) : lang::ceildiv(head_size, 64) * 64;
 }
 
 bool TileShape::halves_values(const Heads& heads) const { return !is_flat() && heads.value_size > widest_sums; }
@@ -40,6 +44,7 @@ TileShape TileShape::shrunk(const Heads& heads, int shared_bytes) const {
   while (tile.rows > warpgroup_rows && !fits(2 * step, 2)) tile.rows -= warpgroup_rows;
   while (tile.rows > step && !fits(step, 1)) tile.rows = tile.rows > 32 ? 32 : step;
   while (tile.columns > step && !fits(tile.columns, 2)) tile.columns -= step;
+  while (tile.stages > 2 && !fits(tile.columns, tile.stages)) --tile.stages;
   return tile;
 }
 

@@ -15,6 +15,8 @@ struct TileShape {
   bool is_flat() const { return rows < warpgroup_rows; }
   /// A head size, padded for the tensor cores.
   int width(int head_size) const;
+  /// Of a shared tile. TMA is slow on rows that it must cut into pieces of 32 bytes.
+  int stored_width(int head_size) const;
   /// Whether the sums are too wide for one warpgroup's registers, so that two take half of their columns each.
   bool halves_values(const Heads& heads) const;
   /// Whether each warp has whole rows, so that the weights stay in its registers.
