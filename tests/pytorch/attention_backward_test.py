@@ -157,6 +157,17 @@ class BackwardTest(rig.Test):
         self.assertEqual(workspace(131_072), 128 * workspace(1024))
 
     @rig.needs_gpu
+    def test_the_peak_memory_is_linear_in_the_length(self):
+        def peak(length):
+            q, k, v = (normal(1, 4, length, 128, grad=True) for _ in range(3))
+            torch.cuda.reset_peak_memory_stats()
+            before = torch.cuda.memory_allocated()
+            torch.autograd.grad(tj.attention(q, k, v, causal=True), (q, k, v), q)
+            return torch.cuda.max_memory_allocated() - before
+
+        self.assertLessEqual(peak(131_072), 16 * peak(8192))
+
+    @rig.needs_gpu
     def test_the_deterministic_mode_repeats_its_bits(self):
         q, k, v = (normal(2, 8, 2048, 128, grad=True) for _ in range(3))
         with deterministic(True):

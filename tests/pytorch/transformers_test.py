@@ -119,6 +119,31 @@ class TransformersTest(rig.Test):
                     gradients(family, "eager", False),
                 )
 
+    @rig.needs_gpu
+    def test_a_llama_learns_as_it_does_in_pytorch(self):
+        def losses(way):
+            torch.manual_seed(0)
+            config = AutoConfig.for_model("llama", **SIZES | {"hidden_size": 256, "intermediate_size": 512})
+            model = AutoModelForCausalLM.from_config(config, attn_implementation=way).to(PLACE).train()
+            if way == "tilejit":
+                move_layers(model)
+            optimizer, curve = torch.optim.AdamW(model.parameters(), lr=3e-4), []
+            # A token is 1 to 4 above the one before its neighbour, so that the model must learn to attend.
+            for tokens in torch.randint(1, 5, (200, 16, 64, 2), device=PLACE).cumsum(2).flatten(2) % 64:
+                with torch.autocast(tokens.device.type, torch.bfloat16):
+                    loss = model(tokens, labels=tokens, use_cache=False).loss
+                optimizer.zero_grad()
+                loss.backward()
+                optimizer.step()
+                curve.append(loss.item())
+            return torch.tensor(curve)
+
+        ours, theirs = losses("tilejit"), losses("sdpa")
+        distance = (ours / theirs - 1).abs().max()
+        print(f"The loss falls from {ours[0]:.3f} to {ours[-1]:.3f}, at most {distance:.1e} from PyTorch's.")
+        self.assertLess(ours[-1], 0.7 * ours[0])
+        self.assertLess(distance, 0.02)
+
     def test_models_that_say_causality_only_by_their_masks(self):
         tokens = torch.randint(3, 64, (2, 8), device=PLACE)
         layers = {"d_model": 32, "encoder_layers": 1, "decoder_layers": 1, "vocab_size": 64}

@@ -2,6 +2,7 @@
 compiled PyTorch.
 """
 
+import contextlib
 import itertools
 import statistics
 import time
@@ -14,7 +15,7 @@ from options import Options, Settings
 from report import Report, Row
 
 CASES = {
-    "decode": "model=1b,8b,int4,oss prompt=128 tokens=128 transformers=yes",
+    "decode": "model=1b,int4,oss,8b prompt=128 tokens=128 transformers=yes",
     "batch": "model=8b sequences=64 median=1000 tokens=128",
     "prefill": "model=8b prompt=4096",
 }
@@ -93,11 +94,18 @@ def prefill(saved: SavedModel, label: str, settings: Settings, rounds: int) -> R
 
 
 def run(options: Options, report: Report) -> None:
+    kept: dict[str, SavedModel] = {}  # the last one, since making a model takes longer than timing it
+
     def row_of(name: str, label: str, settings: Settings) -> Row:
-        case = {"decode": decode, "batch": batch, "prefill": prefill}[name]
-        with saved_model(settings["model"], options) as saved:
-            row = case(saved, label, settings, options.rounds)
-        row.case += f" [{settings['model'] if name == 'decode' else name}]"
+        model = settings["model"]
+        if model not in kept:
+            kept.clear()
+            folders.close()
+            kept[model] = folders.enter_context(saved_model(model, options))
+        torch.manual_seed(0)
+        row = {"decode": decode, "batch": batch, "prefill": prefill}[name](kept[model], label, settings, options.rounds)
+        row.case += f" [{model if name == 'decode' else name}]"
         return row
 
-    run_cases("generate", CASES, row_of, options, report)
+    with contextlib.ExitStack() as folders:
+        run_cases("generate", CASES, row_of, options, report)
