@@ -40,6 +40,23 @@ TEST_CASE("a kernel has its block order and its steady loop") {
   }
 }
 
+TEST_CASE("an accumulator that spills is advised more threads, which end the spills") {
+  const Jit product("product", [](int threads) {
+    const T::Tensor A("A", {128, 64}, T::f16), B("B", {64, 256}, T::f16), C("C", {128, 256}, T::f32);
+    for ([[maybe_unused]] auto block : T::Kernel(1, {.threads = threads})) {
+      const auto a = T::alloc_shared({128, 64}, T::f16), b = T::alloc_shared({64, 256}, T::f16);
+      const auto c = T::alloc_fragment({128, 256}, T::f32);
+      T::copy(A, a);
+      T::copy(B, b);
+      T::copy(C, c);
+      T::gemm(a, b, c);
+      T::copy(c, C);
+    }
+  });
+  CHECK_THAT(product(128).explain("sm_90a").text(), contains("give the block more threads"));
+  CHECK_THAT(product(256).explain("sm_90a").text(), contains("no spills") && !contains("more threads"));
+}
+
 TEST_CASE("spills are reported") {
   const auto crowded = [] {
     const T::Tensor X("X", {96, 1024}, T::f32);

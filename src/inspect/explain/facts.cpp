@@ -106,6 +106,11 @@ void add_resources(const KernelPlan& plan, const Target& target, const CompileLo
                 : fmt::format("spills: {} bytes stored, {} loaded", use->spill_store_bytes, use->spill_load_bytes);
     if (use->stack_bytes > 0) text += fmt::format("; {} bytes of stack", use->stack_bytes);
     facts.push_back({"registers", text});
+    // Below the limit for one thread, the block already has all of the SM's registers.
+    constexpr int most_registers = 255;
+    if (use->spill_store_bytes > 0)
+      facts.push_back({"try", use->registers == most_registers ? "give the block more threads, or use smaller fragments"
+                                                               : "use smaller fragments"});
   } else {
     facts.push_back({"registers", "unknown: " + (log.absence.empty() ? "ptxas didn't report them" : log.absence)});
   }
