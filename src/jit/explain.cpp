@@ -11,8 +11,10 @@ explain::Report report_on(const Specialization& code, std::span<const ViewClass>
   const auto bundle = code.bundle();
   const bool sealed = code.engine().sources()->sealed;
   const auto refuse = [&](std::string_view reason) {
-    fail("{} can't be explained: its code comes from the bundle '{}', {}. Explain it with its source, and no bundle.",
-         code.label(), bundle->path(), reason);
+    fail(
+        "{} can't be explained: its code comes from the bundle '{}', {}. Explain it in a program that has its "
+        "source, with TILEJIT_BUNDLE and TILEJIT_SEALED unset.",
+        code.label(), bundle->path(), reason);
   };
   const auto* traced = dynamic_cast<const TracedSpecialization*>(&code);
   if (traced == nullptr) refuse("which keeps neither the source nor the compiler's decisions");

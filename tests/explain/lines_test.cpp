@@ -84,6 +84,14 @@ TEST_CASE("a few values beside a large tile get no advice on their width") {
   CHECK_THAT(about(text, "T::copy(sums"), contains("st.global on Sums, 8 bytes") && !contains("refused"));
 }
 
+TEST_CASE("a scale for each row gets no advice on its width") {
+  const std::string text = explained(128, [] {
+    const T::Tensor X("X", {64, 64}, T::f32), Scales("Scales", {64}, T::f32);
+    for (auto [i, j] : T::Parallel(64, 64)) X(i, j) *= Scales(i);
+  });
+  CHECK_THAT(about(text, "*= Scales"), contains("ld.global on Scales, 4 bytes") && !contains("refused"));
+}
+
 TEST_CASE("a kernel whose whole tile is too small for wide accesses is told so") {
   const int length = GENERATE(64, 128);
   const std::string text = explained(128, [&] {

@@ -38,6 +38,20 @@ TEST_CASE("the interpreter reports an access outside a tile") {
   CHECK_THROWS_WITH(run(region), at_line(__LINE__ - 2, "index 16 in dimension 0 is outside"));
 }
 
+TEST_CASE("undefined data is traced to the line that allocates its fragment") {
+  const Device device = Device::open(GENERATE("interpreter", "sim:sm_90a"));
+  const auto unset = [] {
+    const T::Tensor Y("Y", {128}, T::i32);
+    for ([[maybe_unused]] auto block : T::Kernel(1)) {
+      const auto sums = T::alloc_fragment({128}, T::i32, "sums");
+      for (auto i : T::Parallel(128)) sums(i) += 1;
+      T::copy(sums, Y);
+    }
+  };
+  const std::string place = fmt::format("interpreter_report_test.cpp:{})", __LINE__ - 5);
+  CHECK_THROWS_WITH(Jit("unset", unset)()(device.upload(std::vector<int>(128), {128}, T::i32)), contains(place));
+}
+
 TEST_CASE("the interpreter lets undefined data move, and reports it where it matters") {
   const auto with_half_defined = [](const std::function<void(const T::Tile&, const T::Tensor&)>& use) {
     return run([&](const T::Tensor& X, const T::Tensor& Y) {

@@ -108,15 +108,16 @@ Expr Context::bind(std::string name, const Expr& value) {
   return ref(var);
 }
 
-Buffer Context::declare(std::string name, DType dtype, int count, bool cleared_by_wgmma) {
+Buffer Context::declare(std::string name, DType dtype, int count) {
   Buffer array = make_buffer(std::move(name), dtype, Space::local, {count}, where_);
-  emit(thread::Declare{array, cleared_by_wgmma});
+  emit(thread::Declare{array});
   return array;
 }
 
 void Context::declare_registers(const Buffer& buffer, bool cleared_by_wgmma) {
   const int count = buffer->space == Space::fragment ? layout::slot_count(fragment_layout(buffer).registers) : 1;
-  registers_[buffer] = declare(buffer->name, buffer->dtype, count, cleared_by_wgmma);
+  registers_[buffer] = make_buffer(buffer->name, buffer->dtype, Space::local, {count}, buffer->where);
+  emit(thread::Declare{registers_[buffer], cleared_by_wgmma});
 }
 
 Buffer Context::declare_fragment(std::string name, DType dtype, const layout::FragmentLayout& layout) {

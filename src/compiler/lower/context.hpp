@@ -42,7 +42,7 @@ class Context {
   void repeat(std::string name, int count, const std::function<void(const Expr&)>& body,
               thread::Unroll unroll = thread::Unroll::fully);
   Expr bind(std::string name, const Expr& value);
-  Buffer declare(std::string name, DType dtype, int count, bool cleared_by_wgmma = false);
+  Buffer declare(std::string name, DType dtype, int count);
 
   /// Declares the array that holds this thread's part of a fragment or a variable.
   void declare_registers(const Buffer& buffer, bool cleared_by_wgmma);

@@ -36,6 +36,25 @@ struct Sweep {
   bool fills_block = false;   ///< Whether one has an element for every thread.
 };
 
+/// The buffers that a loop only reads, at indices that don't change along its rows: such as a scale for each row.
+std::set<ir::Buffer> broadcast_buffers(const ir::Parallel& loop) {
+  if (loop.vars.size() < 2 || loop.extents.back() == 1) return {};
+  std::vector<ir::Var> changing{loop.vars.back()};
+  const auto changes = [&](const ir::Expr& value) {
+    return std::ranges::any_of(changing, [&](const ir::Var& var) { return ir::uses(value, var); });
+  };
+  ir::for_each_stmt(loop.body, [&](const ir::Stmt& stmt) {
+    if (const auto* let = stmt.as<ir::Let>(); let && changes(let->value)) changing.push_back(let->var);
+  });
+  const std::vector<ir::ElementAccess> accesses = ir::element_accesses(loop.body);
+  std::set<ir::Buffer> buffers;
+  for (const ir::ElementAccess& access : accesses) buffers.insert(access.buffer);
+  for (const ir::ElementAccess& access : accesses) {
+    if (access.write || std::ranges::any_of(access.indices, changes)) buffers.erase(access.buffer);
+  }
+  return buffers;
+}
+
 /// What is known about a line, and its instructions alone don't show.
 struct Background {
   std::map<ir::Buffer, Sweep> sweeps;
@@ -81,10 +100,12 @@ class InstructionReader {
 
  private:
   void note(const ir::Stmt& stmt, int threads) {
-    const auto add_sweep = [&](const ir::Stmt& user, int run, std::int64_t elements) {
+    const auto add_sweep = [&](const ir::Stmt& user, int run, std::int64_t elements,
+                               const std::set<ir::Buffer>& skipped = {}) {
       largest_sweep_ = std::max(largest_sweep_, elements);
       const ir::Effects effects = ir::effects_of(user);
       for (const ir::Buffer& buffer : effects.touched) {
+        if (skipped.contains(buffer)) continue;
         Sweep& known = background_[key_of(user.where())].sweeps[buffer];
         known = {std::max(known.run, run), std::max(known.elements, elements),
                  known.fills_block || elements >= threads};
@@ -95,7 +116,9 @@ class InstructionReader {
     if (const auto* loop = stmt.as<ir::Parallel>()) {
       const std::vector<layout::Digit>& steps = loop->layout->registers;
       const int run = !steps.empty() && steps[0].stride == 1 ? steps[0].extent : 1;
-      ir::for_each_stmt(loop->body, [&](const ir::Stmt& inner) { add_sweep(inner, run, product(loop->extents)); });
+      const std::set<ir::Buffer> broadcast = broadcast_buffers(*loop);
+      ir::for_each_stmt(loop->body,
+                        [&](const ir::Stmt& inner) { add_sweep(inner, run, product(loop->extents), broadcast); });
     }
     if (const auto* async = stmt.as<ir::AsyncCopy>()) add_sweep(stmt, 0, product(ir::shape_of(async->copy.target)));
   }
@@ -169,8 +192,8 @@ class InstructionReader {
                   fmt::format("pad or swizzle {} in units of {} elements", tile->name, elements)};
     } else if (!is_async && run < elements) {
       obstacle = {fmt::format("the loop's layout gives a thread {} in a row", counted(run, "element")),
-                  fmt::format("give each thread runs of {}: by a larger tile, fewer threads or annotate_layout; or "
-                              "pass an accumulator through a shared tile",
+                  fmt::format("give each thread runs of {}: by a larger tile, fewer threads or annotate_layout. An "
+                              "accumulator's layout is fixed: pass it through a shared tile",
                               elements)};
     }
     const std::string verdict =

@@ -29,8 +29,10 @@ bool BundledSpecialization::has_no_blocks(std::span<const std::int64_t> values) 
 }
 
 void BundledSpecialization::fail_without_source(const Specialization& code) {
-  fail("{} comes from the bundle '{}' without its source, so it can only be launched on a GPU.", code.label(),
-       code.bundle()->path());
+  fail(
+      "{} comes from the bundle '{}' without its source, so it can only be launched on a GPU. To check the "
+      "bundle without one, link tilejit::tilejit and the kernel's source, and run sealed on sim:sm_90a.",
+      code.label(), code.bundle()->path());
 }
 
 }  // namespace tilejit::detail

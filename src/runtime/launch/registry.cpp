@@ -40,8 +40,10 @@ Jit find_kernel(std::string_view name) {
   }
   std::string known;
   for (const auto& kernel : kernels) known += (known.empty() ? "" : ", ") + kernel.first;
-  fail("no kernel is registered as '{}'; the registered kernels are: {}{}.", name, known.empty() ? "none" : known,
-       bundle ? "; the bundle's are: " + detail::kernel_names(*bundle) : "");
+  fail(
+      "no kernel is registered as '{}'; the registered kernels are: {}{}. Register it, load its plugin, or set "
+      "TILEJIT_BUNDLE to a bundle that has it.",
+      name, known.empty() ? "none" : known, bundle ? "; the bundle's are: " + detail::kernel_names(*bundle) : "");
 }
 
 std::vector<Jit> registered_kernels() {
