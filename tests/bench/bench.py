@@ -64,7 +64,7 @@ def main() -> int:
     for module in modules:
         module.run(options, report)
     results = json.loads(path.read_text())
-    path.with_suffix(".svg").write_text(chart.draw([results]))
+    path.with_suffix(".svg").write_text(chart.draw(results))
     print(*chart.summaries(results["rows"]), sep="\n")
     print(f"GPU: {report.gpu or 'none'}. Wrote {path} and {path.with_suffix('.svg')}.")
     return 1 if any(row.failed for row in report.rows) else 0

@@ -17,7 +17,7 @@ class ChartTest(unittest.TestCase):
         self.assertEqual(chart.summaries(self.rows), ["sums: mean 1.200, worst 0.800, 1 failed"])
 
     def test_bars_lie_on_either_side_of_one(self) -> None:
-        svg = ElementTree.fromstring(chart.draw([{"gpu": "H100", "rows": self.rows}]))
+        svg = ElementTree.fromstring(chart.draw({"gpu": "H100", "rows": self.rows}))
         _, fast, slow = svg.findall("{*}rect")
         self.assertAlmostEqual(float(slow.attrib["x"]) + float(slow.attrib["width"]), float(fast.attrib["x"]))
         self.assertGreater(float(fast.attrib["width"]), float(slow.attrib["width"]))

@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import subprocess
+from collections.abc import Iterable
 from pathlib import Path
 
 
@@ -30,6 +31,17 @@ def _cell(value: float | None, spec: str) -> str:
     return "" if value is None else format(value, spec)
 
 
+def as_json(commit: str, gpu: str | None, rows: Iterable[Row]) -> str:
+    """With a line for each row, and five digits of each number."""
+
+    def line(row: Row) -> str:
+        fields = dataclasses.asdict(row).items()
+        return json.dumps({key: float(f"{value:.5g}") if isinstance(value, float) else value for key, value in fields})
+
+    lines = ",\n".join(map(line, rows))
+    return f'{{"commit": {json.dumps(commit)}, "gpu": {json.dumps(gpu)}, "rows": [\n{lines}\n]}}\n'
+
+
 class Report:
     """Prints each row and rewrites the file as it comes, so that a run that is cut short leaves its results."""
 
@@ -48,5 +60,4 @@ class Report:
         times = (_cell(row.ours_us, ".2f"), row.peer or "", _cell(row.peer_us, ".2f"), _cell(ratio, ".3f"))
         note = f"FAILED: {row.note}" if row.failed else row.note
         print(self._LINE.format(row.suite, row.case, *times, _cell(row.error, ".1e"), note).rstrip(), flush=True)
-        content = {"commit": self._commit, "gpu": self.gpu, "rows": [dataclasses.asdict(row) for row in self.rows]}
-        self._path.write_text(json.dumps(content, indent=1) + "\n")
+        self._path.write_text(as_json(self._commit, self.gpu, self.rows))
