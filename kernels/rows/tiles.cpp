@@ -27,10 +27,6 @@ T::Tile alloc(const T::Extents& shape, std::string_view name, const T::FragmentL
   return tile;
 }
 
-}  // namespace
-
-namespace {
-
 std::vector<T::Expr> row_extents(const RowPlan& plan) {
   if (plan.row_dims == 1) return {T::dynamic("rows")};
   std::vector<T::Expr> extents;

@@ -125,11 +125,11 @@ json run_suite(const Shape& shape, const Shape& launch_shape, int rounds) {
   report["gpu"] = times.gpu;
 
   constexpr int workspace_mib = 8;
-  const WorkspaceTimes iterations = time_workspaces(workspace_mib << 20, rounds);
+  const WorkspaceTimes round_trips = time_workspaces(workspace_mib << 20, rounds);
   json workspace =
-      row("workspace", launch_shape, iterations.own_pool_us, "the default pool", iterations.default_pool_us);
+      row("workspace", launch_shape, round_trips.own_pool_us, "the default pool", round_trips.default_pool_us);
   workspace["case"] = fmt::format("workspace {} MiB", workspace_mib);
-  workspace["note"] = fmt::format("{:.1f} us with the caller's memory", iterations.supplied_us);
+  workspace["note"] = fmt::format("{:.1f} us with the caller's memory", round_trips.supplied_us);
   report["rows"].push_back(workspace);
   add_serving_rows(report["rows"], cache.path() / "bundle");
   return report;

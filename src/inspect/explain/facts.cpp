@@ -1,5 +1,6 @@
 #include "inspect/explain/facts.hpp"
 
+#include "compiler/analysis/register_budget.hpp"
 #include "compiler/ir/walk.hpp"
 #include "compiler/nvrtc/ptxas_log.hpp"
 #include "inspect/explain/resources.hpp"
@@ -107,10 +108,10 @@ void add_resources(const KernelPlan& plan, const Target& target, const CompileLo
     if (use->stack_bytes > 0) text += fmt::format("; {} bytes of stack", use->stack_bytes);
     facts.push_back({"registers", text});
     // Below the limit for one thread, the block already has all of the SM's registers.
-    constexpr int most_registers = 255;
+    const bool is_at_thread_limit = use->registers == passes::most_registers(layout::warpgroup_size);
     if (use->spill_store_bytes > 0)
-      facts.push_back({"try", use->registers == most_registers ? "give the block more threads, or use smaller fragments"
-                                                               : "use smaller fragments"});
+      facts.push_back({"try", is_at_thread_limit ? "give the block more threads, or use smaller fragments"
+                                                 : "use smaller fragments"});
   } else {
     facts.push_back({"registers", "unknown: " + (log.absence.empty() ? "ptxas didn't report them" : log.absence)});
   }
