@@ -128,6 +128,9 @@ class Trial {
     const std::vector<std::byte> actual = arena.run(function, Device::open(settings_.device), in_place);
     outcome.verdict = Verdict::differed;
     outcome.message = arena.difference(expected, actual);
+    if (!outcome.message.empty() || !settings_.device.starts_with("cuda")) return;
+    outcome.verdict = Verdict::serialised;
+    outcome.message = line_with(function.compile_log(target_.name), "(C75");
   }
 
   std::uint64_t seed_;

@@ -39,6 +39,24 @@ template <class T> DEVICE T get(const u32* words, u32 i) {
   for (int i = 0; i < count; ++i) sums[i] = 0;
 #endif
 })"},
+    // A kernel whose wgmmas ptxas serializes is compiled again with these two macros.
+    {"forget", R"(template <class T, int count> DEVICE void forget(T (&sums)[count]) {
+#ifdef TJ_FORGET_OLD_SUMS
+  #pragma unroll
+  for (int i = 0; i < count; ++i) {
+    u32 undefined;
+    asm volatile("" : "=r"(undefined));
+    ::memcpy(sums + i, &undefined, 4);
+  }
+#endif
+})"},
+    {"zero", R"(DEVICE f32 zero() {
+#ifdef TJ_HIDE_ZEROS
+  return ::__uint_as_float(::gridDim.z - 1);
+#else
+  return 0;
+#endif
+})"},
     {"move", R"(template <int count, class T> DEVICE void move(T* target, const T* source) {
   #pragma unroll
   for (int i = 0; i < count; ++i) target[i] = source[i];

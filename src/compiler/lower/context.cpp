@@ -114,16 +114,16 @@ Buffer Context::declare(std::string name, DType dtype, int count) {
   return array;
 }
 
-void Context::declare_registers(const Buffer& buffer, bool cleared_by_wgmma) {
+void Context::declare_registers(const Buffer& buffer, bool holds_wgmma_sums, bool cleared_by_wgmma) {
   const int count = buffer->space == Space::fragment ? layout::slot_count(fragment_layout(buffer).registers) : 1;
   registers_[buffer] = make_buffer(buffer->name, buffer->dtype, Space::local, {count}, buffer->where);
-  emit(thread::Declare{registers_[buffer], cleared_by_wgmma});
+  emit(thread::Declare{registers_[buffer], holds_wgmma_sums, cleared_by_wgmma});
 }
 
 Buffer Context::declare_fragment(std::string name, DType dtype, const layout::FragmentLayout& layout) {
   Buffer fragment = make_buffer(std::move(name), dtype, Space::fragment, layout.shape, where_);
   own_layouts_[fragment] = layout;
-  declare_registers(fragment, false);
+  declare_registers(fragment);
   return fragment;
 }
 

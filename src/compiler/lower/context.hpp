@@ -45,7 +45,7 @@ class Context {
   Buffer declare(std::string name, DType dtype, int count);
 
   /// Declares the array that holds this thread's part of a fragment or a variable.
-  void declare_registers(const Buffer& buffer, bool cleared_by_wgmma);
+  void declare_registers(const Buffer& buffer, bool holds_wgmma_sums = false, bool cleared_by_wgmma = false);
   /// A fragment that the schedule doesn't know.
   Buffer declare_fragment(std::string name, DType dtype, const layout::FragmentLayout& layout);
   const Buffer& registers(const Buffer& buffer) const { return registers_.at(buffer); }

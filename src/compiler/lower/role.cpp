@@ -151,12 +151,13 @@ class RoleLowering {
 
 void lower_role(Context& context, const Block& body, bool awaits_cluster) {
   for (const Buffer& buffer : effects_of(body).touched) {
+    const auto sums = [&](const Stmt& stmt) { return as_wgmma(stmt) && as_wgmma(stmt)->gemm.c.buffer == buffer; };
     const auto clears_at_run_time = [&](const Stmt& stmt) {
-      const TensorGemm* product = as_wgmma(stmt);
-      return product != nullptr && product->gemm.c.buffer == buffer && product->gemm.clear->op != Op::constant;
+      return sums(stmt) && as_wgmma(stmt)->gemm.clear->op != Op::constant;
     };
-    if (buffer->space == Space::local) context.declare_registers(buffer, false);
-    if (buffer->space == Space::fragment) context.declare_registers(buffer, any_stmt(body, clears_at_run_time));
+    if (buffer->space == Space::local) context.declare_registers(buffer);
+    if (buffer->space == Space::fragment)
+      context.declare_registers(buffer, any_stmt(body, sums), any_stmt(body, clears_at_run_time));
   }
   for (const ClusterReduce& reduce : cluster_reductions(body))
     context.emit(thread::Assign{{context.registers(reduce.round), integer(0)}, integer(0)});

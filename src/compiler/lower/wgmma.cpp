@@ -68,7 +68,7 @@ class WgmmaLowering {
   /// Leaves them in flight.
   void accumulate_in_place() {
     pin_if_fragment(context_, gemm_.a.buffer);
-    if (!is_true(gemm_.clear)) pin_if_fragment(context_, gemm_.c.buffer);
+    context_.emit(thread::Pin{context_.registers(gemm_.c.buffer), is_true(gemm_.clear)});
     context_.emit(thread::Signal::wgmma_fence);
     context_.repeat("k", depth_ / k_step_, [&](const Expr& step) {
       for_each_part([&](const Expr& band, const Expr& column) {

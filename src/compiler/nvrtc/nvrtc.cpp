@@ -86,6 +86,24 @@ Cubin with_fewest_spills(Cubin usual, std::vector<std::string> options, const st
   return usual;
 }
 
+Cubin compile_safely(std::vector<std::string> options, std::string source, const std::string& name,
+                     const Target& target) {
+  std::string ptx;
+  Cubin cubin = compile_with(options, source, name, target, ptx);
+  if (repeats_work_on_sums(ptx)) {
+    log(LogLevel::debug, name + " is compiled again with its wgmmas apart, since ptxas could mix up their sums.");
+    source = with_wgmmas_apart(source);
+    cubin = compile_with(options, source, name, target, ptx);
+  }
+  if (!meets_ptxas_fault(ptx)) return with_fewest_spills(std::move(cubin), options, source, name, target);
+  log(LogLevel::warning, name +
+                             " is assembled without optimisation, and will be slow: ptxas would get it wrong. Under a "
+                             "branch on x == constant, "
+                             "it computes something like (x + 1) % 2 or ~x & y; use the constant there instead of x.");
+  options.emplace_back("--ptxas-options=-O0");
+  return compile_with(options, source, name, target, ptx);
+}
+
 }  // namespace
 
 int version_of(const Nvrtc& nvrtc) {
@@ -109,22 +127,16 @@ std::vector<std::string> nvrtc_options(const Target& target) {
   return {"--gpu-architecture=" + target.architecture(), "--std=c++17", "--ptxas-options=-v"};
 }
 
-Cubin compile_cubin(const std::string& printed, const std::string& name, const Target& target) {
-  std::string source = printed, ptx;
+Cubin compile_cubin(const std::string& source, const std::string& name, const Target& target) {
   std::vector<std::string> options = nvrtc_options(target);
-  Cubin cubin = compile_with(options, source, name, target, ptx);
-  if (repeats_work_on_sums(ptx)) {
-    log(LogLevel::debug, name + " is compiled again with its wgmmas apart, since ptxas could mix up their sums.");
-    source = with_wgmmas_apart(source);
-    cubin = compile_with(options, source, name, target, ptx);
+  Cubin usual = compile_safely(options, source, name, target);
+  if (!serialises_wgmma(usual.log)) return usual;
+  // ptxas can give one register to a sum in flight and to a value that was equal to it, and must then wait.
+  for (const char* macro : {"-DTJ_FORGET_OLD_SUMS", "-DTJ_HIDE_ZEROS"}) {
+    options.emplace_back(macro);
+    if (Cubin other = compile_safely(options, source, name, target); !serialises_wgmma(other.log)) return other;
   }
-  if (!meets_ptxas_fault(ptx)) return with_fewest_spills(std::move(cubin), options, source, name, target);
-  log(LogLevel::warning, name +
-                             " is assembled without optimisation, and will be slow: ptxas would get it wrong. Under a "
-                             "branch on x == constant, "
-                             "it computes something like (x + 1) % 2 or ~x & y; use the constant there instead of x.");
-  options.emplace_back("--ptxas-options=-O0");
-  return compile_with(options, source, name, target, ptx);
+  return usual;
 }
 
 }  // namespace tilejit::cuda

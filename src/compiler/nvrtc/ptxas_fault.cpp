@@ -146,7 +146,8 @@ bool repeats_work_on_sums(std::string_view ptx) {
 
 std::string with_wgmmas_apart(std::string source) {
   if (const std::size_t fence = source.find("\"wgmma.fence"); fence != std::string::npos)
-    source.insert(fence + 1, "{ .reg .pred p; .reg .u32 z; mov.u32 z, %nctaid.z; setp.eq.u32 p, z, 0; @p exit; } ");
+    source.insert(fence + 1,
+                  "{ .reg .pred p; .reg .u32 z; mov.u32 z, %nctaid.z; setp.eq.u32 p, z, 0; never: @p bra never; } ");
   return source;
 }
 

@@ -55,6 +55,7 @@ struct Let {
 /// Declares a register array, with undefined contents, for the rest of the enclosing block.
 struct Declare {
   Buffer array;
+  bool holds_wgmma_sums = false;
   bool cleared_by_wgmma = false;  ///< In an iteration that is known only at run time.
 };
 
@@ -268,6 +269,7 @@ struct Wgmma {
 /// Keeps the CUDA compiler from moving uses of the array across this point. Does nothing at run time.
 struct Pin {
   Buffer array;
+  bool is_overwritten = false;  ///< The wgmma that follows ignores what the array holds.
 };
 
 struct MbarrierInit {
