@@ -30,7 +30,11 @@ class Model {
       const double own = tile - (1 - share) * loop;
       return blocks > 0 ? std::max(own, blocks * share * l2_clocks() + costs_.unhidden_share * own) : 0;
     };
-    const double full_waves = std::floor(tiles / resident_blocks()), rest = tiles - full_waves * resident_blocks();
+    // The groups' sizes aren't known, so after a few waves the last is half full on average.
+    const double waves = tiles / resident_blocks();
+    const bool is_blurred = grouped_ && waves > 4;
+    const double full_waves = is_blurred ? waves + 0.5 : std::floor(waves);
+    const double rest = is_blurred ? 0 : tiles - full_waves * resident_blocks();
     const double share = tiling_.is_stream_k() && rest > 0 ? share_of_tile(rest) : 1;
     const double busy =
         full_waves * wave(resident_blocks(), 1) + wave(rest / share, share) + (tiling_.teams > 1 ? end : 0);
@@ -165,8 +169,13 @@ class Model {
                               (problem_.quantization.bits == 8 ? costs_.byte_conversion_factor : 1);
     if (tiling_.has_three_warpgroups() && !tiling_.is_sliced()) tensor *= costs_.third_warpgroup_factor;
     if (tiling_.is_sliced()) {
+      // The compiler unrolls whole laps of the stages, except around wgmma.
+      const bool has_wgmma = is_hopper(gpu_) && tiling_.tile_n % GemmTiling::warpgroup_rows == 0;
+      const double unrolled =
+          has_wgmma ? 0 : 1 - static_cast<double>(tiling_.steps() % tiling_.stages) / tiling_.steps();
+      const double counting = costs_.sliced_step_clocks * (1 - unrolled * std::min(costs_.unrolled_saving, 1.0));
       return overlapped(converting * costs_.sliced_conversion_factor, shared_clocks() * costs_.sliced_shared_factor) +
-             tensor * costs_.sliced_tensor_share + warpgroups * costs_.sliced_step_clocks;
+             tensor * costs_.sliced_tensor_share + warpgroups * counting + (has_wgmma ? costs_.sliced_wgmma_clocks : 0);
     }
     const bool is_paired = tiling_.leaves_room(tiling_.stages) && !tiling_.is_stream_k() && tiles() > gpu_.sm_count;
     const double own = (converting * costs_.lone_conversion_factor + tensor * costs_.serial_share) / warpgroups +

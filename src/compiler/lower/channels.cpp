@@ -83,7 +83,9 @@ ChannelCursors::ChannelCursors(Context& context, const Block& body) : context_(c
   }
   for_each_operation(body, [&](const Stmt& stmt) {
     const Channel channel = channel_of(stmt);
-    if (channel && !cursors_.contains(channel)) start(channel, writes_channel(stmt));
+    if (!channel) return;
+    if (!cursors_.contains(channel)) start(channel, writes_channel(stmt));
+    ++cursors_.at(channel).operations;
   });
 }
 
@@ -191,6 +193,31 @@ void ChannelCursors::lower(const ChannelRelease& release) {
 void ChannelCursors::lower(const ChannelSkip& skip) {
   move_on(skip.channel);
   advance(context_, cursors_.at(skip.channel).oldest, skip.channel);
+}
+
+std::vector<Channel> ChannelCursors::rings_in_step(const For& loop) const {
+  std::vector<Channel> rings;
+  for (auto stmt = loop.body.begin(); stmt != loop.body.end(); ++stmt) {
+    if (!stmt->as<ChannelWait>()) continue;
+    const Channel ring = channel_of(*stmt);
+    const auto releases = [&](const Stmt& later) { return later.as<ChannelRelease>() && channel_of(later) == ring; };
+    if (ring->kind == ChannelKind::ring && ring->barriers && cursors_.at(ring).operations == 2 &&
+        std::any_of(stmt, loop.body.end(), releases) && ring->slots > 1 &&
+        (rings.empty() || ring->slots == rings.front()->slots))
+      rings.push_back(ring);
+  }
+  return rings;
+}
+
+Expr ChannelCursors::next_slot(const Channel& ring) const { return value_of(cursors_.at(ring).slot); }
+
+void ChannelCursors::restate(const std::vector<Channel>& rings, const Expr& slot) {
+  for (const Channel& ring : rings) {
+    const Cursor& cursor = cursors_.at(ring);
+    set(context_, cursor.slot, slot);
+    set(context_, cursor.oldest, slot);
+    if (ring != rings.front()) set(context_, cursor.phase, value_of(cursors_.at(rings.front()).phase));
+  }
 }
 
 void ChannelCursors::drain() {

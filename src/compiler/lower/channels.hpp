@@ -27,6 +27,13 @@ class ChannelCursors {
   void lower(const ir::ChannelRelease& release);
   void lower(const ir::ChannelSkip& skip);
 
+  /// Rings that this group reads one slot of in each iteration of the loop, and nowhere else. They have equally many
+  /// slots, so each iteration finds them all at the same one.
+  std::vector<ir::Channel> rings_in_step(const ir::For& loop) const;
+  Expr next_slot(const ir::Channel& ring) const;
+  /// Restates the counters of such rings, where `slot` is known to be the next, so that they fold into constants.
+  void restate(const std::vector<ir::Channel>& rings, const Expr& slot);
+
   /// Takes the last arrivals, so that none is left on a named barrier or sent to a block that has exited.
   void drain();
 
@@ -34,6 +41,7 @@ class ChannelCursors {
   /// A counter that the channel doesn't need is null.
   struct Cursor {
     bool writes = false;
+    int operations = 0;  ///< The group's statements on the channel.
     Buffer slot;
     Buffer phase;
     Buffer oldest;  ///< The next slot to commit or release.

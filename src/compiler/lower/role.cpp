@@ -1,4 +1,5 @@
 #include "base/overloaded.hpp"
+#include "compiler/analysis/rough_costs.hpp"
 #include "compiler/analysis/solo_work.hpp"
 #include "compiler/ir/arithmetic.hpp"
 #include "compiler/ir/effects.hpp"
@@ -84,7 +85,47 @@ class RoleLowering {
     if (stores_by_tma_) context_.emit(thread::Signal::global_proxy_fence);
   }
 
+  /// Whether counting slots and finding their addresses would be much of an iteration's work, which the registers that
+  /// it writes stand for.
+  bool gains_from_laps(const For& loop, int slots) const {
+    constexpr int most_registers = 64, most_in_lap = 400;
+    const auto is_long = [](const Stmt& stmt) { return as_wgmma(stmt) || stmt.as<BulkStore>(); };
+    if (loop.goes_on || loop.var->dtype != DType::i32 || any_stmt(loop.body, is_long)) return false;
+    int registers = 0;
+    for (const Buffer& buffer : effects_of(loop.body).writes)
+      registers += passes::registers_for(buffer, context_.schedule());
+    return registers > 0 && registers <= most_registers && registers * slots <= most_in_lap;
+  }
+
+  /// Unrolls each whole lap of the rings, in which every iteration has a constant slot. The others run one by one.
+  void lower_in_laps(const For& loop, const std::vector<Channel>& rings) {
+    const int slots = rings.front()->slots;
+    const Expr stop = context_.bind("stop", loop.stop);
+    const Buffer counter = context_.declare("next", DType::i32, 1);
+    const Expr next = load(counter, {integer(0)});
+    const auto set_next = [&](const Expr& value) { context_.emit(thread::Assign{{counter, integer(0)}, value}); };
+    const auto iterate = [&](const Expr& slot) {
+      context_.emit(thread::Let{loop.var, next});
+      channels_.restate(rings, slot);
+      lower(loop.body);
+      set_next(next + 1);
+    };
+    const Expr slot = channels_.next_slot(rings.front());
+    const Expr is_whole = both(is_zero(slot), less_equal(constant(DType::u32, slots), cast(DType::u32, stop - next)));
+    const auto lower_turn = [&] {
+      context_.emit(thread::If{is_whole, context_.capture([&] { context_.repeat("place", slots, iterate); }),
+                               context_.capture([&] { iterate(slot); })});
+    };
+    set_next(simplify(loop.start));
+    context_.when(less(next, stop), [&] {
+      context_.emit(thread::For{make_var("turn", DType::i32), integer(0), integer(std::numeric_limits<int>::max()),
+                                thread::Unroll::never, context_.capture(lower_turn), true, less(next, stop)});
+    });
+  }
+
   void lower_node(const For& loop) {
+    const std::vector<Channel> rings = channels_.rings_in_step(loop);
+    if (!rings.empty() && gains_from_laps(loop, rings.front()->slots)) return lower_in_laps(loop, rings);
     // Unrolling a loop of tile operations costs compile time and registers, and hides no latency.
     const bool is_heavy = any_stmt(loop.body, [](const Stmt& stmt) {
       return stmt.as<TensorGemm>() || stmt.as<BulkLoad>() || (stmt.as<AsyncCopy>() && stmt.as<AsyncCopy>()->channel);
