@@ -32,6 +32,12 @@ struct Target {
   bool has(Feature feature) const { return features.contains({feature}); }
   bool has_clusters() const { return has(Feature::clusters); }
 
+  /// The blocks of so many bytes that an SM's shared memory holds. The driver keeps some for each.
+  std::int64_t blocks_of(std::int64_t bytes) const {
+    constexpr int reserved = 1024, step = 128;
+    return (shared_bytes + reserved) / ((bytes + reserved + step - 1) / step * step);
+  }
+
   /// As NVRTC spells it: the name without its options.
   std::string architecture() const { return name.substr(0, name.find('+')); }
 

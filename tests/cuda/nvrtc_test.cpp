@@ -55,6 +55,20 @@ TEST_CASE("a few spills get a second try, which counts only if it is better") {
   CHECK(kept(report(4000), report(0), 1) == report(4000));
 }
 
+TEST_CASE("serialized wgmmas get two more tries, which count only if they cure that") {
+  const auto kept = [](const std::vector<std::string>& logs, int compiles) {
+    FakeNvrtc nvrtc;
+    nvrtc.logs = {logs.begin(), logs.end()};
+    std::string log = compile().log;
+    CHECK(nvrtc.finished == compiles);
+    CHECK((nvrtc.options.find("TJ_HIDE_ZEROS") != std::string::npos) == (compiles == 3));
+    return log;
+  };
+  CHECK(kept({"(C7511)", "second"}, 2) == "second");
+  CHECK(kept({"(C7517)", "(C7517)", "third"}, 3) == "third");
+  CHECK(kept({"(C7512)", "(C7514)", "(C7517)"}, 3) == "(C7512)");
+}
+
 TEST_CASE("a failure of NVRTC 12.0 names the oldest version that is supported") {
   FakeNvrtc nvrtc;
   nvrtc.version = {12, 0};

@@ -15,7 +15,8 @@ bool only_loads(const Schedule& group) {
     return ChannelOperation<Node> || OneOf<Node, Let, Store, For, If, Barrier>;
   };
   return any_stmt(group.kernel.body, loads) && !any_stmt(group.kernel.body, [&](const Stmt& stmt) {
-           return !loads(stmt) && !std::visit(is_light, stmt.node());
+           const bool is_expectation = stmt.as<Print>() && stmt.as<Print>()->expected;
+           return !loads(stmt) && !is_expectation && !std::visit(is_light, stmt.node());
          });
 }
 

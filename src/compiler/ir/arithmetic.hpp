@@ -37,17 +37,19 @@ inline Expr select(const Expr& condition, const Expr& a, const Expr& b) {
 inline bool is_true(const Expr& condition) { return as_integer(condition) == 1; }
 inline bool is_false(const Expr& condition) { return as_integer(condition) == 0; }
 
-/// Whether the indices lie inside the buffer.
+/// Whether an index lies inside one dimension of the buffer.
+inline Expr in_bounds(const Buffer& buffer, std::size_t dim, const Expr& index) {
+  // A region may end past 2^31, and a read may be moved out of its guard. The simplifier would take such an index at
+  // its word, but it leaves an unsigned comparison alone.
+  const Expr& extent = buffer->shape[dim];
+  const bool is_wild = buffer->space == Space::global && (may_overflow(index) || may_divide_by_zero(index));
+  return is_wild ? less(cast(DType::u32, index), cast(DType::u32, extent))
+                 : both(less_equal(integer(0), index), less(index, extent));
+}
+
 inline Expr in_bounds(const Buffer& buffer, const std::vector<Expr>& indices) {
   Expr inside = boolean(true);
-  for (std::size_t dim = 0; dim < indices.size(); ++dim) {
-    const Expr &index = indices[dim], &extent = buffer->shape[dim];
-    // A region may end past 2^31, and a read may be moved out of its guard. The simplifier would take such an index at
-    // its word, but it leaves an unsigned comparison alone.
-    const bool is_wild = buffer->space == Space::global && (may_overflow(index) || may_divide_by_zero(index));
-    inside = both(inside, is_wild ? less(cast(DType::u32, index), cast(DType::u32, extent))
-                                  : both(less_equal(integer(0), index), less(index, extent)));
-  }
+  for (std::size_t dim = 0; dim < indices.size(); ++dim) inside = both(inside, in_bounds(buffer, dim, indices[dim]));
   return inside;
 }
 

@@ -17,9 +17,12 @@ namespace {
 
 using namespace ir;
 
-/// How many of the `width` elements from `indices` on are inside the source.
+/// How many of the `width` elements from `indices` on are inside the source. A null index is known to be inside.
 Expr present_count(const Region& source, const std::vector<Expr>& indices, int width) {
-  Expr starts_inside = in_bounds(source.buffer, indices);
+  Expr starts_inside = boolean(true);
+  for (std::size_t dim = 0; dim < indices.size(); ++dim) {
+    if (indices[dim]) starts_inside = both(starts_inside, in_bounds(source.buffer, dim, indices[dim]));
+  }
   for (std::size_t dim = 0; dim < indices.size(); ++dim) {
     const Axis& axis = source.axes[dim];
     if (axis.valid) starts_inside = both(starts_inside, less(indices[dim] - axis.start, axis.valid));
@@ -34,12 +37,13 @@ Expr present_count(const Region& source, const std::vector<Expr>& indices, int w
   return select(starts_inside, count, integer(0));
 }
 
-void emit_run(Context& context, const AsyncCopy& async, const std::vector<Expr>& from, const std::vector<Expr>& to) {
+void emit_run(Context& context, const AsyncCopy& async, const std::vector<Expr>& from, const std::vector<Expr>& to,
+              const Expr& count) {
   const Copy& copy = async.copy;
   const int element_bytes = size_of(copy.source.buffer->dtype);
   context.emit(thread::AsyncCopy{address_of(context, copy.target.buffer, to),
                                  address_of(context, copy.source.buffer, from), async.width * element_bytes,
-                                 simplify(present_count(copy.source, from, async.width) * element_bytes),
+                                 simplify(count * element_bytes),
                                  async.channel ? full_barrier(context, async.channel, async.slot) : thread::Address{}});
 }
 
@@ -66,7 +70,7 @@ void lower_async_copy(Context& context, const AsyncCopy& async) {
       const std::vector<Expr> from = indices_at(copy.source, position);
       const std::vector<Expr> to = indices_at(copy.target, position);
       context.when(both(step.is_inside, is_true(inside) ? inside : in_bounds(copy.target.buffer, to)),
-                   [&] { emit_run(context, async, from, to); });
+                   [&] { emit_run(context, async, from, to, present_count(copy.source, from, async.width)); });
     });
   });
 }
@@ -128,19 +132,36 @@ Expr GatherLowering::with_loaded_indices(const Expr& expr, const Expr& step) con
 void GatherLowering::issue() {
   const Copy& copy = gather_.copy;
   context_.comment("gather " + passes::describe(copy));
+  const std::vector<Axis>& axes = copy.source.axes;
   for_each_row([&](const Expr& step, const std::vector<Expr>& row) {
+    const auto index_at = [&](std::size_t dim, const std::vector<Expr>& position) {
+      return ScalarLowering(context_, boolean(true))
+          .value(at_position(with_loaded_indices(axes[dim].start, step), position));
+    };
+    // NVRTC would test the row's own indices again for each run, and keep all those predicates.
+    std::vector<Expr> of_row(axes.size());
+    Expr is_inside = boolean(true);
+    for (std::size_t dim = 0; dim + 1 < axes.size(); ++dim) {
+      if (axes[dim].valid || uses(axes[dim].start, gather_.position.back())) continue;
+      of_row[dim] = index_at(dim, row);
+      is_inside = both(is_inside, in_bounds(copy.source.buffer, dim, of_row[dim]));
+    }
+    const Expr row_is_inside = context_.bind("row_is_inside", is_inside);
     context_.repeat("run", ceil_div(runs_, across_), [&](const Expr& turn) {
       const Expr run = context_.thread() % across_ + turn * across_;
       context_.when(less(run, integer(runs_)), [&] {
-        std::vector<Expr> position = row, from;
+        std::vector<Expr> position = row, from, untested;
         position.push_back(run % runs_);
+        for (std::size_t dim = 0; dim < axes.size(); ++dim) {
+          from.push_back(of_row[dim] ? of_row[dim] : index_at(dim, position));
+          untested.push_back(of_row[dim] ? nullptr : from.back());
+        }
         ScalarLowering scalar(context_, boolean(true));
-        for (const Axis& axis : copy.source.axes)
-          from.push_back(scalar.value(at_position(with_loaded_indices(axis.start, step), position)));
         position.back() = position.back() * gather_.width;
         std::vector<Expr> to = indices_at(copy.target, position);
         for (Expr& index : to) index = scalar.value(index);
-        emit_run(context_, gather_, from, to);
+        emit_run(context_, gather_, from, to,
+                 select(row_is_inside, present_count(copy.source, untested, gather_.width), integer(0)));
       });
     });
   });

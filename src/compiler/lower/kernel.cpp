@@ -58,11 +58,15 @@ void add_launch_values(const Program& program, thread::Kernel& kernel) {
   }
 }
 
+void set_registers(Context& context, const passes::Schedule& group) {
+  if (group.group.registers > 0) context.emit(thread::SetRegisters{group.group.registers, !passes::only_loads(group)});
+}
+
 /// Emits a branch for each of these neighbours. The threads from the last one's end up to `end` idle.
-void lower_groups(Context& context, Groups groups, const Expr& thread, int end) {
+void lower_groups(Context& context, Groups groups, const Expr& thread, int end, bool each_sets_registers) {
   if (groups.empty()) return;
   const passes::Schedule& own = groups.front();
-  const auto lower_rest = [&] { lower_groups(context, groups.subspan(1), thread, end); };
+  const auto lower_rest = [&] { lower_groups(context, groups.subspan(1), thread, end, each_sets_registers); };
   if (own.group.is_producer && own.kernel.threads == layout::warp_size) {
     context.enter_group(own, integer(0));
     context.when(equal(thread / layout::warp_size, integer(own.group.first_thread / layout::warp_size)), [&] {
@@ -74,6 +78,7 @@ void lower_groups(Context& context, Groups groups, const Expr& thread, int end) 
   }
   const auto lower_own = [&] {
     if (!own.group.role.empty() && !own.group.is_producer) context.comment("role " + own.group.role);
+    if (each_sets_registers) set_registers(context, own);
     const Var index = make_index("tid", own.kernel.threads);
     context.emit(
         thread::Let{index, simplify(own.team ? thread % own.kernel.threads : thread - own.group.first_thread)});
@@ -96,8 +101,11 @@ void lower_stretches(Context& context, Groups groups, const Expr& thread, int en
   const passes::Group& leader = groups[first].group;
   const auto lower_last = [&] {
     if (has_others || first > 0) context.comment(loads ? "producer" : "consumers");
-    if (leader.registers > 0) context.emit(thread::SetRegisters{leader.registers, !loads});
-    lower_groups(context, groups.subspan(first), thread, end);
+    const bool registers_differ = std::ranges::any_of(groups.subspan(first), [&](const passes::Schedule& group) {
+      return group.group.registers != leader.registers;
+    });
+    if (!registers_differ) set_registers(context, groups[first]);
+    lower_groups(context, groups.subspan(first), thread, end, registers_differ);
   };
   if (first == 0) return lower_last();
   const Expr is_last = less_equal(integer(leader.first_thread / layout::warp_size), warp_of(thread));
@@ -139,8 +147,8 @@ void set_up(Context& context, Groups groups, const thread::Kernel& kernel) {
 
 thread::Kernel lower_kernel(const std::vector<passes::Schedule>& groups, const Program& program) {
   const passes::Schedule& schedule = groups.front();
-  const bool set_registers = schedule.group.registers > 0;
-  const int threads = round_up(end_of(groups.back()), set_registers ? layout::warpgroup_size : 1);
+  const bool sets_registers = schedule.group.registers > 0;
+  const int threads = round_up(end_of(groups.back()), sets_registers ? layout::warpgroup_size : 1);
   // Blocks that needn't meet are scheduled more freely without their cluster.
   const int cluster = std::ranges::any_of(groups, joins_blocks) ? schedule.kernel.cluster : 1;
   thread::Kernel kernel{
@@ -155,9 +163,9 @@ thread::Kernel lower_kernel(const std::vector<passes::Schedule>& groups, const P
       .block_count = schedule.block_count,
       .shared_base = make_var("shared_base", DType::i32, {0, ((cluster - 1) << 24) + (1 << 18) - 1024}, 1024),
       // ptxas doesn't see dynamic shared memory, and would spill to make room for a second block that can't come.
-      .min_blocks = schedule.block.shares_sm               ? 2
-                    : set_registers || schedule.fills_sm() ? 1
-                                                           : 0,
+      .min_blocks = schedule.block.shares_sm                ? 2
+                    : sets_registers || schedule.fills_sm() ? 1
+                                                            : 0,
   };
   for (const Expr& extent : schedule.kernel.grid) kernel.plan.grid.push_back(to_formula(extent, program).value());
   add_launch_values(program, kernel);

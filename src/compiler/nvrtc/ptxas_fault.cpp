@@ -146,8 +146,7 @@ bool repeats_work_on_sums(std::string_view ptx) {
 
 std::string with_wgmmas_apart(std::string source) {
   if (const std::size_t fence = source.find("\"wgmma.fence"); fence != std::string::npos)
-    source.insert(fence + 1,
-                  "{ .reg .pred p; .reg .u32 z; mov.u32 z, %nctaid.z; setp.eq.u32 p, z, 0; never: @p bra never; } ");
+    source.insert(fence + 1, "{ .reg .pred p; .reg .u32 z; mov.u32 z, %nctaid.z; setp.eq.u32 p, z, 0; @p trap; } ");
   return source;
 }
 

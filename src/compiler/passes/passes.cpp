@@ -99,10 +99,9 @@ int most_stages(const Roles& roles) {
 
 /// Adds a second slot for held tiles, if that takes only shared memory that no other block of the SM could use.
 Roles with_spare_memory_spent(const Runner& run, const Roles& roles, Allowance allowance, Roles fitting) {
-  constexpr int reserved_bytes = 1024;  // by the driver, for each block
   const bool may_share_sm = leaves_registers_for_second_block(fitting.front(), fitting.front().block.threads);
   const auto blocks_of = [&](std::int64_t bytes) {
-    const std::int64_t blocks = (roles.back().target.shared_bytes + reserved_bytes) / (bytes + reserved_bytes);
+    const std::int64_t blocks = roles.back().target.blocks_of(bytes);
     return may_share_sm ? blocks : std::min<std::int64_t>(blocks, 1);
   };
   const std::int64_t used = fitting.back().shared_bytes;

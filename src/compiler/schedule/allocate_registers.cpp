@@ -7,9 +7,7 @@ namespace {
 
 using namespace ir;
 
-/// Whether the group's fragments are too large for a second block on the SM. Otherwise a lone loading warp is better
-/// than a warpgroup that hands its registers over.
-bool wants_registers(const Schedule& group, const RegisterBudget& budget) {
+int fragment_registers(const Schedule& group) {
   int words = 0;
   for (const auto& [fragment, layout] : group.fragment_layouts) {
     words += layout::slot_count(layout.registers) * size_of(fragment->dtype) / 4;
@@ -18,7 +16,13 @@ bool wants_registers(const Schedule& group, const RegisterBudget& budget) {
     if (const TensorGemm* product = as_wgmma(stmt); product && product->gemm.promotes)
       words += product->wgmma_width / 2;
   });
-  return 2 * words > budget.entry && budget.consumer > budget.entry;
+  return words;
+}
+
+/// Whether the group's fragments are too large for a second block on the SM. Otherwise a lone loading warp is better
+/// than a warpgroup that hands its registers over.
+bool wants_registers(const Schedule& group, const RegisterBudget& budget) {
+  return 2 * fragment_registers(group) > budget.entry && budget.consumer > budget.entry;
 }
 
 /// Early loads gain only where the block starts beside the last kernel's. So its loops should do with half the
@@ -37,6 +41,24 @@ RegisterBudget with_room_for_gathers(RegisterBudget budget, const std::vector<Sc
       loop_registers(consumers) + 3 * scalar_registers > budget.consumer)
     return budget;
   return {budget.entry, budget.consumer - step, budget.producer + 2 * step};
+}
+
+/// Among roles of whole warpgroups, one with small fragments leaves some registers to a last one that gathers.
+void pass_on_spare_registers(std::vector<Schedule>& roles, const RegisterBudget& budget) {
+  constexpr int step = 8, enough = 48;
+  const auto is_whole = [](const Schedule& role) { return role.kernel.threads % layout::warpgroup_size == 0; };
+  Schedule& loader = roles.back();
+  if (!only_loads(loader) || std::ranges::any_of(roles, [](const Schedule& role) { return role.group.is_producer; }) ||
+      !std::ranges::all_of(roles, is_whole))
+    return;
+  for (Schedule& role : roles) {
+    if (only_loads(role) || role.kernel.threads != loader.kernel.threads) continue;
+    const int needed = std::max(fragment_registers(role) + scalar_registers, budget.entry);
+    const int spare =
+        std::max(std::min(role.group.registers - needed, enough - loader.group.registers), 0) / step * step;
+    role.group.registers -= spare;
+    loader.group.registers += spare;
+  }
 }
 
 /// setmaxnreg acts on whole warpgroups. Idle warps can fill up only the last one.
@@ -72,6 +94,7 @@ void allocate_registers(std::vector<Schedule>& groups) {
 
   if (loaders_have_own_warpgroups(groups, threads)) {
     for (Schedule& group : groups) group.group.registers = only_loads(group) ? budget.producer : budget.consumer;
+    if (gathers) pass_on_spare_registers(groups, budget);
   } else if (Schedule& loader = *std::ranges::find_if(groups, only_loads); !loader.group.is_producer) {
     loader.remarks.push_back(
         {Remark::Kind::pipeline, loader.kernel.where,

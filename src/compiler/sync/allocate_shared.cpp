@@ -92,6 +92,17 @@ class Lifetimes {
   int position_ = 0;
 };
 
+/// A small tile that no TMA moves needs only the alignment of a thread's widest access.
+int alignment_of(const Buffer& tile, const Schedule& schedule) {
+  constexpr int vector_bytes = 16;
+  const layout::SharedLayout& layout = schedule.shared_layouts.at(tile);
+  const auto moves = [&](const Stmt& stmt) {
+    return (stmt.as<BulkLoad>() || stmt.as<BulkStore>()) && effects_of(stmt).touched.contains(tile);
+  };
+  const bool is_small = layout.slots == 0 && layout.swizzle_bytes() == 0 && layout.bytes() < layout.alignment();
+  return is_small && !any_stmt(schedule.kernel.body, moves) ? vector_bytes : layout.alignment();
+}
+
 /// Places the tiles after the `shared_bytes` that are taken.
 void place(std::vector<Lifetime> lifetimes, Schedule& schedule) {
   const std::int64_t start = schedule.shared_bytes;
@@ -103,11 +114,11 @@ void place(std::vector<Lifetime> lifetimes, Schedule& schedule) {
   std::vector<Lifetime> placed;  // by offset
   for (const Lifetime& lifetime : lifetimes) {
     const layout::SharedLayout& layout = layout_of(lifetime);
-    std::int64_t offset = round_up<std::int64_t>(start, layout.alignment());
+    const int alignment = alignment_of(lifetime.tile, schedule);
+    std::int64_t offset = round_up<std::int64_t>(start, alignment);
     for (const Lifetime& other : placed) {
       if (!other.span.meets(lifetime.span) || offset + layout.bytes() <= offset_of(other)) continue;
-      offset =
-          std::max(offset, round_up<std::int64_t>(offset_of(other) + layout_of(other).bytes(), layout.alignment()));
+      offset = std::max(offset, round_up<std::int64_t>(offset_of(other) + layout_of(other).bytes(), alignment));
     }
     schedule.shared_offsets[lifetime.tile] = offset;
     schedule.shared_bytes = std::max(schedule.shared_bytes, offset + layout.bytes());

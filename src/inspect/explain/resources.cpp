@@ -9,15 +9,13 @@
 namespace tilejit::explain {
 
 Occupancy occupancy_of(const KernelPlan& plan, int registers, const Target& target) {
-  // Each quarter of an SM has its own registers. The driver keeps some shared memory for every block.
+  // Each quarter of an SM has its own registers.
   constexpr int quarters = 4, registers_in_quarter = 16384, register_step = 256;
-  constexpr int reserved_bytes = 1024, byte_step = 128;
   const SmLimits& sm = target.limits;
   const int warps = ceil_div(plan.threads, layout::warp_size);
   const int warp_registers = round_up(std::max(registers, 1) * layout::warp_size, register_step);
   const std::array<std::pair<int, std::string_view>, 4> rooms{{
-      {(target.shared_bytes + reserved_bytes) / round_up(plan.shared_bytes + reserved_bytes, byte_step),
-       "shared memory"},
+      {static_cast<int>(target.blocks_of(plan.shared_bytes)), "shared memory"},
       {registers_in_quarter / warp_registers * quarters / warps, "registers"},
       {sm.warps / warps, "threads"},
       {sm.blocks, "the number of blocks"},
