@@ -113,7 +113,7 @@ class Forward {
     const auto key_head = head / heads_.group();
 
     RunningAttention running(heads_, inputs_, {rows, columns, shape_.stages}, key_head);
-    T::copy(queries.tile(batch_.q, head, first_query, running.q), running.q);
+    running.take_queries([&](const T::Tile& q) { T::copy(queries.tile(batch_.q, head, first_query, q), q); });
     running.add_sinks([&](const T::Expr& /*row*/) { return head; }, true);
     // Last keys first: the iteration that the compiler peels is then the one that needs a mask.
     for (auto step : T::Pipelined(end_tile - first_tile, {.num_stages = clears ? 0 : shape_.stages})) {

@@ -8,7 +8,6 @@ namespace {
 
 using Split = Track::Split;
 constexpr int threads = planner_threads;
-constexpr int least_tiles = 4;  ///< Of keys in a piece, since storing and merging it take time too.
 
 /// One for each thread. The planner runs once, straight from DRAM, so the length of its code is its time.
 T::Tile alloc_numbers(std::string_view name) {
@@ -90,68 +89,62 @@ class Tally {
 /// Meets the sequences twice: to weigh the track's work, and then to cut it.
 class TrackPlanner {
  public:
-  TrackPlanner(const TrackPlan& plan, const PagedBatch& batch) : plan_(plan), batch_(batch) {
+  TrackPlanner(const TrackPlan& plan, const PagedBatch& batch) : plan_(plan), balance_(plan, batch) {
     T::clear(costs_);
     T::clear(peaks_);
+    T::clear(members_);
   }
 
   void weigh(const Sequences& some) const {
     for (auto i : T::Parallel(threads)) {
+      members_(i) += row_tiles(some, i);
       costs_(i) += cost(some, i);
       peaks_(i) = T::max(peaks_(i), cost(some, i));
     }
   }
 
-  /// A lane's share of the costs.
-  T::Expr budget() const {
-    if (track_.split == Split::fixed || track_.split == Split::never) return 0;
+  Balance::Shares shares() const {
+    if (track_.split == Split::fixed || track_.split == Split::never) return {0, 0};
     const auto total = T::alloc_fragment({1}, T::i32, "total"), peak = T::alloc_fragment({1}, T::i32, "peak");
     T::reduce_sum(costs_, total);
-    const auto even = T::max(T::ceildiv(total(0), plan_.layout.lanes), least_tiles);
-    if (track_.split == Split::if_few) return even;
-    // Equal sequences stay whole if that leaves few blocks idle.
+    if (track_.split == Split::if_few) return {T::alloc_var(T::i32, balance_.even_share(total(0)), "budget"), 0};
+    const auto count = T::alloc_fragment({1}, T::i32, "count");
     T::reduce_max(peaks_, peak);
-    const auto whole = T::ceildiv(even, T::max(peak(0), 1)) * T::max(peak(0), 1);
-    return T::select(whole - even <= even / 16 + 2 * overhead(), whole, even);
+    T::reduce_sum(members_, count);
+    return balance_.shares(count(0), total(0), peak(0));
   }
 
-  void cut(const Sequences& some, const T::Expr& budget) const {
+  void cut(const Sequences& some, const Balance::Shares& shares) const {
     const bool balances = track_.split == Split::balanced;
-    // A sequence is a stretch of a line, which is cut at the multiples of `step`.
-    const T::Expr step = balances ? budget : T::Expr(1);
-    const T::Tile starts = balances ? line_.before([&](const T::Expr& i) { return T::Values{cost(some, i)}; }).front()
+    const T::Expr& budget = shares.budget;
+    const auto length_of = [&](const T::Expr& i) {
+      return T::max(cost(some, i), row_tiles(some, i) * shares.equal_cost);
+    };
+    const T::Tile starts = balances ? line_.before([&](const T::Expr& i) { return T::Values{length_of(i)}; }).front()
                                     : alloc_numbers("starts");
-    const T::Tile first_lanes = alloc_numbers("first_lanes"), splits = alloc_numbers("splits");
-    for (auto i : T::Parallel(threads)) {
-      if (!balances) starts(i) = 0;
-      first_lanes(i) = starts(i) / step;
-      const auto count =
-          balances ? (starts(i) + cost(some, i) - 1) / step - first_lanes(i) + 1 : splits_of(some, i, budget);
-      splits(i) = T::select(row_tiles(some, i) > 0, count, 0);
-    }
+    const T::Tile splits = alloc_numbers("splits");
+    const auto stretch_of = [&](const T::Expr& i) {
+      return balances ? Stretch(starts(i), length_of(i), budget) : Stretch(0, splits_of(some, i, budget), 1);
+    };
+    for (auto i : T::Parallel(threads)) splits(i) = T::select(row_tiles(some, i) > 0, stretch_of(i).count, 0);
     const std::vector<T::Tile> before = counts_.before([&](const T::Expr& i) {
       const auto merged = T::select(splits(i) > 1, row_tiles(some, i), 0);
       return T::Values{row_tiles(some, i) * splits(i), merged * splits(i), merged};
     });
     for (auto i : T::Parallel(threads)) {
       const T::Expr tiles = track_.most_queries ? T::Expr(1) : row_tiles(some, i), count = splits(i);
-      const T::Expr unit =
-          T::alloc_var(T::f32, KeyPiece::whole / T::cast(T::f32, balances ? cost(some, i) : count), "unit");
-      const auto place_of = [&](const T::Expr& split) { return (first_lanes(i) + split) * step - starts(i); };
-      const auto fraction_at = [&](const T::Expr& split) {
-        return T::select(split < count, T::clamp(T::cast(T::i32, place_of(split) * unit), 0, KeyPiece::whole - 1),
-                         KeyPiece::whole);
-      };
+      const Stretch stretch = stretch_of(i);
       for (auto split : T::Serial(count)) {
         for (auto turn : T::Serial(tiles)) {
           // The last rows see the most keys, so they start first.
           const RowTile tile{some.first + i, some.first_token(i), some.queries(i),
                              (tiles - 1 - turn) * track_.tile.rows};
           const auto piece = before[pieces](i) + split * tiles + turn, first_slot = before[slots](i) + turn * count;
-          plan_.set(piece, KeyPiece{tile, fraction_at(split), fraction_at(split + 1),
+          plan_.set(piece, KeyPiece{tile, stretch.fraction_at(split), stretch.fraction_at(split + 1),
                                     T::select(count > 1, first_slot + split, -1), some.is_bad(i)});
           T::If(split == 1, [&] { plan_.set(before[merges](i) + turn, Merge{tile, first_slot, count}); });
-          if (balances) T::If(place_of(split) >= 0, [&] { plan_.set_first_piece(first_lanes(i) + split, piece); });
+          if (balances)
+            T::If(stretch.place_of(split) >= 0, [&] { plan_.set_first_piece(stretch.first_lane + split, piece); });
         }
       }
     }
@@ -172,9 +165,6 @@ class TrackPlanner {
  private:
   static constexpr int pieces = 0, slots = 1, merges = 2;
 
-  /// The tiles of keys that starting and storing a piece are worth.
-  int overhead() const { return 1 + track_.tile.rows / 16; }
-
   /// 0 for another track's sequence.
   T::Expr row_tiles(const Sequences& some, const T::Expr& i) const {
     const T::Expr queries = some.queries(i);
@@ -182,29 +172,57 @@ class TrackPlanner {
     return T::select(queries >= track_.least_queries, T::ceildiv(queries * track_.group, track_.tile.rows), 0);
   }
 
-  /// In tiles of keys. It only steers the cuts, so it may saturate where the sum would overflow.
   T::Expr cost(const Sequences& some, const T::Expr& i) const {
-    const auto each = T::ceildiv(some.keys(i), track_.tile.columns) + overhead();
-    if (track_.most_queries) return row_tiles(some, i) * T::min(each, most_cost_);
-    return T::cast(T::i32, T::min(T::cast(T::i64, row_tiles(some, i)) * each, most_cost_));
+    return balance_.cost(row_tiles(some, i), some.keys(i));
   }
 
   T::Expr splits_of(const Sequences& some, const T::Expr& i, const T::Expr& budget) const {
     if (track_.split == Split::fixed) return T::max(T::ceildiv(some.keys(i), Track::fixed_keys), 1);
     if (track_.split == Split::never) return 1;
-    const auto worthwhile = some.keys(i) / (least_tiles * track_.tile.columns);
+    const auto worthwhile = some.keys(i) / (Balance::least_tiles * track_.tile.columns);
     return T::max(T::min(cost(some, i) / budget / row_tiles(some, i), worthwhile), 1);
   }
 
   const TrackPlan& plan_;
   const Track& track_ = plan_.track;
-  const PagedBatch& batch_;
-  const T::Expr most_cost_ = 1 << T::max(T::count_leading_zeros(T::max(batch_.shape.batch, 1)) - 3, 0);
-  const T::Tile costs_ = alloc_numbers("costs"), peaks_ = alloc_numbers("peaks");
+  const Balance balance_;
+  const T::Tile costs_ = alloc_numbers("costs"), peaks_ = alloc_numbers("peaks"), members_ = alloc_numbers("members");
   const Tally line_{1}, counts_{3};
 };
 
 }  // namespace
+
+Balance::Balance(const TrackPlan& plan, const PagedBatch& batch)
+    : plan_(plan), most_cost_(1 << T::max(T::count_leading_zeros(T::max(batch.shape.batch, 1)) - 3, 0)) {}
+
+T::Expr Balance::cost(const T::Expr& row_tiles, const T::Expr& keys) const {
+  const auto each = T::ceildiv(keys, plan_.track.tile.columns) + overhead();
+  if (plan_.track.most_queries) return row_tiles * T::min(each, most_cost_);
+  return T::cast(T::i32, T::min(T::cast(T::i64, row_tiles) * each, most_cost_));
+}
+
+Balance::Shares Balance::shares(const T::Expr& sequences, const T::Expr& total, const T::Expr& peak) const {
+  const auto once = [](const T::Expr& value, const char* name) -> T::Expr { return T::alloc_var(T::i32, value, name); };
+  const T::Expr &lanes = plan_.layout.lanes, count = T::max(sequences, 1), even = once(even_share(total), "even");
+  const T::Expr splits = once(T::max(T::min(lanes / count, peak / least_tiles), 1), "splits_each");
+  const T::Expr part = once(T::max(T::ceildiv(peak, splits), 1), "part"),
+                aligned = once(T::ceildiv(count, lanes) * part, "aligned");
+  const auto loses_little = aligned - even <= even / 16 + 2 * overhead();
+  return {once(T::select(loses_little, aligned, even), "budget"),
+          once(T::select(loses_little, splits * part, 0), "equal_cost")};
+}
+
+Stretch::Stretch(const T::Expr& start, const T::Expr& length, const T::Expr& step)
+    : start(start),
+      step(step),
+      first_lane(T::alloc_var(T::i32, start / step, "first_lane")),
+      count(T::alloc_var(T::i32, (start + length - 1) / step - first_lane + 1, "splits")),
+      unit(T::alloc_var(T::f32, KeyPiece::whole / T::cast(T::f32, length), "unit")) {}
+
+T::Expr Stretch::fraction_at(const T::Expr& split) const {
+  return T::select(split < count, T::clamp(T::cast(T::i32, place_of(split) * unit), 0, KeyPiece::whole - 1),
+                   KeyPiece::whole);
+}
 
 void make_plan(const Plan& plan, const PagedBatch& batch, const Visibility& visibility) {
   std::vector<TrackPlanner> planners;
@@ -212,12 +230,12 @@ void make_plan(const Plan& plan, const PagedBatch& batch, const Visibility& visi
   for_each_round(batch, visibility, [&](const Sequences& some) {
     for (const TrackPlanner& planner : planners) planner.weigh(some);
   });
-  T::Values budgets;
-  for (const TrackPlanner& planner : planners) budgets.push_back(T::alloc_var(T::i32, planner.budget(), "budget"));
+  std::vector<Balance::Shares> shares;
+  for (const TrackPlanner& planner : planners) shares.push_back(planner.shares());
   for_each_round(batch, visibility, [&](const Sequences& some) {
-    for (std::size_t index = 0; index < planners.size(); ++index) planners[index].cut(some, budgets[index]);
+    for (std::size_t index = 0; index < planners.size(); ++index) planners[index].cut(some, shares[index]);
   });
-  for (std::size_t index = 0; index < planners.size(); ++index) planners[index].finish(budgets[index]);
+  for (std::size_t index = 0; index < planners.size(); ++index) planners[index].finish(shares[index].budget);
 }
 
 }  // namespace tilejit::kernels

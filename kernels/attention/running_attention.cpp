@@ -8,85 +8,60 @@ T::Tile cleared(const T::Tile& tile) {
   return tile;
 }
 
-/// What turns an element of `scores` into the score that a rule is given.
-float unit_of(const Heads& heads) { return heads.soft_cap > 0 ? heads.soft_cap : heads.score_scale(); }
+/// Two fp8 values take one instruction to widen to f16, and four to bf16. So their weights are f16, and scaled to its
+/// top, which keeps those of a long sequence's many faint keys.
+constexpr float f16_weight_scale = 0x1p15F;
+DType weights_dtype(const Heads& heads) { return heads.is_quantized() ? T::f16 : heads.dtype; }
 
-T::Expr scale_of(const std::optional<T::Tensor>& scales, const T::Expr& key_head) {
-  return scales ? T::Expr((*scales)(key_head)) : T::Expr(1.0F);
+/// With few rows, widening the keys is most of the work.
+bool narrows_queries(const Heads& heads, const TileShape& shape) {
+  return heads.is_quantized() && heads.dtype != T::f16 && shape.is_flat();
 }
 
 }  // namespace
 
 RunningAttention::RunningAttention(const Heads& heads, const SideInputs& inputs, const TileShape& shape,
                                    const T::Expr& key_head)
-    : key_width(shape.width(heads.size)),
+    : RunningScores(heads, inputs, shape, key_head),
+      key_width(shape.width(heads.size)),
       value_width(shape.width(heads.value_size)),
-      q(T::alloc_shared({shape.rows, shape.stored_width(heads.size)}, heads.dtype, "q_tile")),
+      q(T::alloc_shared({shape.rows, shape.stored_width(heads.size)},
+                        narrows_queries(heads, shape) ? T::f16 : heads.dtype, "q_tile")),
       k(T::alloc_shared({shape.columns, shape.stored_width(heads.size)}, heads.kv_dtype, "k_tile")),
       v(heads.values_in_keys
             ? k
             : T::alloc_shared({shape.columns, shape.stored_width(heads.value_size)}, heads.kv_dtype, "v_tile")),
       out(cleared(T::alloc_fragment({shape.rows, value_width}, T::f32, "out_tile"))),
-      scores(T::alloc_fragment({shape.rows, shape.columns}, T::f32, "scores")),
-      weights(shape.splits_rows(heads) ? T::alloc_fragment({shape.rows, shape.columns}, heads.dtype, "weights")
-                                       : T::alloc_shared({shape.rows, shape.columns}, heads.dtype, "weights")),
-      softmax(shape.rows, scale_for(heads, inputs.rules)),
-      heads_(heads),
-      inputs_(inputs),
-      shape_(shape),
-      k_scale_(scale_of(inputs.k_scale, key_head)),
+      weights(shape.splits_rows(heads) ? T::alloc_fragment({shape.rows, shape.columns}, weights_dtype(heads), "weights")
+                                       : T::alloc_shared({shape.rows, shape.columns}, weights_dtype(heads), "weights")),
+      units_(narrows_queries(heads, shape) ? std::optional(T::alloc_fragment({shape.rows}, T::f32, "q_units"))
+                                           : std::nullopt),
       v_scale_(scale_of(inputs.v_scale, key_head)) {}
 
-float RunningAttention::scale_for(const Heads& heads, const AttentionRules& rules) {
-  return rules.score ? 1 : unit_of(heads);
-}
-
-// A sink is a key that came first, and whose value is zero.
-void RunningAttention::add_sinks(const std::function<T::Expr(const T::Expr&)>& head_of,
-                                 const T::Expr& is_wanted) const {
-  if (!inputs_.sinks) return;
-  constexpr float no_top = blocks::OnlineSoftmax::no_top;
-  for (auto i : T::Parallel(shape_.rows)) {
-    const auto score = (*inputs_.sinks)(head_of(i)) / softmax.scale();
-    const auto counts = is_wanted && !(score < no_top);
-    softmax.top(i) = T::select(counts, T::min(score, -no_top), no_top);
-    softmax.total(i) = T::select(counts, T::select(score == score, 1, score), 0);
-  }
+void RunningAttention::take_queries(const std::function<void(const T::Tile&)>& load) const {
+  if (!units_) return load(q);
+  const int rows = q.shape()[0], width = q.shape()[1];
+  const T::Tile wide = T::alloc_fragment({rows, width}, heads_.dtype, "wide_q"),
+                peak = T::alloc_shared({rows}, T::f32, "peak");
+  load(wide);
+  T::reduce_absmax(wide, peak);
+  // A power of two brings each row's peak to f16's top, so all within 2^-30 of it keep every bit.
+  constexpr int mantissa_bits = 23, f16_top = 14, bias = 127;
+  const auto exponent = [&](const T::Expr& i) {
+    return T::max((T::reinterpret(T::i32, peak(i)) >> mantissa_bits & 255) - f16_top, 1);
+  };
+  for (auto [i, j] : T::Parallel(rows, width))
+    q(i, j) = T::cast(T::f32, wide(i, j)) * T::reinterpret(T::f32, (2 * bias - exponent(i)) << mantissa_bits);
+  for (auto i : T::Parallel(rows)) (*units_)(i) = T::reinterpret(T::f32, exponent(i) << mantissa_bits);
 }
 
 void RunningAttention::find_scores(const Step& step) const {
   const auto used = T::slice(0, key_width);
   T::gemm(q(T::all, used), k(T::all, used), scores, {.transpose_b = true, .clear_accum = true, .policy = policy()});
-  apply_rules(step);
-  T::If(step.hides_some, [&] {
-    for (auto [i, j] : T::Parallel(shape_.rows, shape_.columns)) {
-      scores(i, j) = T::select(step.is_visible(i, j), scores(i, j), -T::infinity(T::f32));
-    }
-    if (step.after_hiding) step.after_hiding();
-  });
-}
-
-void RunningAttention::apply_rules(const Step& step) const {
-  const auto replace = [&](const auto& score_at) {
-    for (auto [i, j] : T::Parallel(shape_.rows, shape_.columns)) scores(i, j) = score_at(scores(i, j), i, j);
-  };
-  const AttentionRules& rules = inputs_.rules;
-  if (heads_.soft_cap > 0) {
-    const auto factor = k_scale_ * (heads_.score_scale() / heads_.soft_cap);
-    replace([&](const T::Expr& score, const auto&...) { return T::fast_tanh(score * factor); });
-  } else if (inputs_.k_scale) {
-    replace([&](const T::Expr& score, const auto&...) { return score * k_scale_; });
+  if (units_) {
+    for (auto [i, j] : T::Parallel(shape_.rows, shape_.columns)) scores(i, j) *= (*units_)(i);
   }
-  if (rules.score) {
-    replace([&](const T::Expr& score, const T::Expr& i, const T::Expr& j) {
-      return rules.score(score * unit_of(heads_), step.position(i, j));
-    });
-  }
-  if (rules.mask) {
-    replace([&](const T::Expr& score, const T::Expr& i, const T::Expr& j) {
-      return T::select(rules.mask(step.position(i, j)), score, -T::infinity(T::f32));
-    });
-  }
+  adjust(step);
 }
 
 void RunningAttention::clear_unseen_values(const T::Expr& queries) const {
@@ -100,6 +75,9 @@ void RunningAttention::clear_unseen_values(const T::Expr& queries) const {
 
 void RunningAttention::add_values() const {
   softmax.update(scores);
+  if (heads_.is_quantized()) {
+    for (auto [i, j] : T::Parallel(shape_.rows, shape_.columns)) scores(i, j) *= f16_weight_scale;
+  }
   T::copy(scores, weights);
   softmax.rescale(out);
   T::gemm(weights, v(T::all, T::slice(0, value_width)), out, {.policy = policy()});
@@ -108,7 +86,7 @@ void RunningAttention::add_values() const {
 void RunningAttention::finish() const {
   softmax.normalize(out);
   if (!inputs_.v_scale) return;
-  for (auto [i, j] : T::Parallel(shape_.rows, value_width)) out(i, j) *= v_scale_;
+  for (auto [i, j] : T::Parallel(shape_.rows, value_width)) out(i, j) = out(i, j) * (1 / f16_weight_scale) * v_scale_;
 }
 
 }  // namespace tilejit::kernels

@@ -71,6 +71,20 @@ TEST_CASE("attention reads fp8 keys and values with a scale for each head") {
   check_both(device, problem);
 }
 
+TEST_CASE("with an fp8 cache, bf16 queries may lie far outside f16's range") {
+  const Device device = Device::open(GENERATE(from_range(devices())));
+  const float magnitude = GENERATE(0x1p-40F, 0x1p40F);
+  CAPTURE(device.name(), magnitude);
+  Problem problem({{1, 200}, {2, 90}}, 64, 4, 2);
+  problem.causal = true;
+  problem.quantize(e4m3);
+  for (Sequence& sequence : problem.sequences) {
+    for (float& element : sequence.q) element *= magnitude;
+  }
+  problem.scale = 0.125F / magnitude;
+  check_results(problem, run_paged(device, problem, 16));
+}
+
 TEST_CASE("attention skips what a block mask hides") {
   const Device device = Device::open(GENERATE(from_range(devices())));
   const auto [block, causal] = GENERATE(table<int, bool>({{64, true}, {128, false}}));

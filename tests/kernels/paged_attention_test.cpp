@@ -80,6 +80,24 @@ TEST_CASE("MLA reads its values from the keys") {
   check_results(problem, cache.results());
 }
 
+TEST_CASE("MLA's roles take any page size, a window, sinks and every kind of sequence") {
+  const Device device = Device::open(GENERATE(from_range(devices())));
+  const int page_size = GENERATE(1, 16, 128);
+  CAPTURE(device.name(), page_size);
+  Problem problem = causal_batch({{1, 330}, {0, 9}, {1, 0}, {3, 70}}, 544, 64, 1);
+  problem.take_values_from_keys(504);
+  problem.scale = 0.03F;
+  problem.window = 300;
+  problem.sinks = Floats(64, 1.5F);
+  problem.poison_unseen();
+  const PagedCache cache(device, problem, page_size, 340 / page_size + 1);
+  const auto options = paged_options(problem, {.blocks = 2});
+  if (device.traits().capability == 90)
+    CHECK_THAT(PagedAttention().function(cache.paged_arguments(), options).source("sm_90a"), contains("role mixer"));
+  PagedAttention()(cache.paged_arguments(), options);
+  check_results(problem, cache.results());
+}
+
 TEST_CASE("paged attention plans random batches of hundreds of sequences") {
   const Device device = Device::open("interpreter");
   std::minstd_rand engine(GENERATE(1, 2, 3));
@@ -91,6 +109,19 @@ TEST_CASE("paged attention plans random batches of hundreds of sequences") {
   const Problem problem = causal_batch(lengths, 8, 1, 1);
   check_results(problem,
                 run_paged(device, problem, 64, {.tile_keys = 16, .blocks = 1 + static_cast<int>(engine() % 400)}));
+}
+
+TEST_CASE("lanes that plan for themselves cover random and nearly equal batches") {
+  const Device device = Device::open(GENERATE("interpreter", "sim:sm_90a"));
+  const auto [batch, least, spread] =
+      GENERATE(table<int, int, int>({{3, 400, 9}, {23, 90, 9}, {5, 0, 700}, {40, 0, 99}}));
+  const int blocks = GENERATE(2, 13, 64);
+  CAPTURE(device.name(), batch, blocks);
+  std::minstd_rand engine(batch);
+  Lengths lengths;
+  while (std::ssize(lengths) < batch) lengths.emplace_back(1, least + engine() % spread);
+  const Problem problem = causal_batch(lengths, 8, 1, 1);
+  check_results(problem, run_paged(device, problem, 64, {.tile_keys = 16, .blocks = blocks}));
 }
 
 TEST_CASE("a tree mask hides other branches of a speculation") {

@@ -45,8 +45,8 @@ TEST_CASE("decode takes groups of any size") {
   check_decode(device, Problem({{1, 200}}, 64, group, 1), 64, 4, {.tile_keys = 64, .blocks = 2});
 }
 
-TEST_CASE("decode plans only where the table is wide for the batch") {
-  const auto is_planned = [](int batch, int keys, int blocks) {
+TEST_CASE("decode splits only where the table is wide for the batch") {
+  const auto is_split = [](int batch, int keys, int blocks) {
     const Device device = Device::open("interpreter");
     const Array q = device.empty({batch, 8, 128}, bf16), pages = device.empty({1, 64, 8, 128}, bf16);
     const Array table = device.empty({batch, keys / 64}, i32), lengths = device.empty({batch}, i32);
@@ -55,11 +55,11 @@ TEST_CASE("decode plans only where the table is wide for the batch") {
                .function({q, pages, pages, table, lengths, out}, {.tuning = {.blocks = blocks}})
                .workspace_bytes(std::vector<Argument>{q, pages, pages, table, lengths, out}) > 65536;
   };
-  CHECK(!is_planned(1, 512, 0));
-  CHECK(is_planned(1, 512, 132));
-  CHECK(is_planned(1, 2048, 0));
-  CHECK(!is_planned(64, 1024, 0));
-  CHECK(is_planned(64, 2048, 0));
+  CHECK(!is_split(1, 256, 0));
+  CHECK(is_split(1, 256, 132));
+  CHECK(is_split(1, 2048, 0));
+  CHECK(!is_split(64, 1024, 0));
+  CHECK(is_split(64, 2048, 0));
 }
 
 TEST_CASE("decode takes more heads in a group than a tile has rows") {

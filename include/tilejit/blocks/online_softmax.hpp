@@ -58,6 +58,9 @@ class OnlineSoftmax {
     multiply(sums, columns_of(sums, "rescale", where));
   }
 
+  /// What `rescale` multiplies a row by, for sums that another role holds.
+  lang::Expr decay(const lang::Expr& row) const { return factor_(row); }
+
   /// After the last tile: divides sums of weights by their totals. A wholly masked row gets zeros.
   void normalize(const lang::Tile& sums, detail::Location where = detail::Location::current()) const {
     const int columns = columns_of(sums, "normalize", where);

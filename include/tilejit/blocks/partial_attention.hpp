@@ -38,8 +38,18 @@ class PartialAttention {
   /// `out` is normalized, and may be wider than the head size.
   void store(const OnlineSoftmax& softmax, const lang::Tile& out, const lang::Expr& batch, const lang::Slice& rows,
              const lang::Expr& split, detail::Location where = detail::Location::current()) const {
+    store_out(out, batch, rows, split, 0, where);
+    store_totals(softmax, batch, rows, split, where);
+  }
+
+  /// The two halves of `store`, for roles that hold one each.
+  void store_out(const lang::Tile& out, const lang::Expr& batch, const lang::Slice& rows, const lang::Expr& split,
+                 int first_column, detail::Location where = detail::Location::current()) const {
     // Too few rows are stored to be worth the shared memory that TMA needs.
-    lang::copy(out, outs_(batch, rows, split, lang::slice(0, out.shape().back())), {.tma = false}, where);
+    lang::copy(out, outs_(batch, rows, split, lang::slice(first_column, out.shape().back())), {.tma = false}, where);
+  }
+  void store_totals(const OnlineSoftmax& softmax, const lang::Expr& batch, const lang::Slice& rows,
+                    const lang::Expr& split, detail::Location where = detail::Location::current()) const {
     lang::copy(softmax.top, sums_(batch, rows, top_part, split), {}, where);
     lang::copy(softmax.total, sums_(batch, rows, total_part, split), {}, where);
   }

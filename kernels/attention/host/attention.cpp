@@ -112,8 +112,10 @@ BackwardTile AttentionBackwardParameters::fitted(BackwardTile tile) const {
 }
 
 // dK and dV of 128 keys fill the registers at head size 128. Beyond it, two warpgroups share the columns of 64 keys.
+// Up to 64 there is room for twice the queries, which halves the barriers.
 BackwardTile AttentionBackwardParameters::tile_of_keys() const {
-  return fitted({heads.size <= 128 ? 128 : 64, 64, 256});
+  const bool has_room = heads.size <= 64 && heads.soft_cap == 0 && !visibility.is_local();
+  return fitted({heads.size <= 128 ? 128 : 64, has_room ? 128 : 64, 256});
 }
 
 // With a third stage, dS @ K overlaps the next iteration.

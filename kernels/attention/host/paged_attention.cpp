@@ -30,7 +30,8 @@ PagedParameters parameters_of(std::string_view operation, const auto& given, con
                              .packed = given.query_starts.has_value(),
                              .batch_invariant = options.batch_invariant,
                              .tuning = options.tuning,
-                             .shared_bytes = given.q.device().traits().shared_bytes};
+                             .shared_bytes = given.q.device().traits().shared_bytes,
+                             .capability = given.q.device().traits().capability};
   parameters.heads.values_in_keys = starts_rows_of(given.v, given.k);
   return parameters;
 }
@@ -63,6 +64,14 @@ std::vector<Track> PagedParameters::tracks() const {
                    group, 1, few_queries + 1, std::nullopt, tuning.blocks, 1});
   }
   return all;
+}
+
+bool PagedParameters::suits_roles(const TileShape& tile) const {
+  constexpr int hopper = 90, side = TileShape::warpgroup_rows;
+  return capability == hopper && tuning.stages == 0 && tile.rows == side && tile.columns == side &&
+         heads.values_in_keys && tile.halves_values(heads) && heads.value_size <= TileShape::latent_values &&
+         heads.size > TileShape::latent_values && heads.size <= TileShape::latent_keys && !heads.is_quantized() &&
+         visibility.mask_block == 0;
 }
 
 void PagedParameters::check(std::string_view operation) const {

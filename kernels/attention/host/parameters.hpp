@@ -142,11 +142,15 @@ struct PagedParameters {
     Visibility::list_rest(self.visibility, parameter);
     parameter(self.batch_invariant, "batch_invariant", false);
     list_paged_tuning(self, parameter);
+    parameter(self.capability, "capability", &GpuTraits::capability);
   }
   void check(std::string_view operation) const;
 
   /// One for sequences with few queries and, if packed, one for the rest.
   std::vector<Track> tracks() const;
+  /// Whether the tile is that of an MLA cache on Hopper, which is scheduled by hand. Setting `stages` asks for the
+  /// loop.
+  bool suits_roles(const TileShape& tile) const;
   int most_pages() const { return most_keys / page_size; }
 
   Heads heads;
@@ -156,6 +160,7 @@ struct PagedParameters {
   bool batch_invariant = false;
   PagedTuning tuning;
   int shared_bytes;
+  int capability = 0;
 };
 
 struct PagedAttentionParameters : PagedParameters {

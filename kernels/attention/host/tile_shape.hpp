@@ -6,6 +6,7 @@ namespace tilejit::kernels {
 /// A block's share of attention: so many rows of queries meet so many columns of keys at a time.
 struct TileShape {
   static constexpr int warpgroup_rows = 64;
+  static constexpr int latent_keys = 576, latent_values = 512;  ///< The widest that MLA's roles have room for.
 
   int rows;
   int columns;
