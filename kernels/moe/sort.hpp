@@ -7,8 +7,6 @@ namespace tilejit::kernels {
 /// A counting sort of the tokens' choices. Each block takes a stretch of them, and starts an expert's places after
 /// those of the blocks before it, so the sort is stable.
 struct ExpertSort {
-  static constexpr int threads = 512;
-
   /// With `in_one_block`, `first_step` runs before it in that block.
   void trace(const std::function<void()>& first_step = nullptr) const;
 
@@ -17,6 +15,7 @@ struct ExpertSort {
   T::Buffer experts, rows, places;
   std::optional<T::Buffer> group_sizes;
   const GroupTiles* tiles = nullptr;  ///< Written too.
+  int threads = 512;
 };
 
 }  // namespace tilejit::kernels

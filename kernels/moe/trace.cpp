@@ -43,25 +43,32 @@ class Layer {
     const Combining combining(parameters_.combine(), tokens_);
 
     const Activations inputs = parameters_.block_fp8 ? quantized(x) : Activations{x, std::nullopt};
-    const GemmTiling up = tiling_for(up_, {}), down = tiling_for(down_, {.tile_m = up.tile_m});
+    // So long a GEMM is limited by the GPU's power, and one team's wider tile needs less of it.
+    const GemmTiling up = tiling_for(up_, {.teams = up_.gathers ? 0 : 1}),
+                     down = tiling_for(down_, {.tile_m = up.tile_m});
     const GroupTiles tiles(choices_, parameters_.experts, up.tile_m);
-    const ExpertSort sort{parameters_.sort(),
-                          tokens_,
-                          first_expert,
-                          choices.experts,
-                          T::alloc_global({choices_}, T::i32, "rows"),
-                          per_choice("places", T::i32, false),
-                          std::nullopt,
-                          &tiles};
+    ExpertSort sort{parameters_.sort(),
+                    tokens_,
+                    first_expert,
+                    choices.experts,
+                    T::alloc_global({choices_}, T::i32, "rows"),
+                    per_choice("places", T::i32, false),
+                    std::nullopt,
+                    &tiles};
+    // Idle warps would run the same instructions, and take the others' turns.
+    if (parameters_.tokens <= 4 && sort.parameters.in_one_block) sort.threads = 128;
     const bool routes_first = routing && !(sort.parameters.in_one_block && parameters_.tokens <= few_tokens);
     if (routes_first) routing->trace(choices);
     sort.trace([&] {
-      if (routing && !routes_first) routing->route_all(choices, ExpertSort::threads);
+      if (routing && !routes_first) routing->route_all(choices, sort.threads);
     });
 
     const Activations hidden = alloc_activations("hidden", choices_, parameters_.width, up_.out_dtype);
     const Activations results = alloc_activations("results", choices_, parameters_.hidden, parameters_.dtype);
-    trace_gemm(up, operands(up_, inputs, sort.rows, up_weights, hidden), own_, &tiles);
+    trace_gemm(up,
+               up_.gathers ? operands(up_, inputs, sort.rows, up_weights, hidden)
+                           : operands(up_, gathered(inputs, sort.rows), std::nullopt, up_weights, hidden),
+               own_, &tiles);
     trace_gemm(down, operands(down_, hidden, std::nullopt, down_weights, results), {}, &tiles);
     combining.trace(results.values, choices_, sort.places, choices.weights);
   }
@@ -93,6 +100,19 @@ class Layer {
         {name_, parameters_.dtype, parameters_.hidden, parameters_.gpu, OutScaling::block}, {.cluster = 1});
     quantize_rows(plan, {OutScaling::block, T::e4m3, parameters_.power_of_two_scales}, tokens_, x, result.values,
                   *result.scales);
+    return result;
+  }
+
+  Activations gathered(const Activations& from, const T::Buffer& rows) const {
+    constexpr int tile_rows = 8, tile_columns = 1024;
+    const Activations result = alloc_activations("gathered", choices_, parameters_.hidden, parameters_.dtype);
+    for (auto [chunk, band] : T::Kernel(T::ceildiv(parameters_.hidden, tile_columns), T::ceildiv(choices_, tile_rows),
+                                        {.threads = 256, .order = T::BlockOrder::linear, .early_start = true})) {
+      for (auto [i, j] : T::Parallel(tile_rows, tile_columns)) {
+        const auto row = band * tile_rows + i, column = chunk * tile_columns + j;
+        result.values(row, column) = from.values(rows(row), column);
+      }
+    }
     return result;
   }
 

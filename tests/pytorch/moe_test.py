@@ -152,6 +152,13 @@ class LayerTest(rig.Test):
             self.assertTrue(torch.equal(out[:7], outs[0][: min(len(out), 7)]))
         self.assertEqual(outs[0].isnan().any(1).nonzero().tolist(), [[7]])
 
+    def test_wide_experts_take_a_copy_of_their_rows(self):
+        x, (gate, up, down) = normal(600, 16), matrices(2, 16, 4096)
+        experts, weights = torch.randint(3, (600, 1), device=PLACE).int(), normal(600, 1, dtype=torch.float32)
+        out = torch.empty_like(x)
+        MOE(x=x, out=out, gate=gate, up=up, down=down, experts=experts, weights=weights)
+        self.assert_close(out, exact_layer(x, experts, weights, gate, up, down))
+
     def test_packed_experts(self):
         hidden, width = (2880, 2880) if rig.ON_GPU else (192, 64)
         x, choices = normal(7, hidden), tj.route(normal(7, 3), 2)

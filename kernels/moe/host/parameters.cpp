@@ -79,7 +79,9 @@ GemmProblem MoeParameters::up_gemm() const {
   std::swap(product.n, product.k);
   product.activation = activation;
   product.gated = gated;
-  product.gathers = true;
+  // TMA feeds the tensor cores better than a gather does, and beside such wide experts a copy of the rows is cheap.
+  constexpr int wide = 4096, rows_each = 256;
+  product.gathers = block_fp8 || width < wide || product.m / experts < rows_each;
   product.power_of_two_scales = power_of_two_scales;
   if (block_fp8) {
     product.out_dtype = DType::e4m3;
