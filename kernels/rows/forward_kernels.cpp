@@ -157,7 +157,8 @@ void trace_rms_norm(const RowPlan& plan, RmsNormFlags has) {
 void RmsRows::normalize(const RowPlan& plan) const {
   const auto N = length_of(plan);
   const Coefficients coefficients(plan, {weight});
-  for (auto [rank, group] : T::Kernel(plan.cluster, T::ceildiv(count, plan.rows), kernel_options(plan))) {
+  for (auto [rank, group] :
+       T::Kernel(plan.cluster, T::ceildiv(count, plan.rows), kernel_options(plan, weight.has_value()))) {
     const auto row = group * plan.rows, start = first_column(plan, row);
     const Piece piece(plan);
     const T::Tile& values = piece.values();
@@ -215,7 +216,7 @@ void trace_layer_norm(const RowPlan& plan, LayerNormFlags has) {
   const auto per_held_column = one_over(T::min(N, plan.cluster * plan.width()));
   const Coefficients coefficients(plan, {weight, bias});
 
-  for (auto [rank, group] : T::Kernel(plan.cluster, T::ceildiv(M, plan.rows), kernel_options(plan))) {
+  for (auto [rank, group] : T::Kernel(plan.cluster, T::ceildiv(M, plan.rows), kernel_options(plan, weight || bias))) {
     const auto row = group * plan.rows, start = first_column(plan, row);
     const Piece piece(plan);
     const T::Tile& values = piece.values();

@@ -56,11 +56,13 @@ T::Expr iterations_of(const RowPlan& plan) {
   return plan.any_length ? T::ceildiv(length_of(plan), plan.cluster * plan.width()) : T::Expr(plan.iterations);
 }
 
-T::KernelOptions kernel_options(const RowPlan& plan) {
+T::KernelOptions kernel_options(const RowPlan& plan, bool has_coefficients) {
+  // A kernel that starts early can't move loads above its stores, so each step would wait for its coefficients.
+  constexpr int most_steps = 4;
   return {.threads = plan.threads * plan.rows,
           .order = T::BlockOrder::linear,
           .cluster = plan.cluster,
-          .early_start = true};
+          .early_start = !has_coefficients || plan.steps <= most_steps};
 }
 
 T::Tile alloc_piece(const RowPlan& plan, std::string_view name, DType dtype) {

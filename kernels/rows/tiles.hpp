@@ -23,7 +23,7 @@ T::Buffer declare_x(const RowPlan& plan);
 inline T::Expr one_over(const T::Expr& count) { return 1.0F / T::cast(T::f32, count); }
 
 /// The grid's first index is a block's rank in its cluster.
-T::KernelOptions kernel_options(const RowPlan& plan);
+T::KernelOptions kernel_options(const RowPlan& plan, bool has_coefficients = false);
 
 /// [rows, width].
 T::Tile alloc_piece(const RowPlan& plan, std::string_view name, DType dtype = T::f32);
