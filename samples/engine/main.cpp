@@ -96,6 +96,7 @@ int run(int argc, char** argv) {
   const tilejit::Device device = open_device(device_name);
   fmt::print(stderr, "Running on {}\n", device.description());
   Steps steps(folder, config, limits, device);
+  fmt::print(stderr, "The weights are loaded\n");
   if (prepares_all) steps.prepare_all();
   Engine engine(steps, config, limits, burst > 0 ? burst : device.is_gpu() ? longest_burst : 1);
   for (Request& request : requests) engine.add(std::move(request));

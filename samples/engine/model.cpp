@@ -9,20 +9,39 @@ namespace engine {
 
 namespace ready = tilejit::kernels;
 
+namespace {
+
+int query_columns(const Config& config) { return config.heads * config.head_size; }
+int qkv_columns(const Config& config) { return query_columns(config) + 2 * config.key_heads * config.head_size; }
+
+/// Of 16 bits. A router's logit takes two.
+int scratch_columns(const Config& config) {
+  return std::max(qkv_columns(config) + query_columns(config), config.experts > 0 ? 2 * config.experts : config.width);
+}
+
+tilejit::TensorView matrix_in(const tilejit::Array& memory, std::int64_t offset, int columns, tilejit::DType dtype) {
+  return memory.part(offset, dtype, {memory.shape()[0], columns}, {columns, 1});
+}
+
+}  // namespace
+
 Model::Model(const std::filesystem::path& folder, const Config& config, tilejit::Device device, int most_rows,
              int context, int pages)
     : config_(config),
-      weights_(load_weights({folder, device}, device, pages)),
+      cache_(device.empty({2 * config.windows.size(), pages, page_size, config.key_heads, config.head_size},
+                          config.dtype)),
+      weights_(load_weights({folder, device})),
       cos_sin_(device.upload(config.rope.table(context), {context, config.head_size}, tilejit::DType::f32)),
       normed_(device.empty({most_rows, config.hidden}, config.dtype)),
-      qkv_(device.empty({most_rows, (config.heads + 2 * config.key_heads) * config.head_size}, config.dtype)),
-      attended_(device.empty({most_rows, config.heads * config.head_size}, config.dtype)),
-      inner_(config.experts > 0 ? device.empty({most_rows, config.experts}, tilejit::DType::f32)
-                                : device.empty({most_rows, config.width}, config.dtype)) {
+      scratch_(device.empty({most_rows, scratch_columns(config)}, config.dtype)),
+      qkv_(matrix_in(scratch_, 0, qkv_columns(config), config.dtype)),
+      attended_(matrix_in(scratch_, qkv_.size() * size_of(config.dtype), query_columns(config), config.dtype)),
+      inner_(config.experts > 0 ? matrix_in(scratch_, 0, config.experts, tilejit::DType::f32)
+                                : matrix_in(scratch_, 0, config.width, config.dtype)) {
   device.synchronize();  // The weights are constant from here on.
 }
 
-Model::Weights Model::load_weights(Checkpoint checkpoint, tilejit::Device device, int pages) const {
+Model::Weights Model::load_weights(Checkpoint checkpoint) const {
   const tilejit::Array embeddings =
       checkpoint.load("model.embed_tokens.weight", {config_.vocabulary, config_.hidden}, config_.dtype);
   Weights weights{embeddings, checkpoint.load("model.norm.weight", {config_.hidden}, config_.dtype),
@@ -32,13 +51,13 @@ Model::Weights Model::load_weights(Checkpoint checkpoint, tilejit::Device device
   const int count = static_cast<int>(config_.windows.size());
   for (int index = 0; index < count; ++index) {
     fmt::print(stderr, "Loading layer {} of {}{}", index + 1, count, index + 1 < count ? '\r' : '\n');
-    weights.layers.push_back(load_layer(checkpoint, index, device, pages));
+    weights.layers.push_back(load_layer(checkpoint, index));
   }
   checkpoint.refuse_rest();
   return weights;
 }
 
-Model::Layer Model::load_layer(Checkpoint& checkpoint, int index, tilejit::Device device, int pages) const {
+Model::Layer Model::load_layer(Checkpoint& checkpoint, int index) const {
   const std::string stem = fmt::format("model.layers.{}.", index), attention = stem + "self_attn.";
   const int hidden = config_.hidden, queries = config_.heads * config_.head_size,
             keys = config_.key_heads * config_.head_size;
@@ -49,8 +68,10 @@ Model::Layer Model::load_layer(Checkpoint& checkpoint, int index, tilejit::Devic
   const auto of_mlp = [&](const std::string& name, int outputs, int inputs) {
     return Linear::load(checkpoint, config_, {{stem + "mlp." + name, outputs}}, inputs, config_.has_mlp_bias);
   };
-  const auto cache = [&] {
-    return device.empty({pages, page_size, config_.key_heads, config_.head_size}, config_.dtype);
+  const auto cache = [&](int half) {
+    const tilejit::Dims &shape = cache_.shape(), &strides = cache_.strides();
+    return cache_.part((2 * index + half) * strides[0] * size_of(config_.dtype), config_.dtype,
+                       {shape[1], shape[2], shape[3], shape[4]}, {strides[1], strides[2], strides[3], strides[4]});
   };
   const auto dense_mlp = [&] {
     Mlp mlp{of_mlp("gate_proj", config_.width, hidden), of_mlp("up_proj", config_.width, hidden),
@@ -73,8 +94,8 @@ Model::Layer Model::load_layer(Checkpoint& checkpoint, int index, tilejit::Devic
       .sinks = vector_if(config_.has_sinks, "sinks", config_.heads),
       .mlp = config_.experts > 0 ? AnyMlp(Experts::load(checkpoint, config_, stem + "mlp")) : dense_mlp(),
       .window = config_.windows[index],
-      .k_cache = cache(),
-      .v_cache = cache()};
+      .k_cache = cache(0),
+      .v_cache = cache(1)};
 }
 
 tilejit::TensorView Model::heads_of(const tilejit::TensorView& matrix, int rows, int first, int count) const {

@@ -44,7 +44,7 @@ class Model {
     std::optional<tilejit::Array> q_norm, k_norm, sinks;
     std::variant<Mlp, Experts> mlp;
     int window;
-    tilejit::Array k_cache, v_cache;
+    tilejit::TensorView k_cache, v_cache;
   };
   struct Weights {
     tilejit::Array embeddings, final_norm;
@@ -52,18 +52,21 @@ class Model {
     std::vector<Layer> layers;
   };
 
-  Weights load_weights(Checkpoint checkpoint, tilejit::Device device, int pages) const;
-  Layer load_layer(Checkpoint& checkpoint, int index, tilejit::Device device, int pages) const;
+  Weights load_weights(Checkpoint checkpoint) const;
+  Layer load_layer(Checkpoint& checkpoint, int index) const;
   /// So many heads of each of the first rows of `matrix`, from the head `first` on.
   tilejit::TensorView heads_of(const tilejit::TensorView& matrix, int rows, int first, int count) const;
   tilejit::kernels::PlanAttentionArguments plan_arguments(const Batch& batch) const;
   void attend(const Layer& layer, const Batch& batch, const tilejit::TensorView& plan, tilejit::Stream stream) const;
 
   const Config& config_;
+  const tilejit::Array cache_;  ///< [layers * 2, pages, page size, KV heads, head size]
   const Weights weights_;
   const tilejit::Array cos_sin_;
-  const tilejit::Array normed_, qkv_, attended_;
-  const tilejit::Array inner_;  ///< The MLP's hidden values, or the router's logits.
+  const tilejit::Array normed_;
+  const tilejit::Array scratch_;  ///< Attention and the MLP take turns with it.
+  const tilejit::TensorView qkv_, attended_;
+  const tilejit::TensorView inner_;  ///< The MLP's hidden values, or the router's logits.
 };
 
 }  // namespace engine

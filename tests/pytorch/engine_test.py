@@ -27,12 +27,22 @@ LLAMA_3 = {"rope_type": "llama3", "low_freq_factor": 1.0, "high_freq_factor": 4.
 GPT_OSS = {"num_local_experts": 3, "num_experts_per_tok": 2, "sliding_window": 9}
 GPT_OSS |= {"rope_parameters": {"rope_type": "yarn", "truncate": False, **SCALING}}
 GPTQ = {"quant_method": "gptq", "bits": 4, "group_size": 64}
+FP8 = {"quant_method": "fp8", "activation_scheme": "dynamic", "weight_block_size": [128, 128]}
+# The widths of Llama-3.1-8B, Qwen3-8B and gpt-oss-20b. The vocabulary is cut, since the logits travel as text.
+REAL = {"vocab_size": 4096, "hidden_size": 4096, "head_dim": 128, "num_attention_heads": 32, "num_key_value_heads": 8}
+REAL_WIDTHS = {
+    "llama": REAL | {"intermediate_size": 14336, "rope_parameters": LLAMA_3},
+    "qwen3": REAL | {"intermediate_size": 12288},
+    "gpt_oss": REAL | GPT_OSS | {"hidden_size": 2880, "intermediate_size": 2880, "head_dim": 64}
+    | {"num_attention_heads": 64, "num_local_experts": 32, "num_experts_per_tok": 4},
+}  # fmt: skip
 
 
 def random_model(family, **options):
-    model = AutoModelForCausalLM.from_config(AutoConfig.for_model(family, **SIZES | options))
+    with torch.device(rig.PLACE):
+        model = AutoModelForCausalLM.from_config(AutoConfig.for_model(family, **SIZES | options))
     for name, weight in model.requires_grad_(False).named_parameters():
-        spread = 128**-0.5 if weight.ndim > 1 and "bias" not in name else 0.3
+        spread = model.config.hidden_size**-0.5 if weight.ndim > 1 and "bias" not in name else 0.3
         weight.copy_((torch.randn_like(weight) * spread + ("norm" in name)).bfloat16())
     return model
 
@@ -67,8 +77,8 @@ class EngineTest(rig.Test):
     def tokens(self, requests, *options, **environment):
         return [[line["token"] for line in lines] for lines in self.generate(requests, *options, **environment)]
 
-    def assert_matches(self, model, lengths=(21, 1, 40), options=("--batch=2", "--step-tokens=32")):
-        """In a ragged batch, whose last request waits for a slot and is taken in chunks."""
+    def compare(self, model, lengths=(21, 1, 40), options=("--batch=2", "--step-tokens=32")):
+        """Our logits and the exact ones, in a ragged batch whose last request waits for a slot and comes in chunks."""
         prompts = [torch.randint(100, (length,)).tolist() for length in lengths]
         requests = [
             {"prompt": prompt, "max_new_tokens": STEPS + index, "temperature": 1, "seed": index, "logits": True}
@@ -83,13 +93,49 @@ class EngineTest(rig.Test):
                 weight.data = weight.data.to(dtype)
             rows = []
             for prompt, lines in zip(prompts, answers, strict=True):
-                tokens = torch.tensor([prompt + [line["token"] for line in lines[:-1]]])
+                tokens = torch.tensor([prompt + [line["token"] for line in lines[:-1]]], device=rig.PLACE)
                 rows.append(model(tokens).logits[0, len(prompt) - 1 :].float())
-            return torch.cat(rows)
+            return torch.cat(rows).cpu()
 
         exact, theirs = logits_in(torch.float32), logits_in(torch.bfloat16)
         self.assertLessEqual((ours - exact).norm(), 1.5 * (theirs - exact).norm())
+        return ours, exact
+
+    def assert_matches(self, *arguments):
+        ours, exact = self.compare(*arguments)
         self.assertLess((ours - exact).norm(), 0.05 * exact.norm())
+
+    def assert_real_widths_match(self, family, quantization=None):
+        model = random_model(family, **REAL_WIDTHS[family])
+        self.save(model, quantization)
+        for batch in ([[40], ["--batch=1", "--step-tokens=32"]], []):
+            ours, exact = self.compare(model, *batch)
+            # Among 32 experts rounding flips some choices, in transformers too, so the typical token counts.
+            self.assertLess(((ours - exact).norm(dim=1) / exact.norm(dim=1)).median(), 0.05)
+
+    @rig.needs_gpu
+    def test_the_real_widths_of_llama(self):
+        self.assert_real_widths_match("llama")
+
+    @rig.needs_gpu
+    def test_the_real_widths_of_qwen3(self):
+        self.assert_real_widths_match("qwen3")
+
+    @rig.needs_gpu
+    def test_the_real_widths_of_qwen3_in_fp8(self):
+        self.assert_real_widths_match("qwen3", FP8)
+
+    @rig.needs_gpu
+    def test_the_real_widths_of_llama_in_gptq(self):
+        self.assert_real_widths_match("llama", GPTQ | {"group_size": 128, "sym": True, "desc_act": True})
+
+    @rig.needs_gpu
+    def test_the_real_widths_of_qwen3_in_awq(self):
+        self.assert_real_widths_match("qwen3", AwqConfig(4, 128).to_dict())
+
+    @rig.needs_gpu
+    def test_the_real_widths_of_gpt_oss(self):
+        self.assert_real_widths_match("gpt_oss", {"quant_method": "mxfp4"})
 
     def test_llama_3_in_shards(self):
         model = random_model("llama", rope_parameters=LLAMA_3, tie_word_embeddings=True, mlp_bias=True)
@@ -125,7 +171,7 @@ class EngineTest(rig.Test):
 
     def test_quantized_formats(self):
         for family, quantization in (
-            ("qwen3", {"quant_method": "fp8", "activation_scheme": "dynamic", "weight_block_size": [128, 128]}),
+            ("qwen3", FP8),
             ("llama", GPTQ | {"sym": True, "desc_act": True}),
             ("qwen3", GPTQ | {"sym": False, "checkpoint_format": "gptq_v2"}),
             ("llama", AwqConfig(4, 64).to_dict()),
