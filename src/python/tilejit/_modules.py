@@ -65,28 +65,32 @@ def _gated_mlp(module: Any, x: Tensor) -> Tensor | None:
     return out
 
 
-def _takes_weight(x: Tensor, weight: Tensor | None) -> bool:
+def _suits_norm(x: Tensor, weight: Tensor | None) -> bool:
+    # The compiler fuses such a norm with the residual sum and autocast's cast. Around a kernel that it can't see into,
+    # it would keep several layers' gradients of the residual stream alive.
+    if x.dtype == torch.float32 and x.requires_grad and torch.compiler.is_compiling():
+        return False
     return x.dtype in (*_HALVES, torch.float32) and (
         weight is None or (weight.ndim == 1 and weight.dtype in (x.dtype, torch.float32))
     )
 
 
 def _llama_norm(module: Any, x: Tensor) -> Tensor | None:
-    if not _takes_weight(x, module.weight):
+    if not _suits_norm(x, module.weight):
         return None
     return rms_norm(x, module.weight, module.variance_epsilon).to(torch.promote_types(x.dtype, module.weight.dtype))
 
 
 def _gpt_oss_norm(module: Any, x: Tensor) -> Tensor | None:
-    return rms_norm(x, module.weight, module.variance_epsilon) if _takes_weight(x, module.weight) else None
+    return rms_norm(x, module.weight, module.variance_epsilon) if _suits_norm(x, module.weight) else None
 
 
 def _gemma_norm(module: Any, x: Tensor) -> Tensor | None:
-    return rms_norm(x, 1 + module.weight.float(), module.eps) if _takes_weight(x, module.weight) else None
+    return rms_norm(x, 1 + module.weight.float(), module.eps) if _suits_norm(x, module.weight) else None
 
 
 def _layer_norm(module: Any, x: Tensor) -> Tensor | None:
-    is_plain = module.normalized_shape == x.shape[-1:] and _takes_weight(x, module.weight)
+    is_plain = module.normalized_shape == x.shape[-1:] and _suits_norm(x, module.weight)
     return layer_norm(x, module.weight, module.bias, module.eps) if is_plain else None
 
 
