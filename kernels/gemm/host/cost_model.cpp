@@ -159,7 +159,8 @@ class Model {
     const int products = tiling_.width() / tiling_.product_width();
     const double own =
         tensor / warpgroups + products * costs_.promotion_latency + tiling_.sum_registers() * costs_.addition_clocks;
-    return std::max(tensor + bands_ * tiling_.band_length() * costs_.promotion_factor, own);
+    const double staging = tiling_.scale_steps() > 0 ? costs_.scale_clocks / tiling_.scale_steps() : 0;
+    return std::max(tensor + bands_ * tiling_.band_length() * costs_.promotion_factor, own) + staging;
   }
 
   /// A warpgroup converts a step's weights and then waits for its products. Only the others fill the gaps.
