@@ -3,8 +3,8 @@
 
 namespace tilejit::kernels {
 
-/// Where each sequence has one query, a lane finds its own pieces, which saves the planner's kernel. They are the
-/// planner's. Each thread reads all the lengths, twice if they differ.
+/// Where each sequence has one query, a lane finds its own pieces, which saves the planner's kernel. It cuts them as
+/// the planner would. Each thread reads all the lengths, twice if they differ.
 class LanePlan {
  public:
   /// Inside a kernel. Unless `splits`, the lane takes the sequence of its own number, whole.

@@ -79,6 +79,33 @@ TEST_CASE("the same work on a growing sum gives new results") {
   CHECK(function.apply(ones)[0].download<float>() == std::vector<float>(4096, 23 * 39));
 }
 
+TEST_CASE("accumulators that start as equal zeros aren't serialized") {
+  namespace T = lang;
+  const Function function = Jit("equal_zeros", [] {
+    const T::Tensor X("X", {64, 16}, T::f16), W("W", {32, 16}, T::f16), Y("Y", {64, 16}, T::f32);
+    for ([[maybe_unused]] auto block : T::Kernel(1)) {
+      const auto x = T::alloc_shared({64, 16}, T::f16), w = T::alloc_shared({16, 16}, T::f16);
+      const auto product = T::alloc_fragment({64, 16}, T::f32), sum = T::alloc_fragment({64, 16}, T::f32);
+      const auto top = T::alloc_fragment({64}, T::f32);
+      T::clear(product);
+      T::clear(sum);
+      T::copy(X, x);
+      for (auto k : T::Pipelined(2, {.num_stages = 2})) {
+        T::reduce_max(product, top);
+        for (auto [i, j] : T::Parallel(64, 16)) sum(i, j) *= T::select(top(i) > 3, 2.0F, -1.0F);
+        T::copy(W(k * 16, 0), w);
+        T::gemm(x, w, product, {.transpose_b = true, .clear_accum = true});
+        T::gemm(x, w, sum);
+      }
+      T::copy(sum, Y);
+    }
+  })();
+  CHECK_THAT(function.compile_log("sm_90a"), !contains("(C75"));
+  const Device device = Device::open(GENERATE(from_range(devices())));
+  const auto ones = [&](int rows) { return device.upload(std::vector<float>(rows * 16, 1), {rows, 16}, T::f16); };
+  CHECK(function.apply(ones(64), ones(32))[0].download<float>() == std::vector<float>(1024, 48));
+}
+
 TEST_CASE("the first block finds its neighbour's row") {
   namespace T = lang;
   const Function function = Jit("neighbour", [] {

@@ -42,7 +42,7 @@ struct FittedCosts {
   double word_square_clocks = 1.07;        // and of an f32 one
   double promotion_factor = 0.125;         // clocks that the tensor cores lose for each column that a band promotes
   double promotion_latency = 64.9;         // from a warpgroup's product to its next, besides the additions
-  double scale_clocks = 200;                // for each stretch of steps whose block scales come together
+  double scale_clocks = 200;               // for each stretch of steps whose block scales come together
   double addition_clocks = 2.3;            // for each sum of a thread
   double split_clocks = 1880;              // the second kernel
   double partial_rate = 1660;              // bytes that it reads

@@ -81,7 +81,7 @@ GemmProblem MoeParameters::up_gemm() const {
   product.gated = gated;
   // TMA feeds the tensor cores better than a gather does, and beside such wide experts a copy of the rows is cheap.
   constexpr int wide = 4096, rows_each = 256;
-  product.gathers = block_fp8 || width < wide || product.m / experts < rows_each;
+  product.gathers = block_fp8 || quantization.act_order || width < wide || product.m / experts < rows_each;
   product.power_of_two_scales = power_of_two_scales;
   if (block_fp8) {
     product.out_dtype = DType::e4m3;

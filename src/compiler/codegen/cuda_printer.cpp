@@ -6,7 +6,6 @@
 
 #include "base/math.hpp"
 #include "compiler/codegen/ptx.hpp"
-#include "compiler/ir/effects.hpp"
 #include "compiler/ir/print_expr.hpp"
 
 namespace tilejit::codegen {
@@ -125,7 +124,6 @@ class KernelPrinter {
     // Setting an element reads its word, and an undefined word would spoil the whole result.
     if (item != array->dtype) return line("{} {}[{}] = {{}};  // packed {}", item, name, items, array->dtype);
     line("{} {}[{}];", item, name, items);
-    if (declare.holds_wgmma_sums) wgmma_sums_.insert(array);
     if (declare.cleared_by_wgmma) line("{}({});", context_.prelude.helper("zero_before_cuda_13"), name);
   }
 
@@ -133,9 +131,7 @@ class KernelPrinter {
     const ir::Buffer& array = assign.target.array;
     const std::string& name = context_.names.of(array.get());
     const std::string index = text_of(assign.target.index);
-    const std::string value = text_of(assign.value);
-    if (value == "f32(0)" && wgmma_sums_.contains(array))
-      return line("{}[{}] = {}();", name, index, context_.prelude.helper("zero"));
+    const std::string value = assign.zeroes_wgmma_sum ? context_.prelude.helper("zero") + "()" : text_of(assign.value);
     if (register_type(array->dtype) == array->dtype) return line("{}[{}] = {};", name, index, value);
     line("{}({}, {}, {});", context_.prelude.helper("set"), name, index, value);
   }
@@ -208,7 +204,6 @@ class KernelPrinter {
   }
 
   Context context_;
-  ir::BufferSet wgmma_sums_;
   std::string& out_;
   std::size_t depth_ = 0;
   Location where_;

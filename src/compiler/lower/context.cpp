@@ -53,7 +53,12 @@ Expr Context::uniform_warp() {
   return warp_;
 }
 
-void Context::emit(thread::StmtNode node) { block_->push_back({std::move(node), where_}); }
+void Context::emit(thread::StmtNode node) {
+  if (auto* assign = std::get_if<thread::Assign>(&node); assign && wgmma_sums_.contains(assign->target.array))
+    assign->zeroes_wgmma_sum =
+        assign->value->op == Op::constant && assign->value->dtype == DType::f32 && assign->value->bits == 0;
+  block_->push_back({std::move(node), where_});
+}
 
 void Context::barrier() {
   for (int team = 0; team < schedule_->kernel.teams; ++team) {
@@ -117,7 +122,8 @@ Buffer Context::declare(std::string name, DType dtype, int count) {
 void Context::declare_registers(const Buffer& buffer, bool holds_wgmma_sums, bool cleared_by_wgmma) {
   const int count = buffer->space == Space::fragment ? layout::slot_count(fragment_layout(buffer).registers) : 1;
   registers_[buffer] = make_buffer(buffer->name, buffer->dtype, Space::local, {count}, buffer->where);
-  emit(thread::Declare{registers_[buffer], holds_wgmma_sums, cleared_by_wgmma});
+  if (holds_wgmma_sums) wgmma_sums_.insert(registers_[buffer]);
+  emit(thread::Declare{registers_[buffer], cleared_by_wgmma});
 }
 
 Buffer Context::declare_fragment(std::string name, DType dtype, const layout::FragmentLayout& layout) {

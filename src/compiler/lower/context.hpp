@@ -72,6 +72,7 @@ class Context {
   std::map<std::tuple<Buffer, Buffer, bool>, std::vector<Buffer>>
       twins_;  ///< Accumulators, by their operands in shared memory.
   std::map<Buffer, Buffer> registers_;
+  ir::BufferSet wgmma_sums_;  ///< Their register arrays.
   std::map<Buffer, layout::FragmentLayout> own_layouts_;
 };
 

@@ -86,8 +86,9 @@ Cubin with_fewest_spills(Cubin usual, std::vector<std::string> options, const st
   return usual;
 }
 
-Cubin compile_safely(std::vector<std::string> options, std::string source, const std::string& name,
-                     const Target& target) {
+/// Nothing, if optimising it may go wrong.
+std::optional<Cubin> compile_optimised(const std::vector<std::string>& options, std::string source,
+                                       const std::string& name, const Target& target) {
   std::string ptx;
   Cubin cubin = compile_with(options, source, name, target, ptx);
   if (repeats_work_on_sums(ptx)) {
@@ -95,13 +96,19 @@ Cubin compile_safely(std::vector<std::string> options, std::string source, const
     source = with_wgmmas_apart(source);
     cubin = compile_with(options, source, name, target, ptx);
   }
-  if (!meets_ptxas_fault(ptx)) return with_fewest_spills(std::move(cubin), options, source, name, target);
+  if (meets_ptxas_fault(ptx)) return std::nullopt;
+  return with_fewest_spills(std::move(cubin), options, source, name, target);
+}
+
+Cubin compile_unoptimised(const std::string& source, const std::string& name, const Target& target) {
   log(LogLevel::warning, name +
                              " is assembled without optimisation, and will be slow: ptxas would get it wrong. Under a "
                              "branch on x == constant, "
                              "it computes something like (x + 1) % 2 or ~x & y; use the constant there instead of x.");
+  std::vector<std::string> options = nvrtc_options(target);
   options.emplace_back("--ptxas-options=-O0");
-  return compile_with(options, source, name, target, ptx);
+  std::string ptx;
+  return compile_with(options, with_wgmmas_apart(source), name, target, ptx);
 }
 
 }  // namespace
@@ -129,14 +136,16 @@ std::vector<std::string> nvrtc_options(const Target& target) {
 
 Cubin compile_cubin(const std::string& source, const std::string& name, const Target& target) {
   std::vector<std::string> options = nvrtc_options(target);
-  Cubin usual = compile_safely(options, source, name, target);
-  if (!serialises_wgmma(usual.log)) return usual;
+  std::optional<Cubin> usual = compile_optimised(options, source, name, target);
+  if (!usual) return compile_unoptimised(source, name, target);
+  if (!serialises_wgmma(usual->log)) return *std::move(usual);
   // ptxas can give one register to a sum in flight and to a value that was equal to it, and must then wait.
   for (const char* macro : {"-DTJ_FORGET_OLD_SUMS", "-DTJ_HIDE_ZEROS"}) {
     options.emplace_back(macro);
-    if (Cubin other = compile_safely(options, source, name, target); !serialises_wgmma(other.log)) return other;
+    std::optional<Cubin> other = compile_optimised(options, source, name, target);
+    if (other && !serialises_wgmma(other->log)) return *std::move(other);
   }
-  return usual;
+  return *std::move(usual);
 }
 
 }  // namespace tilejit::cuda

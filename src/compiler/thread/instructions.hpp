@@ -55,13 +55,13 @@ struct Let {
 /// Declares a register array, with undefined contents, for the rest of the enclosing block.
 struct Declare {
   Buffer array;
-  bool holds_wgmma_sums = false;
   bool cleared_by_wgmma = false;  ///< In an iteration that is known only at run time.
 };
 
 struct Assign {
   Registers target;
   Expr value;
+  bool zeroes_wgmma_sum = false;  ///< ptxas may take it for any other zero, unless it is hidden.
 };
 
 /// Copies `count` elements, whole words of them. The dtypes are equal, or are converted in pairs: f32 to f16, bf16 or
