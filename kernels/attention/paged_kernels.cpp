@@ -47,10 +47,10 @@ class Paged {
   /// Otherwise a block takes a whole sequence, which saves the merge where the table is narrow.
   T::Expr splitting_pays() const {
     if (!lanes_plan() || parameters_.tuning.blocks != 0) return true;
-    // Half of the blocks keep the DRAM busy.
+    // The merge takes as long as several tiles do, and half of the blocks keep the DRAM busy.
     const Track track = parameters_.tracks().front();
     const auto is_busy = shape_.batch >= T::ceildiv(shape_.sm_count / 2, track.lane_blocks());
-    return shape_.capacity > T::select(is_busy, 16, Balance::least_tiles) * track.tile.columns;
+    return shape_.capacity > T::select(is_busy, 16, 8) * track.tile.columns;
   }
 
   T::KernelOptions options_for(const Track& track) const {

@@ -55,8 +55,8 @@ TEST_CASE("decode splits only where the table is wide for the batch") {
                .function({q, pages, pages, table, lengths, out}, {.tuning = {.blocks = blocks}})
                .workspace_bytes(std::vector<Argument>{q, pages, pages, table, lengths, out}) > 65536;
   };
-  CHECK(!is_split(1, 256, 0));
-  CHECK(is_split(1, 256, 132));
+  CHECK(!is_split(1, 512, 0));
+  CHECK(is_split(1, 512, 132));
   CHECK(is_split(1, 2048, 0));
   CHECK(!is_split(64, 1024, 0));
   CHECK(is_split(64, 2048, 0));
