@@ -69,6 +69,6 @@ struct Cubin {
 };
 
 /// Loads NVRTC on first use, and never starts the driver. Threads may compile at once. `name` is for messages.
-Cubin compile_cubin(const std::string& printed, const std::string& name, const Target& target);
+Cubin compile_cubin(const std::string& source, const std::string& name, const Target& target);
 
 }  // namespace tilejit::cuda
