@@ -7,12 +7,9 @@ namespace tilejit::kernels {
 /// A channel of some columns of a tile of keys.
 struct KeyColumns {
   KeyColumns(const char* name, DType dtype, int keys, int first, int count, int slots)
-      : first(first),
-        count(count),
-        tile(T::alloc_shared({keys, count}, dtype, name)),
-        channel(name, {tile}, {.slots = slots}) {}
+      : first(first), tile(T::alloc_shared({keys, count}, dtype, name)), channel(name, {tile}, {.slots = slots}) {}
 
-  int first, count;
+  int first;
   T::Tile tile;
   T::Channel channel;
 };
@@ -30,10 +27,10 @@ class PagedCache {
   /// Values from `keys.end` on become zeros.
   void load(const RunningAttention& running, const Keys& keys, const T::Expr& first_key,
             const T::Expr& read_once) const;
-  /// In a role that only loads: fills a slot of each, with zeros for those outside `keys`.
-  void load(const std::vector<const KeyColumns*>& parts, const Keys& keys, const T::Expr& first_key) const;
   /// After the scores are found: so do those before `keys.first`, since a weight of 0 wouldn't hide a NaN.
   void clear_early_values(const RunningAttention& running, const Keys& keys, const T::Expr& first_key) const;
+  /// In a role that only loads: fills a slot of each, with zeros for those outside `keys`.
+  void load(const std::vector<const KeyColumns*>& parts, const Keys& keys, const T::Expr& first_key) const;
 
   /// Whether any of these keys has no page. Outside `Parallel`.
   T::Expr lacks_page(const Keys& keys, int threads) const;

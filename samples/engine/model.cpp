@@ -59,8 +59,7 @@ Model::Weights Model::load_weights(Checkpoint checkpoint) const {
 
 Model::Layer Model::load_layer(Checkpoint& checkpoint, int index) const {
   const std::string stem = fmt::format("model.layers.{}.", index), attention = stem + "self_attn.";
-  const int hidden = config_.hidden, queries = config_.heads * config_.head_size,
-            keys = config_.key_heads * config_.head_size;
+  const int hidden = config_.hidden, queries = query_columns(config_), keys = config_.key_heads * config_.head_size;
   const auto vector = [&](const std::string& name, int size) { return checkpoint.load(name, {size}, config_.dtype); };
   const auto vector_if = [&](bool is_there, const std::string& name, int size) {
     return is_there ? std::optional(vector(attention + name, size)) : std::nullopt;

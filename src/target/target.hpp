@@ -5,6 +5,8 @@
 
 #include "target/features.hpp"
 
+#include "base/math.hpp"
+
 namespace tilejit {
 
 /// Of one SM.
@@ -35,7 +37,7 @@ struct Target {
   /// The blocks of so many bytes that an SM's shared memory holds. The driver keeps some for each.
   std::int64_t blocks_of(std::int64_t bytes) const {
     constexpr int reserved = 1024, step = 128;
-    return (shared_bytes + reserved) / ((bytes + reserved + step - 1) / step * step);
+    return (shared_bytes + reserved) / round_up<std::int64_t>(bytes + reserved, step);
   }
 
   /// As NVRTC spells it: the name without its options.
