@@ -59,12 +59,12 @@ void begin_step(T::DType dtype, int hidden) {
   }
 }
 
-void last_rows(T::DType dtype, int hidden) {
+void last_rows(T::DType dtype, int columns) {
   const auto batch = T::dynamic("batch");
-  const T::Tensor x("x", {T::dynamic("rows"), hidden}, dtype), query_starts("query_starts", {batch + 1}, T::i32);
-  const T::Tensor last("last", {batch, hidden}, dtype);
+  const T::Tensor x("x", {T::dynamic("rows"), columns}, dtype), query_starts("query_starts", {batch + 1}, T::i32);
+  const T::Tensor last("last", {batch, columns}, dtype);
   for (auto sequence : T::Kernel(batch, short_kernel)) {
-    for (auto j : T::Parallel(hidden)) last(sequence, j) = x(query_starts(sequence + 1) - 1, j);
+    for (auto j : T::Parallel(columns)) last(sequence, j) = x(query_starts(sequence + 1) - 1, j);
   }
 }
 
@@ -107,7 +107,7 @@ tilejit::Jit registered(tilejit::Jit jit) {
 const OwnKernels& own_kernels() {
   static const OwnKernels kernels{registered({"engine_convert", convert, {"from", "to"}}),
                                   registered({"engine_begin_step", begin_step, {"dtype", "hidden"}}),
-                                  registered({"engine_last_rows", last_rows, {"dtype", "hidden"}}),
+                                  registered({"engine_last_rows", last_rows, {"dtype", "columns"}}),
                                   registered({"engine_end_step", end_step}),
                                   {"engine_experts", clamped_swiglu}};
   return kernels;

@@ -26,7 +26,7 @@ struct OwnKernels {
   tilejit::Jit convert;
   /// (dtype, hidden). Looks up a step's tokens, and gives each its embedding, its position and its place in the cache.
   tilejit::Jit begin_step;
-  /// (dtype, hidden). Picks each sequence's last row.
+  /// (dtype, columns). Picks each sequence's last row.
   tilejit::Jit last_rows;
   /// (). Appends the sampled tokens, and stops the sequences that have ended.
   tilejit::Jit end_step;

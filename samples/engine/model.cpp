@@ -26,13 +26,14 @@ tilejit::TensorView matrix_in(const tilejit::Array& memory, std::int64_t offset,
 }  // namespace
 
 Model::Model(const std::filesystem::path& folder, const Config& config, tilejit::Device device, int most_rows,
-             int context, int pages)
+             int most_sequences, int context, int pages)
     : config_(config),
       cache_(device.empty({2 * config.windows.size(), pages, page_size, config.key_heads, config.head_size},
                           config.dtype)),
       weights_(load_weights({folder, device})),
       cos_sin_(device.upload(config.rope.table(context), {context, config.head_size}, tilejit::DType::f32)),
       normed_(device.empty({most_rows, config.hidden}, config.dtype)),
+      last_x_(device.empty({most_sequences, config.hidden}, config.dtype)),
       scratch_(device.empty({most_rows, scratch_columns(config)}, config.dtype)),
       qkv_(matrix_in(scratch_, 0, qkv_columns(config), config.dtype)),
       attended_(matrix_in(scratch_, qkv_.size() * size_of(config.dtype), query_columns(config), config.dtype)),
@@ -124,7 +125,33 @@ tilejit::TensorView Model::run_layers(const Batch& batch, const tilejit::TensorV
   ready::PlanAttention()(planning, {}, stream);
 
   const int rows = static_cast<int>(batch.x.shape()[0]);
-  const tilejit::TensorView &x = batch.x, normed = first_rows(normed_, rows), inner = first_rows(inner_, rows);
+  const std::vector<Layer>& layers = weights_.layers;
+  const tilejit::TensorView normed = first_rows(normed_, rows), attended = first_rows(attended_, rows);
+  ready::RmsNorm()({batch.x, normed, layers.front().attention_norm}, {config_.eps}, stream);
+  for (auto layer = layers.begin(); layer != layers.end(); ++layer) {
+    layer->qkv.apply(normed, first_rows(qkv_, rows), stream);
+    attend(*layer, batch, plan, stream);
+    if (layer + 1 != layers.end()) finish_layer(*layer, attended, batch.x, layer[1].attention_norm, stream);
+  }
+  if (!batch.query_starts) return finish_layer(layers.back(), attended, batch.x, weights_.final_norm, stream);
+
+  // The cache is complete, and only each sequence's last row is sampled from.
+  const auto last_rows = [&](const tilejit::TensorView& all, const tilejit::Array& memory) {
+    const int columns = static_cast<int>(all.shape()[1]);
+    tilejit::TensorView last =
+        first_rows(matrix_in(memory, 0, columns, config_.dtype), static_cast<int>(batch.lengths.size()));
+    own_kernels().last_rows(config_.dtype, columns).on(stream)(all, *batch.query_starts, last);
+    return last;
+  };
+  return finish_layer(layers.back(), last_rows(attended, scratch_), last_rows(batch.x, last_x_), weights_.final_norm,
+                      stream);
+}
+
+tilejit::TensorView Model::finish_layer(const Layer& layer, const tilejit::TensorView& attended,
+                                        const tilejit::TensorView& x, const tilejit::Array& next_norm,
+                                        tilejit::Stream stream) const {
+  const int rows = static_cast<int>(x.shape()[0]);
+  tilejit::TensorView normed = first_rows(normed_, rows), inner = first_rows(inner_, rows);
   // The GEMM that adds to the residual stream also writes the next step's input.
   const auto add_and_normalize = [&](const Linear& linear, const tilejit::TensorView& input,
                                      const tilejit::Array& norm) {
@@ -132,23 +159,15 @@ tilejit::TensorView Model::run_layers(const Batch& batch, const tilejit::TensorV
     std::tie(arguments.residual, arguments.normed, arguments.norm_weight) = std::tie(x, normed, norm);
     linear.launch(arguments, stream, config_.eps);
   };
-  const std::vector<Layer>& layers = weights_.layers;
-  ready::RmsNorm()({x, normed, layers.front().attention_norm}, {config_.eps}, stream);
-  for (auto layer = layers.begin(); layer != layers.end(); ++layer) {
-    layer->qkv.apply(normed, first_rows(qkv_, rows), stream);
-    attend(*layer, batch, plan, stream);
-    add_and_normalize(layer->output, first_rows(attended_, rows), layer->mlp_norm);
-
-    const tilejit::Array& next_norm = layer + 1 == layers.end() ? weights_.final_norm : layer[1].attention_norm;
-    if (const auto* mlp = std::get_if<Mlp>(&layer->mlp)) {
-      ready::GemmArguments swiglu = mlp->gate.arguments(normed, inner);
-      std::tie(swiglu.up, swiglu.up_bias) = std::tie(mlp->up.weight, mlp->up.bias);
-      mlp->gate.launch(swiglu, stream);
-      add_and_normalize(mlp->down, inner, next_norm);
-    } else {
-      std::get<Experts>(layer->mlp).apply(normed, inner, x, stream);
-      ready::RmsNorm()({x, normed, next_norm}, {config_.eps}, stream);
-    }
+  add_and_normalize(layer.output, attended, layer.mlp_norm);
+  if (const auto* mlp = std::get_if<Mlp>(&layer.mlp)) {
+    ready::GemmArguments swiglu = mlp->gate.arguments(normed, inner);
+    std::tie(swiglu.up, swiglu.up_bias) = std::tie(mlp->up.weight, mlp->up.bias);
+    mlp->gate.launch(swiglu, stream);
+    add_and_normalize(mlp->down, inner, next_norm);
+  } else {
+    std::get<Experts>(layer.mlp).apply(normed, inner, x, stream);
+    ready::RmsNorm()({x, normed, next_norm}, {config_.eps}, stream);
   }
   return normed;
 }

@@ -33,7 +33,7 @@ Steps::Steps(const std::filesystem::path& folder, const Config& config, const Li
     : config_(config),
       limits_(limits),
       device_(device),
-      model_(folder, config, device, most_rows_, limits.context, limits.pages()) {}
+      model_(folder, config, device, most_rows_, limits.batch, limits.context, limits.pages()) {}
 
 tilejit::Array Steps::counting() const {
   std::vector<int> numbers(batch_ + 1);
@@ -123,9 +123,7 @@ void Steps::launch_step(const Batch& batch, const tilejit::TensorView& plan, til
   own.begin_step(config_.dtype, config_.hidden)
       .on(stream)(each(progress_), each(tokens_), starts, owners, batch.block_table, model_.embeddings(), batch.x,
                   batch.positions, batch.slots, batch.lengths);
-  const tilejit::TensorView hidden = model_.run_layers(batch, plan, stream);
-  if (batch.query_starts) own.last_rows(config_.dtype, config_.hidden).on(stream)(hidden, starts, last_);
-  model_.find_logits(batch.query_starts ? last_ : hidden, each(logits_), stream);
+  model_.find_logits(model_.run_layers(batch, plan, stream), each(logits_), stream);
   tilejit::kernels::Sample()({.logits = each(logits_),
                               .tokens = each(sampled_),
                               .temperature = each(temperature_),

@@ -72,7 +72,6 @@ class Steps {
   const tilejit::Array tokens_ = filled({batch_, limits_.pages_each() * page_size}, i32, -1);
   const tilejit::Array block_table_ = filled({batch_, limits_.pages_each()}, i32, -1);
   const tilejit::Array lengths_ = filled({batch_}, i32, 0), query_starts_ = filled({batch_ + 1}, i32, 0);
-  const tilejit::Array last_ = device_.empty({batch_, config_.hidden}, config_.dtype);
   const tilejit::Array logits_ = device_.empty({batch_, config_.vocabulary}, f32), sampled_ = filled({batch_}, i32, 0);
   const tilejit::Array temperature_ = filled({batch_}, f32, 0), top_k_ = filled({batch_}, i32, 0);
   const tilejit::Array top_p_ = filled({batch_}, f32, 1), min_p_ = filled({batch_}, f32, 0);
