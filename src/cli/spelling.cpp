@@ -57,8 +57,11 @@ std::string unknown(std::string_view noun, std::string_view name, std::span<cons
     return std::pair(!whole.starts_with(typed), edit_distance(typed, whole));
   };
   const std::string list = valid.size() > most_listed ? "" : fmt::format(" Valid: {}.", fmt::join(valid, ", "));
-  return fmt::format("unknown {} {}; the nearest is '{}'.{}", noun, in_quotes(name),
-                     *std::ranges::min_element(valid, {}, distance), list);
+  const std::string& nearest = *std::ranges::min_element(valid, {}, distance);
+  // M is as near to N as to any other letter.
+  const bool is_arbitrary = typed.size() == 1 && distance(nearest).first;
+  return fmt::format("unknown {} {}{}.{}", noun, in_quotes(name),
+                     is_arbitrary ? "" : fmt::format("; the nearest is '{}'", nearest), list);
 }
 
 std::size_t index_of(std::string_view noun, std::string_view name, std::span<const std::string> valid) {

@@ -153,6 +153,7 @@ TEST_CASE("a mistake is reported with its place and the nearest valid name") {
        "m.json:3: kernels[0].name: unknown kernel 'smaple'; the nearest is 'sample'."},
       {"/*\n*/{\r\n\"kernel\": 1\n}", "m.json:3: kernel: unknown key 'kernel'; the nearest is 'kernels'."},
       {with_params(R"("n": 1)"), "m.json:1: kernels[0].params.n: unknown parameter 'n'; the nearest is 'N'."},
+      {with_params(R"("Q": 1)"), "unknown parameter 'Q'. Valid: "},
       {with_params(R"("N": 1, "dtype": ["f16", "bf61"])"),
        "params.dtype[1]: unknown dtype 'bf61'; the nearest is 'bf16'."},
       {with_params(R"("N": 1, "mode": "fats")"), "unknown value 'fats'; the nearest is 'fast'."},
