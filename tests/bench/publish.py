@@ -28,6 +28,7 @@ CHARTED = {
     "attention-backward [default]": "Attention backward",
     "paged": "Paged attention, decode",
     "rows": "Norms and softmax",
+    "catalogue": "The catalogue's kernels",
     "generate [8b]": "Llama-3.1-8B, batch 1",
 }
 
@@ -37,7 +38,7 @@ def _line(*cells: object) -> str:
 
 
 def _time(microseconds: float) -> str:
-    return f"{microseconds:,.0f}" if microseconds >= 1000 else f"{microseconds:.1f}"
+    return f"{microseconds:,.{0 if microseconds >= 1000 else 1 if microseconds >= 1 else 2}f}"
 
 
 def _cases(rows: Iterable[Json]) -> Iterator[str]:

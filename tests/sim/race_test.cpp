@@ -154,6 +154,14 @@ TEST_CASE("a barrier that some threads skip is a deadlock") {
   rig.expect_report({where + ": deadlock", "threads 0-63 wait", "barrier 1 has 64 of its 128 threads"});
 }
 
+TEST_CASE("warps that wait for a barrier at different instructions can't use bar.sync") {
+  const bool waits_apart = GENERATE(false, true);
+  Rig rig(64);
+  for (const int warp : {0, 1})
+    rig.when(equal(rig.thread() / 32, integer(warp)), [&] { rig.add(thread::Barrier{1, 64, waits_apart}); });
+  waits_apart ? rig.expect_clean() : rig.expect_report({"wait for barrier 1 at different instructions"});
+}
+
 TEST_CASE("pacing barriers make warps take turns but order no memory") {
   Rig rig(64);
   const auto out = start(rig.tensor("out", i32, {1}));

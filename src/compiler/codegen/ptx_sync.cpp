@@ -35,20 +35,27 @@ const char* opcode_of(thread::WaitGroup::Kind kind) {
   internal_error("this wait has no opcode");
 }
 
+const char* barrier_opcode(bool waits, bool waits_apart) {
+  if (!waits) return "bar.arrive";
+  return waits_apart ? "barrier.sync" : "bar.sync";
+}
+
 }  // namespace
 
 std::string print_call(Context& context, const thread::Barrier& barrier) {
-  return context.prelude.call(
-      mnemonic("bar.sync", "$id, $threads", {immediate("id", barrier.id), immediate("threads", barrier.threads)}));
+  return context.prelude.call(mnemonic(barrier_opcode(true, barrier.waits_apart), "$id, $threads",
+                                       {immediate("id", barrier.id), immediate("threads", barrier.threads)}));
 }
 
 std::string print_call(Context& context, const thread::EventBarrier& event) {
-  return context.prelude.call(mnemonic(event.waits ? "bar.sync" : "bar.arrive", "$id, $threads",
+  return context.prelude.call(mnemonic(barrier_opcode(event.waits, event.waits_apart), "$id, $threads",
                                        {immediate("id", event.id), immediate("threads", event.threads)}));
 }
 
 std::string print_call(Context& context, const thread::Pace& pace) {
-  return context.prelude.call(mnemonic(pace.waits ? "barrier.sync.aligned" : "barrier.arrive.aligned", "$id, $threads",
+  // Spelled unlike the others, whose wrappers take the number as a template argument.
+  const char* const wait = pace.waits_apart ? "barrier.cta.sync" : "barrier.sync.aligned";
+  return context.prelude.call(mnemonic(pace.waits ? wait : "barrier.arrive.aligned", "$id, $threads",
                                        {value_operand(context, "id", pace.id), immediate("threads", pace.threads)}));
 }
 

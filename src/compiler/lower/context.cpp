@@ -63,7 +63,7 @@ void Context::emit(thread::StmtNode node) {
 void Context::barrier() {
   for (int team = 0; team < schedule_->kernel.teams; ++team) {
     when(schedule_->team ? equal(ref(schedule_->team), integer(team)) : boolean(true), [&] {
-      emit(thread::Barrier{schedule_->group.barrier + team, schedule_->kernel.threads});
+      emit(thread::Barrier{schedule_->group.barrier + team, schedule_->kernel.threads, waits_apart()});
     });
   }
 }

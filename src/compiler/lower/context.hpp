@@ -34,6 +34,8 @@ class Context {
   void emit(thread::StmtNode node);
   void comment(std::string text) { emit(thread::Comment{std::move(text)}); }
   void barrier();
+  /// Whether the group's warpgroups run different copies of its code.
+  bool waits_apart() const { return !schedule_->solo_fragments.empty(); }
   void check(const Expr& condition, std::string message);
 
   /// What `body` emits.

@@ -20,12 +20,13 @@ void meet_at_slot(Context& context, const Channel& channel, int slot, SlotState 
   const std::string name =
       is_ring ? fmt::format("\"slot {} of {} is {}\"", slot, channel->name, state == SlotState::full ? "full" : "free")
               : channel->name;
-  if (state == SlotState::empty)
-    return context.emit(thread::EventBarrier{name, id, wiring.writer_threads + wiring.reader_threads(), waits});
+  const auto meet_with = [&](int reader_threads) {
+    context.emit(thread::EventBarrier{name, id, wiring.writer_threads + reader_threads, waits, context.waits_apart()});
+  };
+  if (state == SlotState::empty) return meet_with(wiring.reader_threads());
   if (is_ring) ++id;
   for (const passes::Wiring::Reader& reader : wiring.readers) {
-    if (!waits || reader.first_thread == context.schedule().group.first_thread)
-      context.emit(thread::EventBarrier{name, id, wiring.writer_threads + reader.threads, waits});
+    if (!waits || reader.first_thread == context.schedule().group.first_thread) meet_with(reader.threads);
     ++id;
   }
 }
@@ -40,7 +41,8 @@ Expr place_in_turns(Context& context) {
 }
 
 void pace(Context& context, const passes::Wiring& wiring, const Expr& place, bool waits) {
-  context.emit(thread::Pace{simplify(place + wiring.first_barrier), 2 * wiring.writer_threads, waits});
+  context.emit(
+      thread::Pace{simplify(place + wiring.first_barrier), 2 * wiring.writer_threads, waits, context.waits_apart()});
 }
 
 }  // namespace

@@ -156,7 +156,8 @@ class RoleLowering {
 
   void lower_node(const Barrier& barrier) {
     if (barrier.proxy_fence) context_.emit(thread::Signal::proxy_fence);
-    barrier.roles_threads > 0 ? context_.emit(thread::Barrier{0, barrier.roles_threads}) : context_.barrier();
+    if (barrier.roles_threads == 0) return context_.barrier();
+    context_.emit(thread::Barrier{.id = 0, .threads = barrier.roles_threads, .waits_apart = true});
   }
 
   void lower_node(const Parallel& loop) { lower_parallel(context_, loop); }
@@ -214,7 +215,7 @@ void lower_role(Context& context, const Block& body, bool awaits_cluster) {
     if (awaits_cluster) context.emit(thread::Signal::cluster_wait);
     lowering.lower({meeting, own.end()});
   };
-  if (context.schedule().solo_fragments.empty()) {
+  if (!context.waits_apart()) {
     lower_body(body);
   } else {
     // Each side gets all of its code: ptxas serializes wgmmas that are issued in one branch and awaited in another.

@@ -164,10 +164,12 @@ struct Elect {
   Var result;
 };
 
-/// bar.sync.
+/// bar.sync. It promises that all the warps that wait do so at this one instruction. Where they wait apart, as in
+/// different roles, it is barrier.sync.
 struct Barrier {
   int id = 0;
   int threads = 0;
+  bool waits_apart = false;
 };
 
 /// bar.sync or bar.arrive on the barrier whose number a warp-uniform i32 gives. It paces warps, and the compiler
@@ -176,6 +178,7 @@ struct Pace {
   Expr id;
   int threads = 0;
   bool waits = true;
+  bool waits_apart = false;
 };
 
 /// bar.arrive by the role that sets an event, or bar.sync by the role that waits for it. `threads` counts both roles.
@@ -184,6 +187,7 @@ struct EventBarrier {
   int id = 0;
   int threads = 0;
   bool waits = false;
+  bool waits_apart = false;
 };
 
 /// Instructions without operands.

@@ -56,7 +56,7 @@ void set_registers(Thread& first, const thread::SetRegisters& set) {
 }
 
 /// A warp reaches a named barrier. If that completes it, gives the threads that waited.
-std::vector<int> arrive(Thread& first, int id, int threads, bool waits) {
+std::vector<int> arrive(Thread& first, int id, int threads, bool waits, bool waits_apart) {
   Machine& machine = *first.machine;
   if (id < 0 || id >= count_of(machine.barriers)) fail("there is no barrier {}", id);
   auto& [expected, arrived, waiting, phases] = machine.barriers[id];
@@ -65,6 +65,8 @@ std::vector<int> arrive(Thread& first, int id, int threads, bool waits) {
          arrived[0] - machine.first_thread);
   }
   if (std::ranges::count(arrived, first.index) > 0) fail("a warp arrives twice in one round of barrier {}", id);
+  if (waits && !waits_apart && !waiting.empty() && machine.scheduler.threads()[waiting[0]].step != first.step)
+    fail("warps wait for barrier {} at different instructions, which bar.sync doesn't allow", id);
   expected = threads;
   for (int thread = first.index; thread < first.index + warp_size; ++thread) {
     arrived.push_back(thread);
@@ -83,7 +85,7 @@ void assemble(const thread::Barrier& barrier, Assembler& assembler) {
   assembler.require(barrier.id >= 0 && barrier.id < 16, "there are 16 barriers");
   assembler.require(barrier.threads > 0 && barrier.threads % warp_size == 0, "it counts whole warps");
   assembler.emit(Quorum::warp, [barrier](Thread& first) {
-    const std::vector<int> joined = arrive(first, barrier.id, barrier.threads, true);
+    const std::vector<int> joined = arrive(first, barrier.id, barrier.threads, true, barrier.waits_apart);
     if (!joined.empty()) first.machine->order.join(joined);
   });
 }
@@ -93,7 +95,7 @@ void assemble(const thread::Pace& pace, Assembler& assembler) {
   assembler.emit(Quorum::warp, [pace, id = assembler.control(pace.id, "a barrier's number")](Thread& first) {
     HappensBefore& order = first.machine->order;
     const auto number = static_cast<int>(id(first));
-    const std::vector<int> woken = arrive(first, number, pace.threads, pace.waits);
+    const std::vector<int> woken = arrive(first, number, pace.threads, pace.waits, pace.waits_apart);
     // Warps that take a ring's slots in turn learn from each other which phases have passed.
     Published& phases = first.machine->barriers[number].phases;
     order.release_phases(first.index, phases);
