@@ -78,10 +78,14 @@ void Checkpoint::add_shard(const std::filesystem::path& path) {
   }
 }
 
+const Stored& Checkpoint::peek(const std::string& name) const {
+  if (!has(name)) fail("the checkpoint lacks {}.", name);
+  return left_.at(name);
+}
+
 Stored Checkpoint::take(const std::string& name, const tilejit::Dims& shape, std::optional<DType> dtype) {
-  const auto found = left_.extract(name);
-  if (!found) fail("the checkpoint lacks {}.", name);
-  const Stored& tensor = found.mapped();
+  Stored tensor = peek(name);
+  left_.erase(name);
   const bool is_float = tensor.dtype == DType::f16 || tensor.dtype == DType::bf16 || tensor.dtype == DType::f32;
   const DType wanted = dtype.value_or(is_float ? tensor.dtype : DType::bf16);
   if (tensor.shape != shape || tensor.dtype != wanted)

@@ -21,6 +21,8 @@ class Checkpoint {
   Checkpoint(const std::filesystem::path& folder, tilejit::Device device);
 
   bool has(const std::string& name) const { return left_.contains(name); }
+  /// A tensor that hasn't been taken.
+  const Stored& peek(const std::string& name) const;
   /// Each tensor can be taken once. Without a dtype, it may be f16, bf16 or f32.
   Stored take(const std::string& name, const tilejit::Dims& shape, std::optional<tilejit::DType> dtype = std::nullopt);
   /// Throws for a tensor that wasn't taken.

@@ -1,5 +1,7 @@
 #include "config.hpp"
 
+#include "checkpoint.hpp"
+
 namespace engine {
 namespace {
 
@@ -70,6 +72,18 @@ std::vector<int> read_windows(Fields& given, const std::string& family) {
   return windows;
 }
 
+/// Without a word in config.json, transformers goes by the weights.
+DType read_dtype(Fields& given, const std::filesystem::path& folder) {
+  const auto name = given.get("dtype", given.get<std::string>("torch_dtype", ""));
+  if (name.empty()) {
+    const Checkpoint only_mapped(folder, tilejit::Device::open("interpreter"));
+    return only_mapped.peek("model.embed_tokens.weight").dtype == DType::f16 ? DType::f16 : DType::bf16;
+  }
+  if (name != "float16" && name != "bfloat16" && name != "float32")
+    given.refuse(given.has("dtype") ? "dtype" : "torch_dtype", "float16, bfloat16 or float32");
+  return name == "float16" ? DType::f16 : DType::bf16;
+}
+
 std::vector<int> read_stop_tokens(Fields& given, std::vector<int> usual) {
   if (!given.has("eos_token_id")) return usual;
   if (given.get<Json>("eos_token_id").is_array()) return given.get<std::vector<int>>("eos_token_id");
@@ -90,7 +104,7 @@ Config Config::read(const std::filesystem::path& folder) {
   const bool is_oss = family == "gpt_oss";
 
   Config config{};
-  config.dtype = given.get("dtype", given.get<std::string>("torch_dtype", "")) == "float16" ? DType::f16 : DType::bf16;
+  config.dtype = read_dtype(given, folder);
   config.vocabulary = given.count("vocab_size");
   config.hidden = given.count("hidden_size");
   config.width = given.count("intermediate_size");

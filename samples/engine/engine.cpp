@@ -12,7 +12,7 @@ void Request::check(const Config& config, const Limits& limits) const {
       fail("the prompt has the token {}, but the vocabulary has {}.", token, config.vocabulary);
   }
   if (max_new_tokens > limits.context - std::ssize(prompt)) {
-    fail("the prompt is too long: its {} tokens and {} new ones exceed the context of {}. The model allows {}.",
+    fail("the prompt is too long: its {} tokens and {} new ones exceed the --context of {}. The model allows {}.",
          prompt.size(), max_new_tokens, limits.context, config.longest_context);
   }
   if (pages() > limits.pages())

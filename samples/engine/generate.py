@@ -80,7 +80,7 @@ def main() -> int | str:
     )
     parser.add_argument("model", nargs="?", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="a folder, or a name")
     parser.add_argument("prompt", nargs="?", default="What is the capital of France?")
-    parser.add_argument("--max-new-tokens", type=int, default=256)
+    parser.add_argument("--max-new-tokens", type=int, default=256, help="256 by default, whatever the model suggests")
     parser.add_argument("--raw", action="store_true", help="continue the prompt, without the chat template")
     for name, usual in SAMPLING.items():
         parser.add_argument(f"--{name.replace('_', '-')}", type=type(usual), help="by default the model's")

@@ -1,5 +1,6 @@
 #include "model.hpp"
 
+#include <algorithm>
 #include <tilejit/kernels/rotary.hpp>
 #include <tilejit/kernels/rows.hpp>
 
@@ -74,10 +75,17 @@ Model::Layer Model::load_layer(Checkpoint& checkpoint, int index) const {
                        {shape[1], shape[2], shape[3], shape[4]}, {strides[1], strides[2], strides[3], strides[4]});
   };
   const auto dense_mlp = [&] {
+    // One GEMM takes both, and reorders its inputs once.
+    const std::string gate_order = stem + "mlp.gate_proj.g_idx", up_order = stem + "mlp.up_proj.g_idx";
+    if (checkpoint.has(gate_order) && checkpoint.has(up_order) &&
+        !std::ranges::equal(checkpoint.peek(gate_order).bytes, checkpoint.peek(up_order).bytes)) {
+      fail("{} must be the same as {}.", up_order, gate_order);
+    }
     Mlp mlp{of_mlp("gate_proj", config_.width, hidden), of_mlp("up_proj", config_.width, hidden),
             of_mlp("down_proj", hidden, config_.width)};
-    if (mlp.gate.quantization.format != mlp.up.quantization.format)
-      fail("{}mlp's gate_proj and up_proj must both be quantized, or neither.", stem);
+    const ready::Quantization &gate = mlp.gate.quantization, &up = mlp.up.quantization;
+    if (gate.format != up.format || gate.scale_dtype != up.scale_dtype)
+      fail("{}mlp's gate_proj and up_proj must have one format, and scales of one dtype.", stem);
     return mlp;
   };
   using AnyMlp = decltype(Layer::mlp);

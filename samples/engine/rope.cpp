@@ -16,6 +16,7 @@ void slow_down(double& frequency, double factor, double share) {
 
 void scale_as_llama3(Fields& given, double factor, Rope& rope) {
   const auto few = given.get<double>("low_freq_factor"), many = given.get<double>("high_freq_factor");
+  if (few <= 0) given.refuse("low_freq_factor", "above 0");
   if (many <= few) given.refuse("high_freq_factor", "above low_freq_factor");
   const int trained = given.count("original_max_position_embeddings");
   for (double& frequency : rope.frequencies)
@@ -25,8 +26,12 @@ void scale_as_llama3(Fields& given, double factor, Rope& rope) {
 void scale_as_yarn(Fields& given, double factor, double base, Rope& rope) {
   const int trained = given.count("original_max_position_embeddings"),
             pairs = static_cast<int>(rope.frequencies.size());
-  const auto pair_with = [&](double turns) { return pairs * std::log(trained / (turns * turn)) / std::log(base); };
-  double first = pair_with(given.get("beta_fast", 32.0)), last = pair_with(given.get("beta_slow", 1.0));
+  const auto pair_with = [&](const std::string& name, double usual) {
+    const double turns = given.get(name, usual);
+    if (turns <= 0) given.refuse(name, "above 0");
+    return pairs * std::log(trained / (turns * turn)) / std::log(base);
+  };
+  double first = pair_with("beta_fast", 32), last = pair_with("beta_slow", 1);
   if (given.get("truncate", !given.is_null("truncate"))) {
     first = std::floor(first);
     last = std::ceil(last);

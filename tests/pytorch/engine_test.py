@@ -150,6 +150,27 @@ class EngineTest(rig.Test):
         edit_json(self.folder / "config.json", **old)
         self.assert_matches(model, [30], ["--batch=1"])
 
+    def test_without_a_dtype_the_weights_keep_theirs(self):
+        self.save(random_model("llama", num_hidden_layers=1), dtype="float16")
+        requests = [{"prompt": [1, 2], "max_new_tokens": 1, "logits": True}]
+        ((stated,),) = self.generate(requests, "--batch=1")
+        edit_json(self.folder / "config.json", dtype=None)
+        ((unstated,),) = self.generate(requests, "--batch=1")
+        self.assertEqual(unstated["logits"], stated["logits"])
+
+    def test_gate_and_up_that_one_gemm_cannot_take_are_refused(self):
+        model, weights = random_model("llama", num_hidden_layers=1), self.folder / "model.safetensors"
+        for message, name, change in (
+            ("scales of one dtype", "scales", torch.Tensor.bfloat16),
+            ("up_proj.g_idx must be the same as", "g_idx", lambda order: order.roll(1)),
+        ):
+            with self.subTest(message):
+                self.save(model, GPTQ | {"sym": True, "desc_act": True})
+                tensors = {key: tensor.clone() for key, tensor in load_file(weights).items()}
+                key = f"model.layers.0.mlp.up_proj.{name}"
+                save_file(tensors | {key: change(tensors[key])}, weights)
+                self.assertIn(message, self.start([], "--batch=1").stderr)
+
     def test_qwen3(self):
         windows = {"use_sliding_window": True, "sliding_window": 7, "max_window_layers": 1}
         model = random_model("qwen3", rope_parameters={"rope_type": "yarn", **SCALING}, attention_bias=True, **windows)
@@ -210,6 +231,10 @@ class EngineTest(rig.Test):
             "is_causal is false": lambda: edit_json(config, is_causal=False),
             'hidden_act is "gelu"': lambda: edit_json(config, hidden_act="gelu"),
             'rope_type is "dynamic"': lambda: edit_json(config, rope_parameters={"rope_type": "dynamic"}),
+            "beta_slow is 0": lambda: edit_json(
+                config, rope_parameters={"rope_type": "yarn", "beta_slow": 0, **SCALING}
+            ),
+            'dtype is "float8_e4m3fn"': lambda: edit_json(config, dtype="float8_e4m3fn"),
             "hidden_size is 128.5": lambda: edit_json(config, hidden_size=128.5),
             'quant_method is "hqq"': lambda: edit_json(config, quantization_config={"quant_method": "hqq"}),
             "isn't valid JSON": lambda: config.write_text(config.read_text()[:-9]),
