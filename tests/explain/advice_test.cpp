@@ -14,6 +14,16 @@ TEST_CASE("advice on a GEMM's instruction works") {
   check_gemm_advice("with the tf32 option", {.dtype = T::f32}, {.dtype = T::f32, .product = {.tf32 = true}});
   check_gemm_advice("pad the tiles to 64x64x32", {.k = 24}, {.k = 32});
   check_gemm_advice("use a multiple of 64 rows and of 128 threads", {.m = 32, .n = 32}, {.n = 32});
+  check_advice("give each a multiple of 64 rows", [](bool follows) {
+    const int rows = follows ? 128 : 64;
+    const T::Tensor X("X", {128, 64}, T::f16), Y("Y", {rows, 64}, T::f32);
+    for (auto block : T::Kernel(1)) {
+      const auto x = T::alloc_shared({128, 64}, T::f16), y = T::alloc_fragment({rows, 64}, T::f32);
+      T::copy(X(block, 0), x);
+      T::gemm(x(T::slice(0, rows), T::all), x, y, {.clear_accum = true, .batch = 2});
+      T::copy(y, Y);
+    }
+  });
   const AdvisedGemm fp8{.k = 128, .dtype = T::e4m3, .product = {.transpose_b = true}};
   check_gemm_advice("b as N x K with transpose_b", {.k = 128, .dtype = T::e4m3}, fp8);
   check_gemm_advice("compile for sm_90a, with 64 rows", {.target = "sm_89", .k = 128, .dtype = T::e4m3}, fp8);

@@ -57,17 +57,19 @@ TEST_CASE("an accumulator that spills is advised more threads, which end the spi
   CHECK_THAT(product(256).explain("sm_90a").text(), contains("no spills") && !contains("more threads"));
 }
 
-TEST_CASE("spills are reported") {
-  const auto crowded = [] {
-    const T::Tensor X("X", {96, 1024}, T::f32);
+TEST_CASE("a block that has all of the SM's registers and spills is advised smaller fragments, which end the spills") {
+  const Jit crowded("crowded", [](int rows) {
+    const T::Tensor X("X", {rows, 1024}, T::f32);
     for ([[maybe_unused]] auto block : T::Kernel(1, {.threads = 1024})) {
-      auto x = T::alloc_fragment({96, 1024}, T::f32), top = T::alloc_fragment({1024}, T::f32);
+      auto x = T::alloc_fragment({rows, 1024}, T::f32), top = T::alloc_fragment({1024}, T::f32);
       T::copy(X, x);
       T::reduce_max(x, top, {.dim = 0});
-      for (auto [i, j] : T::Parallel(96, 1024)) X(i, j) = x(i, j) - top(j);
+      for (auto [i, j] : T::Parallel(rows, 1024)) X(i, j) = x(i, j) - top(j);
     }
-  };
-  CHECK_THAT(Jit("crowded", crowded)().explain("sm_80").text(), contains("64 a thread at launch; spills: "));
+  });
+  CHECK_THAT(crowded(96).explain("sm_80").text(),
+             contains("64 a thread at launch; spills: ") && contains("use smaller fragments"));
+  CHECK_THAT(crowded(16).explain("sm_80").text(), contains("no spills") && !contains("smaller fragments"));
 }
 
 TEST_CASE("without NVRTC the registers are unknown, and the rest is there") {

@@ -53,6 +53,43 @@ TEST_CASE("a loop that copies keeps an index under its guard, and ends where a l
   });
 }
 
+TEST_CASE("a counter is only as aligned as the worst of its assignments") {
+  Rig rig;
+  const int other_step = GENERATE(16, 2);
+  rig.check_block(128, [&] {
+    const auto x = rig.input({8, 128}, T::f16, scattered), flags = rig.input({4}, T::i32, Values{1, 0, 1, 1});
+    const std::array starts{0, 32, 32 + other_step, other_step};
+    const auto out = rig.output({32, 32}, T::f16, [&](int i, int j) { return scattered(i % 8, starts.at(i / 8) + j); });
+    const auto tile = T::alloc_shared({8, 32}, T::f16);
+    auto at = T::alloc_var(T::i32, 0), step = T::alloc_var(T::i32, 32);
+    for (auto k : T::Pipelined(4)) {
+      T::copy(x(0, T::Expr(at)), tile);
+      T::copy(tile, out(8 * k, 0));
+      at = (at + step) % 64;
+      T::If(flags(k + 1) == 0, [&] { step = other_step; }).Else([&] { step = 32; });
+    }
+  });
+}
+
+TEST_CASE("a serial loop inside a parallel one keeps its order where that matters") {
+  Rig rig;
+  rig.check_block(32, [&] {
+    const auto x = rig.input({32, 16}, T::f32, scattered);
+    const auto tile = T::alloc_shared({32, 16}, T::f32);
+    const auto later_wins = rig.output({32, 17}, T::f32, [](int i, int j) { return j < 16 ? scattered(i, j) : 5; });
+    const auto spread = rig.updated({32, 16}, T::f32, scattered, [](int i, int) { return scattered(i, 0); });
+    for (auto i : T::Parallel(32)) {
+      for (auto j : T::Serial(16)) tile(i, j) = x(i, j);
+    }
+    for (auto i : T::Parallel(32)) {
+      for (auto j : T::Serial(16)) later_wins(i, j) = tile(i, j), later_wins(i, j + 1) = 5;
+    }
+    for (auto i : T::Parallel(32)) {
+      for (auto j : T::Serial(15)) spread(i, j + 1) = spread(i, j);
+    }
+  });
+}
+
 TEST_CASE("counters run on through nested loops, and those that aren't regular keep counting") {
   Rig rig;
   rig.check_block(32, [&] {

@@ -69,6 +69,42 @@ TEST_CASE("each spelling of a gather is one 16-byte cp.async, from a producer wh
   }
 }
 
+TEST_CASE("a loop over each row, and counters without a closed form, load by TMA") {
+  const auto by_counter = [](const std::function<void(T::Variable&, const T::Expr& flag)>& advance) {
+    return Lowered(
+        [&] {
+          const T::Tensor C("C", {64, 64}, T::f16);
+          for (auto block : T::Kernel(1)) {
+            const Operands o;
+            const auto c = T::alloc_fragment({64, 64}, T::f32);
+            auto at = T::alloc_var(T::i32, 0);
+            T::clear(c);
+            for (auto k : T::Pipelined(16)) {
+              T::copy(o.A(block, T::Expr(at)), o.a);
+              T::gemm(o.a, o.a, c);
+              advance(at, o.Rows(k));
+            }
+            T::copy(c, C);
+          }
+        },
+        "sm_90a");
+  };
+  const auto conditional = [](int step) {
+    return [=](T::Variable& at, const T::Expr& flag) { T::If(flag > 0, [&] { at += step; }); };
+  };
+  CHECK(by_counter(conditional(64)).all<thread::TmaLoad>().size() == 1);
+  CHECK(by_counter([](T::Variable& at, const T::Expr&) { at = (at + 64) % 256; }).all<thread::TmaLoad>().size() == 1);
+  CHECK(by_counter(conditional(4)).all<thread::TmaLoad>().empty());
+
+  const Lowered by_rows = product_loop("sm_90a", [](const Operands& o, const T::Expr& first, const T::Expr& k) {
+    for (auto i : T::Parallel(64)) {
+      for (auto j : T::Serial(64)) o.a(i, j) = o.A(first + i, k + j);
+    }
+    T::copy(o.A(0, k), o.b);
+  });
+  CHECK(by_rows.all<thread::TmaLoad>().size() == 2);
+}
+
 TEST_CASE("weights that are dequantized into a shared tile stay in registers, in pairs") {
   const Lowered lowered = product_loop("sm_90a", [](const Operands& o, const T::Expr& first, const T::Expr& k) {
     const auto codes = T::alloc_shared({64, 64}, T::u4, "codes");

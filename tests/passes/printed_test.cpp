@@ -109,6 +109,19 @@ void copy_by_counter() {
   }
 }
 
+void copy_by_conditional_counter() {
+  const T::Tensor X("X", {512}, T::f16), Moves("Moves", {8}, T::i32), Y("Y", {8, 64}, T::f16);
+  for ([[maybe_unused]] auto block : T::Kernel(1)) {
+    const auto x = T::alloc_shared({64}, T::f16, "x");
+    auto at = T::alloc_var(T::i32, 0, "at");
+    for (auto k : T::Pipelined(8)) {
+      T::copy(X(at), x);
+      T::copy(x, Y(k, 0));
+      T::If(Moves(k) != 0, [&] { at += 64; });
+    }
+  }
+}
+
 void rows_through_channel() {
   const T::Tensor X("X", {64, 64}, T::f32), Y("Y", {64, 64}, T::f32);
   for ([[maybe_unused]] auto block : T::Kernel(1)) {
@@ -145,6 +158,7 @@ TEST_CASE("the passes that tidy a traced kernel print as recorded") {
   check_printed("join_row_copies", "sm_90a", multiply_gathered_by_quantized);
   check_printed("convert_operands", "sm_90a", multiply_gathered_by_quantized);
   check_printed("forward_values", "sm_90a", copy_by_counter);
+  check_printed("align_counters", "sm_90a", copy_by_conditional_counter);
   check_printed("fold_clears", "sm_90a", copy_by_counter);
   check_printed("fold_clears.one_iteration", "sm_90a", multiply_once);
   check_printed("drop_unused_gemms", "sm_90a", multiply_once);

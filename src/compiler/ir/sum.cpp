@@ -152,6 +152,8 @@ int64_t known_divisor_of_atom(const Expr& expr) {
     case Op::min:
     case Op::max: return std::gcd(operand(0), operand(1));
     case Op::select: return std::gcd(operand(1), operand(2));
+    case Op::remainder:
+    case Op::floor_mod: return std::gcd(std::gcd(operand(0), operand(1)), int64_t{1} << 12);
     case Op::bit_and: {
       const std::optional<Division> low_bits = as_division(expr, true);
       return low_bits ? std::gcd(operand(0), low_bits->divisor) : 1;

@@ -15,6 +15,23 @@ namespace {
 
 using namespace ir;
 
+/// Makes a `Serial` loop that is all of the body one more dimension, if its order can't matter to a sweep.
+Parallel with_inner_loop(Parallel loop) {
+  if (loop.body.size() != 1 || !loop.body[0].as<For>()) return loop;
+  const For inner = *loop.body[0].as<For>();
+  const std::int64_t count = as_integer(inner.stop).value_or(0);
+  std::vector<Assignment> assignments;
+  if (as_integer(inner.start) != 0 || count < 1 || count * product(loop.extents) > Interval{}.max ||
+      !collect_assignments(inner.body, {}, assignments) || assignments.size() != 1 ||
+      effects_of(inner.body).reads.contains(assignments[0].target.buffer)) {
+    return loop;
+  }
+  loop.vars.push_back(make_index(inner.var->name, count));
+  loop.extents.push_back(static_cast<int>(count));
+  loop.body = substitute(inner.body, inner.var, ref(loop.vars.back()));
+  return loop;
+}
+
 class CopyRecognizer {
  public:
   explicit CopyRecognizer(const Schedule& schedule)
@@ -34,7 +51,7 @@ class CopyRecognizer {
   std::optional<Block> recognize(const Stmt& stmt) const {
     const Parallel& original = *stmt.as<Parallel>();
     const BufferSet written = effects_of(original.body).writes;
-    Parallel loop = unflattened(original), checks = loop;
+    Parallel loop = unflattened(with_inner_loop(original)), checks = loop;
     const auto is_check = [&](const Stmt& inner) {
       return is_expectation(inner) && std::ranges::none_of(effects_of(inner).reads, [&](const Buffer& buffer) {
                return written.contains(buffer);

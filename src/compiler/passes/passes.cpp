@@ -145,6 +145,7 @@ std::vector<Schedule> run_passes(const Schedule& kernel, const AfterPass& observ
   run.each(roles, "join_row_copies", Stage::split, join_row_copies);
   run.each(roles, "recognize_copies", Stage::split, recognize_copies);
   run.each(roles, "forward_values", Stage::split, forward_values);
+  run.each(roles, "align_counters", Stage::split, align_counters);
   run.each(roles, "open_inner_loops", Stage::split, open_inner_loops);
   run.each(roles, "fold_clears", Stage::split, fold_clears);
   run.each(roles, "drop_unused_gemms", Stage::split, drop_unused_gemms);

@@ -36,6 +36,11 @@ Schedule recognize_copies(Schedule schedule);
 ///   at = 0; for k: copy(A(at), a); at += 64   ->   for k: copy(A(64 * k), a)
 Schedule forward_values(Schedule schedule);
 
+/// Names a copy's first column, with its alignment, where that follows only from all the assignments of a variable.
+///
+///   for k: if (more(k)) at += 64; copy(A(at), a)   ->   the same, with `at` known to be a multiple of 64
+Schedule align_counters(Schedule schedule);
+
 /// Unrolls short loops that only load, so that a tile gathered in pieces can be prefetched as a whole, and short loops
 /// of GEMMs inside a pipelined one, or whose index chooses registers. An inner loop that does such a loop's loading
 /// takes its stages.

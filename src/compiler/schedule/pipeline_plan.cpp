@@ -177,9 +177,9 @@ class Planner {
   void note_plain_loads(const Stmt& stmt, const For& loop) {
     const Parallel& steps = *stmt.as<Parallel>();
     const bool has_own_remark = steps.origin && steps.origin->target.buffer->space == Space::shared;
-    if (has_own_remark || product(steps.extents) < schedule_.kernel.threads ||
-        std::ranges::all_of(steps.body, is_expectation))
-      return;
+    const bool is_small = product(steps.extents) < schedule_.kernel.threads &&
+                          !any_stmt(steps.body, [](const Stmt& inner) { return inner.as<For>() != nullptr; });
+    if (has_own_remark || is_small || std::ranges::all_of(steps.body, is_expectation)) return;
     const Effects effects = effects_of(stmt);
     if (std::ranges::any_of(effects.writes,
                             [&](const Buffer& buffer) { return schedule_.loaded_ahead.contains(buffer); }))

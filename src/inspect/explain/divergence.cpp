@@ -57,7 +57,11 @@ void Divergence::visit(const thread::Block& block, const thread::Stmt* fork) {
         visit(branch.then_body, varies(branch.condition) ? current : fork);
         visit(branch.else_body, varies(branch.condition) ? current : fork);
       },
-      [](const auto&) {},
+      [](const OneOf<thread::Comment, thread::Check, thread::Write, thread::WriteVector, thread::AddVector,
+                     thread::AwaitFlag, thread::Print, thread::Barrier, thread::Pace, thread::EventBarrier,
+                     thread::Signal, thread::WaitGroup, thread::AsyncCopy, thread::StoreMatrix, thread::Pin,
+                     thread::MbarrierInit, thread::MbarrierArrive, thread::MbarrierWait, thread::RemoteWrite,
+                     thread::TmaLoad, thread::TmaStore, thread::PrefetchMap, thread::SetRegisters> auto&) {},
   };
   for (const thread::Stmt& stmt : block) std::visit(follow, (current = &stmt)->node);
 }
