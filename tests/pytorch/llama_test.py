@@ -41,6 +41,7 @@ class LlamaTest(rig.Test):
         ours = move_to_tilejit(copy.deepcopy(eager))
         self.assertEqual(ours.state_dict().keys(), eager.state_dict().keys())
         our_error, their_error = (llama.error_of(logits_of(model), logits_of(exact)) for model in (ours, eager))
+        self.assertLess(their_error, 0.1)
         self.assertLess(our_error, llama.MOST_ERROR * their_error)
         return ours
 
@@ -145,12 +146,13 @@ class LlamaTest(rig.Test):
                 self.check(logits_of)
 
     def test_patches_to_transformers_are_not_bypassed(self):
+        # Patches that enlarged the scores would let rounding decide which key wins, in PyTorch too.
         for owner, name, patch in (
-            (modeling_llama.LlamaMLP, "forward", lambda _, x: -x),
-            (modeling_llama.LlamaRMSNorm, "forward", lambda _, x: 9 * x),
-            (modeling_llama, "apply_rotary_pos_emb", lambda q, k, *_: (9 * q, -9 * k)),
+            (modeling_llama.LlamaMLP, "forward", lambda _, x: x),
+            (modeling_llama.LlamaRMSNorm, "forward", lambda _, x: -x),
+            (modeling_llama, "apply_rotary_pos_emb", lambda q, k, *_: (q, -k)),
         ):
-            with self.subTest(name), mock.patch.object(owner, name, patch):
+            with self.subTest(owner.__name__), mock.patch.object(owner, name, patch):
                 self.check(lambda model: model(self.tokens[:1, :4]).logits)
 
     def test_a_global_hook_sees_every_projection(self):
