@@ -90,6 +90,20 @@ TEST_CASE("a serial loop inside a parallel one keeps its order where that matter
   });
 }
 
+TEST_CASE("a division stays under its guard in a parallel loop") {
+  Rig rig;
+  const int divisor = GENERATE(0, 3);
+  rig.check_block(32, [&] {
+    const T::Expr by = rig.scalar(T::i32, divisor), always = rig.scalar(T::i32, 5);
+    const auto chosen = rig.output({32}, T::i32, [&](int i) { return 4 + (i < divisor ? 20 / divisor : 0); });
+    const auto guarded = rig.output({32}, T::i32, [&](int i) { return i < divisor ? 4 + 20 % divisor : sentinel; });
+    for (auto i : T::Parallel(32)) {
+      chosen(i) = 20 / always + T::select(i < by && 20 / by > 0, 20 / by, 0);
+      T::If(i < by, [&] { guarded(i) = 20 / always + 20 % by; });
+    }
+  });
+}
+
 TEST_CASE("counters run on through nested loops, and those that aren't regular keep counting") {
   Rig rig;
   rig.check_block(32, [&] {

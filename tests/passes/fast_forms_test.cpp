@@ -105,6 +105,14 @@ TEST_CASE("a loop over each row, and counters without a closed form, load by TMA
   CHECK(by_rows.all<thread::TmaLoad>().size() == 2);
 }
 
+TEST_CASE("a loop that copies from a row which a division at run time gives loads by TMA") {
+  const Lowered lowered = product_loop("sm_90a", [](const Operands& o, const T::Expr& first, const T::Expr& k) {
+    for (auto [i, j] : T::Parallel(64, 64)) o.a(i, j) = o.A(first / o.Rows(0) + i, k + j);
+    T::copy(o.A(0, k), o.b);
+  });
+  CHECK(lowered.all<thread::TmaLoad>().size() == 2);
+}
+
 TEST_CASE("weights that are dequantized into a shared tile stay in registers, in pairs") {
   const Lowered lowered = product_loop("sm_90a", [](const Operands& o, const T::Expr& first, const T::Expr& k) {
     const auto codes = T::alloc_shared({64, 64}, T::u4, "codes");

@@ -122,6 +122,14 @@ void copy_by_conditional_counter() {
   }
 }
 
+void divide_by_scalar() {
+  const T::Tensor X("X", {8, 128}, T::f32), Y("Y", {8, 128}, T::f32);
+  const T::Scalar group("group", T::i32), other("other", T::i32);
+  for (auto block : T::Kernel(8)) {
+    for (auto i : T::Parallel(128)) Y(block, i) = X(block / group, i) + T::select(i < other, X(block / other, i), 0);
+  }
+}
+
 void rows_through_channel() {
   const T::Tensor X("X", {64, 64}, T::f32), Y("Y", {64, 64}, T::f32);
   for ([[maybe_unused]] auto block : T::Kernel(1)) {
@@ -154,6 +162,7 @@ void multiply_gathered_by_quantized() {
 }
 
 TEST_CASE("the passes that tidy a traced kernel print as recorded") {
+  check_printed("hoist_divisions", "sm_90a", divide_by_scalar);
   check_printed("recognize_copies", "sm_90a", copy_by_counter);
   check_printed("join_row_copies", "sm_90a", multiply_gathered_by_quantized);
   check_printed("convert_operands", "sm_90a", multiply_gathered_by_quantized);

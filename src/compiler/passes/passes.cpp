@@ -143,6 +143,7 @@ std::vector<Schedule> run_passes(const Schedule& kernel, const AfterPass& observ
   Roles roles;
   run.all(roles, "split_roles", Stage::split, [&](Roles& none) { none = split_roles(kernel); });
   run.each(roles, "join_row_copies", Stage::split, join_row_copies);
+  run.each(roles, "hoist_divisions", Stage::split, hoist_divisions);
   run.each(roles, "recognize_copies", Stage::split, recognize_copies);
   run.each(roles, "forward_values", Stage::split, forward_values);
   run.each(roles, "align_counters", Stage::split, align_counters);

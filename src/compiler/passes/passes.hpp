@@ -25,6 +25,12 @@ std::vector<Schedule> split_roles(const Schedule& kernel);
 ///   for r in 0..64: copy(X(row(r)), a[r])   ->   parallel r, j: a(r, j) = X(row(r), j)
 Schedule join_row_copies(Schedule schedule);
 
+/// Computes before a `Parallel` loop each division that is the same in all its iterations, and that they all reach. No
+/// other pass may move one, since its divisor could be 0.
+///
+///   parallel i: x(i) = X(b / n, i)   ->   let row = b / n; parallel i: x(i) = X(row, i)
+Schedule hoist_divisions(Schedule schedule);
+
 /// Turns a loop that only moves boxes, or adds them atomically, into copies. An epilogue's store becomes one too.
 ///
 ///   parallel i, j: if r + i < M: C(r + i, j) = c(i, j)   ->   copy(c, C(r, 0))
