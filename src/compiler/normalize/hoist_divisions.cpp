@@ -13,7 +13,7 @@ using namespace ir;
 
 /// Appends to `out` the loop, after the values that it no longer computes.
 void hoist_from(const Stmt& stmt, const BufferSet& changing, Block& out) {
-  const std::vector<Var> bound = vars_bound_in({stmt});
+  std::vector<Var> bound = vars_bound_in({stmt});
   const auto varies = [&](const Expr& node) {
     if (node->op == Op::load) return node->buffer->space != Space::global || changing.contains(node->buffer);
     return node->op == Op::call || std::ranges::count(bound, node->var) > 0;
@@ -34,7 +34,17 @@ void hoist_from(const Stmt& stmt, const BufferSet& changing, Block& out) {
     return with_operands(node, std::move(operands));
   };
   Parallel loop = *stmt.as<Parallel>();
-  for (Stmt& inner : loop.body) inner = map_exprs(inner, hoisted);
+  for (std::size_t at = 0; at < loop.body.size();) {
+    const Let* const let = loop.body[at].as<Let>();
+    if (let && may_divide_by_zero(let->value) && !any_node(let->value, varies)) {
+      std::erase(bound, let->var);
+      out.push_back(loop.body[at]);
+      loop.body.erase(loop.body.begin() + static_cast<std::ptrdiff_t>(at));
+    } else {
+      loop.body[at] = map_exprs(loop.body[at], hoisted);
+      ++at;
+    }
+  }
   // What has been computed anyway also serves under a guard.
   const auto named = [&](const Expr& node) { return names.contains(node) ? ref(names.at(node)) : node; };
   if (!names.empty()) loop.body = map_all_exprs(loop.body, [&](const Expr& expr) { return rewrite(expr, named); });
