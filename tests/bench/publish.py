@@ -48,7 +48,8 @@ def _cases(rows: Iterable[Json]) -> Iterator[str]:
         ratio = chart.ratio_of(row)
         time = _time(row["ours_us"]) if row["ours_us"] and not row["failed"] else ""
         note = f"Failed: {row['note']}" if row["failed"] else row["note"]
-        yield _line(f"`{row['case']}`", time, row["peer"] or "", f"{ratio:.2f}" if ratio else "", note)
+        case = re.sub(r"^(\w+) \[\1\]$", r"\1", row["case"])  # A tag that repeats the name only serves the means.
+        yield _line(f"`{case}`", time, row["peer"] or "", f"{ratio:.2f}" if ratio else "", note)
 
 
 def _means(rows: Iterable[Json]) -> Iterator[str]:

@@ -12,7 +12,7 @@ constexpr bool is_lazy(ir::Op op) {
 /// Throws if the statement, standing in `scope`, leaves a tile.
 ///
 /// The proof is a witness: first or last values of the loop variables at which every condition around the access holds
-/// and the index is outside. Where a condition or a trip count is unknown, the index must be outside for every value.
+/// and the index is outside. Where a condition or a loop's count is unknown, the index must be outside for every value.
 void check_tile_accesses(const ir::Stmt& stmt, const Scope& scope);
 
 /// The same for a region that a loop is about to spell out.
