@@ -102,20 +102,20 @@ class Trial {
       if (spec.oddities == Oddities::non_finite) outcome.features.insert("values: NaN and infinities in sums");
       if (spec.oddities == Oddities::extreme) outcome.features.insert("values: extreme");
     }
+    std::string effect_of_order;
     if (!estimated_cycles(lowering).empty()) {
       const lower::Lowering other = lower::lower_with_schedules(permuted(generated.program, seed_), variant, target_);
       outcome.features.insert("lowering: statements permuted");
-      outcome.verdict = Verdict::order_mattered;
-      outcome.message = difference_in_cycles(lowering, other);
-      if (!outcome.message.empty()) return;
-      outcome.verdict = Verdict::rejected;
+      effect_of_order = difference_in_cycles(lowering, other);
     }
-    if (settings_.compile_only) {
-      const cuda::Cubin cubin = cuda::compile_cubin(codegen::print_cuda(module), program_name, target_);
-      outcome.verdict = Verdict::serialised;
-      outcome.message = line_with(cubin.log, "(C75");
-      return;
-    }
+    // A slow schedule must not hide a wrong result, so it is judged last.
+    const auto judge_speed = [&](const std::string& ptxas_log) {
+      const std::string warning = line_with(ptxas_log, "(C75");
+      outcome.verdict = warning.empty() ? Verdict::order_mattered : Verdict::serialised;
+      outcome.message = warning.empty() ? effect_of_order : warning;
+    };
+    if (settings_.compile_only)
+      return judge_speed(cuda::compile_cubin(codegen::print_cuda(module), program_name, target_).log);
 
     outcome.verdict = Verdict::invalid;
     const auto replay = [&] {
@@ -128,9 +128,8 @@ class Trial {
     const std::vector<std::byte> actual = arena.run(function, Device::open(settings_.device), in_place);
     outcome.verdict = Verdict::differed;
     outcome.message = arena.difference(expected, actual);
-    if (!outcome.message.empty() || !settings_.device.starts_with("cuda")) return;
-    outcome.verdict = Verdict::serialised;
-    outcome.message = line_with(function.compile_log(target_.name), "(C75");
+    if (outcome.message.empty())
+      judge_speed(settings_.device.starts_with("cuda") ? function.compile_log(target_.name) : "");
   }
 
   std::uint64_t seed_;
