@@ -80,14 +80,16 @@ void Gpu::await(const CheckedStream& stream) const {
   constexpr std::string_view action = "keep track of a launch in another context";
   std::call_once(waiter_->created, [&] {
     const ContextScope primary(*this, primary_context_);
-    driver_->check(driver_->create_stream(&waiter_->stream, non_blocking_stream), action);
+    CUstream_st* created = nullptr;
+    driver_->check(driver_->create_stream(&created, non_blocking_stream), action);
+    waiter_->stream = {created, driver_->destroy_stream};
   });
   const ContextScope scope(*this, stream.context);
   CUevent_st* event = nullptr;
   driver_->check(driver_->create_event(&event, untimed_event), action);
   const std::unique_ptr<CUevent_st, Status (*)(CUevent_st*)> owner(event, driver_->destroy_event);
   driver_->check(driver_->record_event(event, stream.handle), action);
-  driver_->check(driver_->wait_for_event(waiter_->stream, event, 0), action);
+  driver_->check(driver_->wait_for_event(waiter_->stream.get(), event, 0), action);
 }
 
 void* Gpu::allocate(std::size_t bytes) const {
