@@ -100,9 +100,8 @@ class AccessFinder {
 
   void add_loads(const Expr& expr) {
     if (!any_node(expr, [&](const Expr& node) { return tensors_.contains(node->buffer); })) return;
-    const bool is_lazy = expr->op == Op::select || expr->op == Op::logical_and || expr->op == Op::logical_or;
     for (std::size_t i = 0; i < expr->operands.size(); ++i) {
-      if (!is_lazy || i == 0) {
+      if (!is_lazy(expr->op) || i == 0) {
         add_loads(expr->operands[i]);
         continue;
       }

@@ -94,6 +94,8 @@ enum class Op : std::uint8_t {
 
 constexpr bool is_comparison(Op op) { return op >= Op::equal && op <= Op::less_equal; }
 constexpr bool is_exponential(Op op) { return op >= Op::exp && op <= Op::fast_exp; }
+/// Whether the first operand decides which of the others are evaluated.
+constexpr bool is_lazy(Op op) { return op == Op::select || op == Op::logical_and || op == Op::logical_or; }
 
 struct ExprNode {
   Op op;

@@ -4,11 +4,6 @@
 
 namespace tilejit::lang {
 
-/// Whether the first operand decides which of the others are evaluated.
-constexpr bool is_lazy(ir::Op op) {
-  return op == ir::Op::select || op == ir::Op::logical_and || op == ir::Op::logical_or;
-}
-
 /// Throws if the statement, standing in `scope`, leaves a tile.
 ///
 /// The proof is a witness: first or last values of the loop variables at which every condition around the access holds

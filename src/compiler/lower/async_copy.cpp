@@ -91,8 +91,7 @@ void GatherLowering::load_indices_in(const Expr& expr) {
   if (!has_load(expr) || loaded_.contains(expr)) return;
   if (uses(expr, gather_.position.back())) {
     // Only the first operand of these is sure to be evaluated.
-    const bool is_lazy = expr->op == Op::select || expr->op == Op::logical_and || expr->op == Op::logical_or;
-    for (const Expr& operand : std::span(expr->operands).first(is_lazy ? 1 : expr->operands.size()))
+    for (const Expr& operand : std::span(expr->operands).first(is_lazy(expr->op) ? 1 : expr->operands.size()))
       load_indices_in(operand);
     return;
   }

@@ -80,11 +80,10 @@ Expr ScalarLowering::value_if(const Expr& expr, const Expr& needed) {
     return load(array, {index});
   }
 
-  const bool is_lazy = expr->op == Op::select || expr->op == Op::logical_and || expr->op == Op::logical_or;
   std::vector<Expr> operands;
   for (const Expr& operand : expr->operands) {
     Expr reached = needed;
-    if (is_lazy && !operands.empty() && reads_memory(operand)) {
+    if (is_lazy(expr->op) && !operands.empty() && reads_memory(operand)) {
       operands[0] = context_.bind("chosen", operands[0]);
       const bool when_true = operands.size() == 1 && expr->op != Op::logical_or;
       reached = both(needed, when_true ? operands[0] : negation(operands[0]));

@@ -138,10 +138,9 @@ class Vectorizer {
   /// Reads before the loop what can be read there. Iterations are independent, so only this one's writes are in the
   /// way.
   Expr hoist(const Expr& expr, bool may_be_skipped) {
-    const bool is_lazy = expr->op == Op::select || expr->op == Op::logical_and || expr->op == Op::logical_or;
     std::vector<Expr> operands;
     for (const Expr& operand : expr->operands)
-      operands.push_back(hoist(operand, may_be_skipped || (is_lazy && !operands.empty())));
+      operands.push_back(hoist(operand, may_be_skipped || (is_lazy(expr->op) && !operands.empty())));
     Expr node = with_operands(expr, std::move(operands));
     if (node->op != Op::load || !is_memory(node->buffer) || earlier_.writes.contains(node->buffer)) return node;
     // A read that is skipped may be outside a tile, or of an element that another iteration writes.

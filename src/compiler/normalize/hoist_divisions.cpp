@@ -28,9 +28,9 @@ void hoist_from(const Stmt& stmt, const BufferSet& changing, Block& out) {
       if (!name) out.emplace_back(Let{name = make_var_for("quotient", node), node}, stmt.where());
       return ref(name);
     }
-    const bool is_lazy = node->op == Op::select || node->op == Op::logical_and || node->op == Op::logical_or;
     std::vector<Expr> operands = node->operands;
-    std::transform(operands.begin(), is_lazy ? operands.begin() + 1 : operands.end(), operands.begin(), hoisted);
+    std::transform(operands.begin(), is_lazy(node->op) ? operands.begin() + 1 : operands.end(), operands.begin(),
+                   hoisted);
     return with_operands(node, std::move(operands));
   };
   Parallel loop = *stmt.as<Parallel>();
