@@ -12,6 +12,12 @@ std::atomic<const Driver*> replaced_driver;
 
 }  // namespace
 
+StreamOwner new_stream(const Driver& driver, std::string_view action) {
+  CUstream_st* stream = nullptr;
+  driver.check(driver.create_stream(&stream, non_blocking_stream), action);
+  return {stream, driver.destroy_stream};
+}
+
 void Driver::raise(Status status, std::string_view action) const {
   if (status == Status::stub_library) {
     fail("can't {}: the libcuda that was found is the toolkit's stub; take its folder off LD_LIBRARY_PATH.", action);

@@ -3,6 +3,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <string_view>
 
@@ -227,6 +228,11 @@ struct Driver {
   }
   [[noreturn]] void raise(Status status, std::string_view action) const;
 };
+
+using StreamOwner = std::unique_ptr<CUstream_st, Status (*)(CUstream_st*)>;
+
+/// A non-blocking one, in the current context.
+StreamOwner new_stream(const Driver& driver, std::string_view action = "create a stream");
 
 /// Opens a driver library without starting it.
 Driver load_driver(const std::string& library);

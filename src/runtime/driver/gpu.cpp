@@ -80,9 +80,7 @@ void Gpu::await(const CheckedStream& stream) const {
   constexpr std::string_view action = "keep track of a launch in another context";
   std::call_once(waiter_->created, [&] {
     const ContextScope primary(*this, primary_context_);
-    CUstream_st* created = nullptr;
-    driver_->check(driver_->create_stream(&created, non_blocking_stream), action);
-    waiter_->stream = {created, driver_->destroy_stream};
+    waiter_->stream = new_stream(*driver_, action);
   });
   const ContextScope scope(*this, stream.context);
   CUevent_st* event = nullptr;

@@ -66,7 +66,7 @@ class Gpu {
   /// A stream of the primary context that only waits for other contexts' events.
   struct Waiter {
     std::once_flag created;
-    std::unique_ptr<CUstream_st, Status (*)(CUstream_st*)> stream{nullptr, nullptr};
+    StreamOwner stream{nullptr, nullptr};
   };
 
   const Driver* driver_;

@@ -12,13 +12,6 @@ namespace {
 /// The most that the pool holds on to while no launch needs it.
 constexpr std::uint64_t kept_workspace_bytes = std::uint64_t{256} << 20;
 
-/// For work that must stay out of the caller's stream.
-std::unique_ptr<CUstream_st, Status (*)(CUstream_st*)> side_stream(const Driver& driver) {
-  CUstream_st* stream = nullptr;
-  driver.check(driver.create_stream(&stream, non_blocking_stream), "create a stream");
-  return {stream, driver.destroy_stream};
-}
-
 }  // namespace
 
 Address WorkspacePool::allocate(std::size_t bytes, CUstream_st* stream) {
@@ -42,7 +35,7 @@ Address WorkspacePool::allocate_for_graph(std::size_t bytes, const Sequence& use
     if (block.users == users && block.bytes >= bytes) return block.address;
   }
   constexpr std::string_view action = "give a graph its workspace";
-  const auto stream = side_stream(*driver_);
+  const auto stream = new_stream(*driver_);
   const Address address = allocate(bytes, stream.get());
   GraphBlock& block = blocks_.emplace_back();
   std::tie(block.pool, block.users, block.bytes, block.address) = std::tuple(this, users, bytes, address);
@@ -69,7 +62,7 @@ Address WorkspacePool::allocate_for_graph(std::size_t bytes, const Sequence& use
 void WorkspacePool::reclaim() {
   if (!has_abandoned_.load(std::memory_order_relaxed) || !has_abandoned_.exchange(false)) return;
   const RelaxedCapture relaxed(*driver_);
-  const auto stream = side_stream(*driver_);
+  const auto stream = new_stream(*driver_);
   const std::scoped_lock lock(mutex_);
   blocks_.remove_if([&](const GraphBlock& block) {
     return block.abandoned && driver_->free_async(block.address, stream.get()) == Status::success;

@@ -38,9 +38,7 @@ OwnedStream::OwnedStream(Device device) : device_(device) {
     return;
   }
   const cuda::ContextScope scope(*gpu, gpu->primary_context());
-  CUstream_st* stream = nullptr;
-  gpu->driver().check(gpu->driver().create_stream(&stream, cuda::non_blocking_stream), "create a stream");
-  handle_ = {stream, gpu->driver().destroy_stream};
+  handle_ = cuda::new_stream(gpu->driver());
 }
 
 void OwnedStream::synchronize() const {
