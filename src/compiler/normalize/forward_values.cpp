@@ -99,9 +99,8 @@ class Forwarder {
   bool is_fixed(const Expr& value) const { return !may_divide_by_zero(value) && !reads_what_changes(value); }
 
   bool reads_what_changes(const Expr& value) const {
-    return any_node(value, [&](const Expr& node) {
-      return node->op == Op::load && (node->buffer->space != Space::global || changing_.contains(node->buffer));
-    });
+    return any_node(value,
+                    [&](const Expr& node) { return node->op == Op::load && may_change(node->buffer, changing_); });
   }
 
   /// Inside `Parallel` a tile is cheaper to read than its source, but a gather must be prefetched.

@@ -15,7 +15,7 @@ using namespace ir;
 void hoist_from(const Stmt& stmt, const BufferSet& changing, Block& out) {
   std::vector<Var> bound = vars_bound_in({stmt});
   const auto varies = [&](const Expr& node) {
-    if (node->op == Op::load) return node->buffer->space != Space::global || changing.contains(node->buffer);
+    if (node->op == Op::load) return may_change(node->buffer, changing);
     return node->op == Op::call || std::ranges::count(bound, node->var) > 0;
   };
   ExprMap<Var> names;

@@ -37,7 +37,7 @@ Var name_for(const Expr& node) {
   return make_var_for("n", with_operands(node, std::move(operands)));
 }
 
-Block hoist(const Block& block, const BufferSet& written, Known& known) {
+Block hoist(const Block& block, const BufferSet& changing, Known& known) {
   Block out;
   std::vector<Expr> own;
   for (const Stmt& stmt : block) {
@@ -45,8 +45,7 @@ Block hoist(const Block& block, const BufferSet& written, Known& known) {
     const std::set<Var> bound_inside(bound.begin(), bound.end());
     const auto varies = [&](const Expr& node) { return node->op == Op::load || bound_inside.contains(node->var); };
     const auto replace = [&](const Expr& node) {
-      const bool is_fixed =
-          node->op == Op::load && node->buffer->space == Space::global && !written.contains(node->buffer);
+      const bool is_fixed = node->op == Op::load && !may_change(node->buffer, changing);
       if (!(is_fixed || is_worth_a_name(node)) ||
           std::ranges::any_of(node->operands, [&](const Expr& index) { return any_node(index, varies); })) {
         return node;
@@ -62,7 +61,7 @@ Block hoist(const Block& block, const BufferSet& written, Known& known) {
     };
     const Stmt rest = map_all_exprs({stmt}, [&](const Expr& expr) { return rewrite(expr, replace); }).front();
     out.push_back(rest.as<Parallel>() ? rest : map_blocks(rest, [&](const Block& nested) {
-      return hoist(nested, written, known);
+      return hoist(nested, changing, known);
     }));
   }
   for (const Expr& node : own) known.erase(node);

@@ -4,6 +4,7 @@
 #include "compiler/analysis/loops.hpp"
 #include "compiler/ir/arithmetic.hpp"
 #include "compiler/ir/walk.hpp"
+#include "compiler/passes/passes.hpp"
 
 namespace tilejit::passes {
 namespace {
@@ -45,7 +46,7 @@ class LoadAdvancer {
 
   Expr from_registers(const Expr& read, const Parallel& steps) {
     const auto is_unsettled = [&](const Expr& node) {
-      if (node->buffer) return node->buffer->space != Space::global || changing_.contains(node->buffer);
+      if (node->buffer) return may_change(node->buffer, changing_);
       return std::ranges::count(inner_, node->var) > std::ranges::count(steps.vars, node->var);
     };
     if (any_node(read, is_unsettled) || may_divide_by_zero(read)) return nullptr;
