@@ -147,7 +147,7 @@ TEST_CASE("roles and their events are listed") {
   });
   CHECK_THAT(text, contains("threads 0-31: loader") && contains("threads 32-159: storer"));
   CHECK_THAT(text, contains("the wait for loaded waits for it") && contains("waits for loaded, on an mbarrier"));
-  CHECK_THAT(text, contains("sets stored, by bar.arrive") && contains("waits for stored, by bar.sync"));
+  CHECK_THAT(text, contains("sets stored, by bar.arrive") && contains("waits for stored, at a named barrier"));
 }
 
 TEST_CASE("a channel is listed with its roles, its slots and its barriers") {

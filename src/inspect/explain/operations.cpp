@@ -165,7 +165,7 @@ class OperationReader {
       case ChannelKind::ring: return say_waits(channel, "full");
       case ChannelKind::event:
         return say(Kind::barrier, "waits for {}, {}", channel.name,
-                   channel.barriers ? "on an mbarrier" : "by bar.sync");
+                   channel.barriers ? "on an mbarrier" : "at a named barrier");
       case ChannelKind::turn:
         return say(Kind::barrier, "{} take turns here, at named barriers", role_.team ? "teams" : "warpgroups");
     }
