@@ -38,6 +38,8 @@ foreach(part sim picture explain)
   add_part(${part} inspect/${part})
 endforeach()
 add_part(jit jit compiler/nvrtc)
+target_sources(tilejit_runtime PRIVATE runtime/without_gpu.cpp)
+target_include_directories(tilejit_runtime PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 
 foreach(library tilejit tilejit_runtime)
   target_link_libraries(${library} PRIVATE fmt::fmt spdlog::spdlog Threads::Threads ${CMAKE_DL_LIBS})

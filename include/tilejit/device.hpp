@@ -37,7 +37,7 @@ struct GpuTraits {
 class Device {
  public:
   /// "cuda:0" ("cuda" is the same), "sim:sm_90a", "sim:sm_80", "interpreter", or "auto": the first GPU, else the
-  /// simulator with a warning. A GPU request never falls back to the CPU.
+  /// simulator with a warning, unless the library is `tilejit::runtime`. A GPU request never falls back to the CPU.
   static Device open(std::string_view name);
   /// The GPU whose memory has this address, if there is one.
   static std::optional<Device> holding(const void* address);

@@ -4,10 +4,10 @@
 #include <tilejit/device.hpp>
 
 #include "base/error.hpp"
-#include "base/log.hpp"
 #include "runtime/artifact/geometry.hpp"
 #include "runtime/launch/backend.hpp"
 #include "runtime/launch/variant_table.hpp"
+#include "runtime/launch/without_gpu.hpp"
 
 namespace tilejit {
 namespace {
@@ -47,9 +47,7 @@ Device open_best() {
   try {
     return open_gpu(0);
   } catch (const Error& error) {
-    log(LogLevel::warning,
-        fmt::format("using the simulator, sim:sm_90a, because no GPU can be used: {}", error.what()));
-    return open_simulator("sm_90a");
+    return detail::open_without_gpu(error);
   }
 }
 
