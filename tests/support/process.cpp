@@ -37,6 +37,7 @@ bool passes_in_new_process(const std::string& test_case) {
   const std::string output = folder.path() / "output";
   const bool passed = succeeded(start_child([&] {
     dup2(creat(output.c_str(), 0600), STDOUT_FILENO);
+    setenv("TMPDIR", folder.path().c_str(), 1);  // a compile that outlives main writes after the child has cleaned up
     return execl("/proc/self/exe", "test", test_case.c_str(), nullptr) == 0;
   }));
   const std::string text(std::istreambuf_iterator<char>(std::ifstream(output).rdbuf()), {});
