@@ -176,6 +176,11 @@ TEST_CASE("advice on prefetching works") {
   check_gemm_advice("copy A to a shared tile first", {.load_a = [](G g, K k) {
                       for (auto [i, j] : T::Parallel(64, 64)) g.a(i, j) = g.A(g.block, i, T::cast(T::i64, k) + j);
                     }});
+  check_gemm_advice("copy A to a shared tile first", {.load_a = [](G g, K k) {
+                      for (auto i : T::Parallel(64)) {
+                        for (auto j : T::Serial(64)) g.a(i, j) = g.A(g.block, i, k + (i + j) % 64);
+                      }
+                    }});
   const auto with_second_step = [](bool has_own_tile) {
     return AdvisedGemm{.multiply = [=](G g, K k) {
       const T::Tile second = has_own_tile ? T::alloc_shared({64, 64}, T::f16) : g.a;

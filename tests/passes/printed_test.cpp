@@ -15,7 +15,7 @@ namespace {
 void check_printed(const std::string& name, std::string_view target, const std::function<void()>& function) {
   const std::string pass = name.substr(0, name.find('.'));
   const ir::Program program = lang::trace("test", function);
-  std::string before, after;
+  std::string before = ir::to_string(program.kernels.front().body), after;
   bool is_over = false;
   const auto record = [&](std::string_view finished, const passes::Schedule& schedule) {
     const bool is_first = !schedule.group.is_producer && schedule.group.first_thread == 0;
@@ -162,6 +162,7 @@ void multiply_gathered_by_quantized() {
 }
 
 TEST_CASE("the passes that tidy a traced kernel print as recorded") {
+  check_printed("split_roles", "sm_90a", rows_through_channel);
   check_printed("hoist_divisions", "sm_90a", divide_by_scalar);
   check_printed("recognize_copies", "sm_90a", copy_by_counter);
   check_printed("join_row_copies", "sm_90a", multiply_gathered_by_quantized);

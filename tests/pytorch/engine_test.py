@@ -134,6 +134,18 @@ class EngineTest(rig.Test):
         self.assert_real_widths_match("qwen3", AwqConfig(4, 128).to_dict())
 
     @rig.needs_gpu
+    def test_the_real_widths_of_llama_in_fp8(self):
+        self.assert_real_widths_match("llama", FP8)
+
+    @rig.needs_gpu
+    def test_the_real_widths_of_qwen3_in_gptq(self):
+        self.assert_real_widths_match("qwen3", GPTQ | {"group_size": 128, "sym": False, "checkpoint_format": "gptq_v2"})
+
+    @rig.needs_gpu
+    def test_the_real_widths_of_llama_in_awq(self):
+        self.assert_real_widths_match("llama", AwqConfig(4, 128).to_dict())
+
+    @rig.needs_gpu
     def test_the_real_widths_of_gpt_oss(self):
         self.assert_real_widths_match("gpt_oss", {"quant_method": "mxfp4"})
 
