@@ -3,7 +3,7 @@
 import csv
 import ctypes
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -88,11 +88,16 @@ class Model:
     def __init__(self, build_dir: Path) -> None:
         self._library = ctypes.CDLL(str(next(build_dir.resolve().rglob("libgemm_cost_model.so"))))
 
-    def predict(self, timings: Sequence[Timing], constants: Sequence[float]) -> list[float]:
+    def predictor(self, timings: Sequence[Timing]) -> Callable[[Sequence[float]], ctypes.Array[ctypes.c_double]]:
+        """From the constants to the times of these cases."""
         cases = _integers([value for problem, tuning, _ in timings for value in (*problem, *tuning)])
-        times = (ctypes.c_double * len(timings))()
-        self._library.predict_gemms(cases, len(timings), _reals(constants), times)
-        return list(times)
+
+        def predict(constants: Sequence[float]) -> ctypes.Array[ctypes.c_double]:
+            times = (ctypes.c_double * len(timings))()
+            self._library.predict_gemms(cases, len(timings), _reals(constants), times)
+            return times
+
+        return predict
 
     def best_tunings(self, problem: Problem, constants: Sequence[float], most: int) -> list[Tuning]:
         width = len(Tuning._fields)
