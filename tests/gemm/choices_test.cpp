@@ -5,6 +5,7 @@
 #include <set>
 
 #include "gemm/host/candidates.hpp"
+#include "gemm/host/cost_model.hpp"
 #include "gemm/host/tiling.hpp"
 #include "runtime/launch/specialization.hpp"
 #include "support/fake_cuda.hpp"
@@ -184,6 +185,27 @@ TEST_CASE("over a long K, the cost model prefers one wave of large tiles to two 
     CAPTURE(problem.m, tiling.tile_m, tiling.tile_n);
     CHECK(tiling.share_of_sms() <= 1);
   }
+}
+
+TEST_CASE("over many waves, the cost model takes no tile so small that L2 holds it back") {
+  // On an H100, tiles of 200x64 and 136x128 take 1.2 to 1.3 times as long as the best on these.
+  for (const GemmProblem& problem :
+       {nt_problem(1800, 6400, 1600), nt_problem(3101, 11008, 2048), nt_problem(4421, 3072, 2048)}) {
+    const GemmTuning chosen = ranked_tunings("gemm", problem, {}, {}).front();
+    CAPTURE(problem.m, chosen.tile_m, chosen.tile_n);
+    CHECK((chosen.tile_m * chosen.tile_n >= 128 * 160 || chosen.cluster_m * chosen.cluster_n > 1));
+  }
+}
+
+TEST_CASE("the cost model counts what stream-K reads again where its shares don't divide a tile") {
+  const auto cost_of_rereading = [](int m, int n) {
+    const GemmProblem problem = nt_problem(m, n, 16384);
+    const GemmTuning given{.tile_m = 96, .tile_n = 128, .schedule = GemmSchedule::stream_k};
+    const GemmTiling tiling{ranked_tunings("gemm", problem, {}, given).front(), problem, {}};
+    return predicted_microseconds(tiling, {}) / predicted_microseconds(tiling, {.staggered_share = 0});
+  };
+  CHECK(cost_of_rereading(8 * 96, 6 * 128) > 1);
+  CHECK(cost_of_rereading(11 * 96, 6 * 128) == 1);  // two of the 132 SMs for each tile
 }
 
 TEST_CASE("a tile that overhangs is loaded in pieces, few of whose rows are outside") {

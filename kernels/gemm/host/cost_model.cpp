@@ -40,7 +40,8 @@ class Model {
         full_waves * wave(resident_blocks(), 1) + wave(rest / share, share) + (tiling_.teams > 1 ? end : 0);
     const double throttled = tiles / gpu_.sm_count * tiling_.steps() * shared_clocks() * costs_.shared_power;
     const double idle = 1 - tiles / std::max(full_waves + (rest > 0 ? share : 0), share) / gpu_.sm_count;
-    const double streaming = dram_bytes() / (costs_.dram_rate * (1 - idle * costs_.idle_dram_share));
+    const double streaming =
+        (dram_bytes() + staggered_bytes(rest, share)) / (costs_.dram_rate * (1 - idle * costs_.idle_dram_share));
     const double ends = costs_.launch_clocks + (cluster_ > 1 ? costs_.cluster_clocks : 0) +
                         tiling_.sum_registers() * costs_.fetch_clocks + hand_over_clocks(share) +
                         second_kernel_clocks();
@@ -77,6 +78,18 @@ class Model {
     const double even = std::max(std::ceil(tiles * steps / gpu_.sm_count), least);
     const double aligned = std::max(std::ceil(steps / std::floor(gpu_.sm_count / tiles)), least);
     return std::min((aligned - even < std::max(std::floor(even / 4), least) ? aligned : even) / steps, 1.0);
+  }
+
+  /// Where stream-K's shares don't divide a tile, the blocks that read one part of an operand do so at different
+  /// times. The more of the operands these `tiles` cover, the less of that L2 still holds.
+  double staggered_bytes(double tiles, double share) const {
+    const double blocks_each = std::floor(gpu_.sm_count / tiles);
+    if (share == 1 || share * blocks_each >= 1) return 0;
+    const double depth = tiling_.steps() * depth_bytes_;
+    const double loaded = tiles * (tiling_.tile_m + tiling_.width() * b_density_) * depth;
+    const double covered = (rows_ + problem_.n * problem_.weights() * b_density_ * tiles / this->tiles()) * depth;
+    const double lost = covered * covered / (covered * covered + costs_.staggered_bytes * costs_.staggered_bytes);
+    return std::max(loaded - covered, 0.0) * lost * costs_.staggered_share;
   }
 
   /// One block stores its sums, and the one that ends the tile loads those of all the others.
