@@ -60,12 +60,13 @@ def integers(
     group_size: int = 128,
     symmetric: bool = False,
     act_order: bool = False,
+    lowest_code: int = 0,
     scale_dtype: str = "f16",
     device: str = "cpu",
 ) -> Checkpoint:
     size, middle = k if group_size == -1 else group_size, 1 << bits - 1
     groups = -(-k // size)
-    codes = torch.randint(2 * middle, (n, k), device=device, dtype=torch.int32)
+    codes = torch.randint(lowest_code, 2 * middle, (n, k), device=device, dtype=torch.int32)
     zeros = torch.randint(2 * middle, (n, groups), device=device, dtype=torch.int32)
     dtype = {"f16": torch.float16, "bf16": torch.bfloat16, "f32": torch.float32}[scale_dtype]
     scales = _scales(n, groups, typical=k**-0.5 / middle, device=device).to(dtype)

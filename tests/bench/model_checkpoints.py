@@ -19,7 +19,10 @@ def _quantized_linear(name: str, weight: Tensor, settings: Mapping[str, Any]) ->
         # Q, K and V have one input, and so one order.
         shuffled = torch.randperm(k, generator=torch.Generator().manual_seed(0))
         order = ((shuffled if settings.get("desc_act") else torch.arange(k)) // size).int().to(device)
-        made = checkpoints.integers(layout, n, k, group_size=size, symmetric=is_symmetric, device=device)
+        # Weights with a mean make a chaotic model: one rounding can change a token's logits by half their size.
+        made = checkpoints.integers(
+            layout, n, k, group_size=size, symmetric=is_symmetric, lowest_code=int(is_symmetric), device=device
+        )
         made.tensors.setdefault("zeros", torch.full((k // size, n // 8), 0x77777777, dtype=torch.int32))
         if layout != "awq":
             scales = made.tensors["scales"].T.float()
