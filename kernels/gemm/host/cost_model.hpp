@@ -6,6 +6,6 @@
 namespace tilejit::kernels {
 
 /// With cold caches. For a dynamic M, the mean over its bucket.
-double predicted_microseconds(const GemmTiling& tiling, const FittedCosts& costs = {});
+double predicted_microseconds(const GemmTiling& tiling, const FittedCosts& costs);
 
 }  // namespace tilejit::kernels

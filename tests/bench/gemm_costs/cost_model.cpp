@@ -43,16 +43,18 @@ struct TimedCase {
 
 }  // namespace
 
+/// `costs` are two: for plain weights, and for packed ones.
 extern "C" void predict_gemms(const TimedCase* cases, int count, const FittedCosts* costs, double* microseconds) {
   for (const TimedCase& one : std::span(cases, static_cast<std::size_t>(count))) {
     const GemmProblem problem = one.problem();
-    *microseconds++ = predicted_microseconds({one.tuning, problem, one.gpu()}, *costs);
+    *microseconds++ = predicted_microseconds({one.tuning, problem, one.gpu()}, costs[problem.is_packed()]);
   }
 }
 
 /// The model's best tunings, its choice first. Returns their number.
 extern "C" int best_gemm_tunings(const TimedCase* one, const FittedCosts* costs, GemmTuning* tunings, int most) {
-  const std::vector<GemmTuning> best = ranked_tunings("gemm", one->problem(), one->gpu(), {}, *costs);
+  const GemmProblem problem = one->problem();
+  const std::vector<GemmTuning> best = ranked_tunings("gemm", problem, one->gpu(), {}, costs[problem.is_packed()]);
   const int count = std::min(most, static_cast<int>(best.size()));
   std::copy_n(best.begin(), count, tunings);
   return count;

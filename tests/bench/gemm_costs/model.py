@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 HEADER = Path(__file__).resolve().parents[3] / "kernels/gemm/host/fitted_costs.hpp"
-_CONSTANT = re.compile(r"double (\w+) = ([0-9.e+-]+);")
+_CONSTANT = re.compile(r"double (\w+) =\s+(?:either\()?([0-9.e+-]+)(?:, ([0-9.e+-]+)\))?;")
 
 
 class Problem(NamedTuple):
@@ -48,11 +48,21 @@ class Timing(NamedTuple):
 
 
 def read_constants() -> dict[str, float]:
-    return {name: float(value) for name, value in _CONSTANT.findall(HEADER.read_text())}
+    """Where packed weights have their own value, it follows as "NAME packed"."""
+    constants = {}
+    for name, plain, packed in _CONSTANT.findall(HEADER.read_text()):
+        constants |= {name: float(plain)} | ({f"{name} packed": float(packed)} if packed else {})
+    return constants
 
 
 def write_constants(constants: dict[str, float]) -> None:
-    HEADER.write_text(_CONSTANT.sub(lambda old: f"double {old[1]} = {constants[old[1]]:.4g};", HEADER.read_text()))
+    def declaration(old: re.Match[str]) -> str:
+        name, value = old[1], f"{constants[old[1]]:.4g}"
+        if old[3]:
+            value = f"either({value}, {constants[f'{name} packed']:.4g})"
+        return f"double {name} = {value};"
+
+    HEADER.write_text(_CONSTANT.sub(declaration, HEADER.read_text()))
 
 
 def read_timings(path: Path) -> list[Timing]:
@@ -78,15 +88,19 @@ def _integers(values: Sequence[int]) -> ctypes.Array[ctypes.c_int]:
     return (ctypes.c_int * len(values))(*values)
 
 
-def _reals(values: Sequence[float]) -> ctypes.Array[ctypes.c_double]:
-    return (ctypes.c_double * len(values))(*values)
-
-
 class Model:
     """The C++ model itself. Constants are in the order of the header."""
 
     def __init__(self, build_dir: Path) -> None:
         self._library = ctypes.CDLL(str(next(build_dir.resolve().rglob("libgemm_cost_model.so"))))
+        places = {name: place for place, name in enumerate(read_constants())}
+        names = [name for name in places if not name.endswith(" packed")]
+        self._places = [[places.get(name + suffix, places[name]) for name in names] for suffix in ("", " packed")]
+
+    def _costs(self, constants: Sequence[float]) -> ctypes.Array[ctypes.c_double]:
+        """Two `FittedCosts`. Each starts with a flag, which the model doesn't read."""
+        values = [value for places in self._places for value in (0, *(constants[place] for place in places))]
+        return (ctypes.c_double * len(values))(*values)
 
     def predictor(self, timings: Sequence[Timing]) -> Callable[[Sequence[float]], ctypes.Array[ctypes.c_double]]:
         """From the constants to the times of these cases."""
@@ -94,7 +108,7 @@ class Model:
 
         def predict(constants: Sequence[float]) -> ctypes.Array[ctypes.c_double]:
             times = (ctypes.c_double * len(timings))()
-            self._library.predict_gemms(cases, len(timings), _reals(constants), times)
+            self._library.predict_gemms(cases, len(timings), self._costs(constants), times)
             return times
 
         return predict
@@ -102,5 +116,7 @@ class Model:
     def best_tunings(self, problem: Problem, constants: Sequence[float], most: int) -> list[Tuning]:
         width = len(Tuning._fields)
         values = _integers([0] * width * most)
-        count = self._library.best_gemm_tunings(_integers([*problem, *[0] * width]), _reals(constants), values, most)
+        count = self._library.best_gemm_tunings(
+            _integers([*problem, *[0] * width]), self._costs(constants), values, most
+        )
         return [Tuning(*values[i * width : (i + 1) * width]) for i in range(count)]
