@@ -108,4 +108,16 @@ struct Schedule {
   bool fills_sm() const { return 2 * shared_bytes > target.shared_bytes; }
 };
 
+/// What the role writes, or another role may.
+inline ir::BufferSet changing_buffers(const Schedule& schedule) {
+  ir::BufferSet changing = ir::effects_of(schedule.kernel.body).writes;
+  for (const ir::Buffer& buffer : schedule.block.exchanged) changing.insert(buffer);
+  return changing;
+}
+
+/// Whether two reads of an element may differ. Only a tensor outside `changing_buffers` is sure to keep its values.
+inline bool may_change(const ir::Buffer& buffer, const ir::BufferSet& changing) {
+  return buffer->space != ir::Space::global || changing.contains(buffer);
+}
+
 }  // namespace tilejit::passes

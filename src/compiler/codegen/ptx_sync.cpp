@@ -35,21 +35,17 @@ const char* opcode_of(thread::WaitGroup::Kind kind) {
   internal_error("this wait has no opcode");
 }
 
-const char* barrier_opcode(bool waits, bool waits_apart) {
-  if (!waits) return "bar.arrive";
-  return waits_apart ? "barrier.sync" : "bar.sync";
-}
-
 }  // namespace
 
 std::string print_call(Context& context, const thread::Barrier& barrier) {
-  return context.prelude.call(mnemonic(barrier_opcode(true, barrier.waits_apart), "$id, $threads",
+  return context.prelude.call(mnemonic(thread::barrier_wait_opcode(barrier.waits_apart), "$id, $threads",
                                        {immediate("id", barrier.id), immediate("threads", barrier.threads)}));
 }
 
 std::string print_call(Context& context, const thread::EventBarrier& event) {
-  return context.prelude.call(mnemonic(barrier_opcode(event.waits, event.waits_apart), "$id, $threads",
-                                       {immediate("id", event.id), immediate("threads", event.threads)}));
+  const char* const opcode = event.waits ? thread::barrier_wait_opcode(event.waits_apart) : "bar.arrive";
+  return context.prelude.call(
+      mnemonic(opcode, "$id, $threads", {immediate("id", event.id), immediate("threads", event.threads)}));
 }
 
 std::string print_call(Context& context, const thread::Pace& pace) {

@@ -132,12 +132,6 @@ Roles fit_shared_memory(const Runner& run, const Roles& roles) {
 
 }  // namespace
 
-ir::BufferSet changing_buffers(const Schedule& schedule) {
-  ir::BufferSet changing = ir::effects_of(schedule.kernel.body).writes;
-  for (const ir::Buffer& buffer : schedule.block.exchanged) changing.insert(buffer);
-  return changing;
-}
-
 std::vector<Schedule> run_passes(const Schedule& kernel, const AfterPass& observer) {
   const Runner run(kernel, observer);
   Roles roles;

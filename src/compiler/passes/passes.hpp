@@ -11,14 +11,6 @@ using AfterPass = std::function<void(std::string_view pass, const Schedule&)>;
 /// producers. Throws if they don't fit.
 std::vector<Schedule> run_passes(const Schedule& kernel, const AfterPass& observer);
 
-/// What the role writes, or another role may.
-ir::BufferSet changing_buffers(const Schedule& schedule);
-
-/// Whether two reads of an element may differ. Only a tensor outside `changing_buffers` is sure to keep its values.
-inline bool may_change(const ir::Buffer& buffer, const ir::BufferSet& changing) {
-  return buffer->space != ir::Space::global || changing.contains(buffer);
-}
-
 /// Makes each role a kernel of its own, which the other passes take one at a time. In a persistent block, those
 /// that share events or bare tiles meet after each tile.
 ///

@@ -83,7 +83,10 @@ Obstacle dependence(const Buffer& input, std::string_view what_happens) {
 class Planner {
  public:
   Planner(Schedule& schedule, Allowance allowance)
-      : schedule_(schedule), allowance_(allowance), kernel_(effects_of(schedule.kernel.body)) {
+      : schedule_(schedule),
+        allowance_(allowance),
+        kernel_(effects_of(schedule.kernel.body)),
+        changing_(changing_buffers(schedule)) {
     for_each_operation(schedule.kernel.body, [&](const Stmt& stmt) {
       for (const Buffer& buffer : effects_of(stmt).touched) ++touches_[buffer];
       if (const auto* atomic = stmt.as<Atomic>(); atomic && atomic->previous) fetching_atomics_.push_back(atomic);
@@ -320,8 +323,7 @@ class Planner {
     for (const Buffer& input : effects_of(way).reads) {
       // The producer keeps variables of its own, but a team can't follow those of the others.
       if (input->space == Space::local && schedule_.kernel.teams == 1) continue;
-      if (kernel_.writes.contains(input) || schedule_.block.exchanged.contains(input) || input->space != Space::global)
-        return dependence(input, "the kernel writes");
+      if (may_change(input, changing_)) return dependence(input, "the kernel writes");
     }
     for (const Atomic* atomic : fetching_atomics_) {
       if (uses(way, atomic->previous)) return dependence(atomic->buffer, "the kernel writes");
@@ -332,6 +334,7 @@ class Planner {
   Schedule& schedule_;
   Allowance allowance_;
   Effects kernel_;
+  BufferSet changing_;
   std::map<Buffer, int> touches_;  ///< How many of the kernel's operations touch each buffer.
   std::vector<const Atomic*> fetching_atomics_;
   std::vector<Fill> fills_;

@@ -172,6 +172,8 @@ struct Barrier {
   bool waits_apart = false;
 };
 
+constexpr const char* barrier_wait_opcode(bool waits_apart) { return waits_apart ? "barrier.sync" : "bar.sync"; }
+
 /// bar.sync or bar.arrive on the barrier whose number a warp-uniform i32 gives. It paces warps, and the compiler
 /// doesn't count on it to order memory.
 struct Pace {

@@ -262,10 +262,9 @@ class InstructionReader {
 
   void describe(const thread::Barrier& barrier) {
     const std::set<std::string>& guarded = background_[key_of(where_)].guarded;
-    findings_.add(
-        where_, Kind::barrier,
-        fmt::format("{} of {} threads{}{}", barrier.waits_apart ? "barrier.sync" : "bar.sync", barrier.threads,
-                    guarded.empty() ? "" : ", to order their uses of ", fmt::join(guarded, " and ")));
+    findings_.add(where_, Kind::barrier,
+                  fmt::format("{} of {} threads{}{}", thread::barrier_wait_opcode(barrier.waits_apart), barrier.threads,
+                              guarded.empty() ? "" : ", to order their uses of ", fmt::join(guarded, " and ")));
   }
 
   static void describe(const auto&) {}
