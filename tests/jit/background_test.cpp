@@ -3,6 +3,7 @@
 #include <thread>
 
 #include "base/environment.hpp"
+#include "compiler/nvrtc/nvrtc.hpp"
 #include "jit/allocation_count.hpp"
 #include "jit/kernels.hpp"
 #include "runtime/cache/files.hpp"
@@ -176,8 +177,11 @@ TEST_CASE_METHOD(FakePair, "a forked child takes up the work that was queued") {
 #endif
 
 TEST_CASE("child: return from main during background compiles", "[.]") {
+  cuda::replace_nvrtc(nullptr);  // The tests' cache would finish them all before main returns.
   static const Jit jit("affine", affine);
-  for (int factor = 0; factor < 100; ++factor) jit(factor).compile_async("sm_80");
+  std::vector<Function> traced;
+  for (int factor = 0; factor < 100; ++factor) traced.push_back(jit(factor));
+  for (const Function& function : traced) function.compile_async("sm_80");
   std::this_thread::sleep_for(std::chrono::milliseconds(std::stoi(environment("DELAY_MS"))));
   CHECK(stats().compiles < 100);
 }
