@@ -170,6 +170,26 @@ TEST_CASE("a GEMM converts the narrower operand on either side") {
   });
 }
 
+TEST_CASE("a GEMM that converts an operand rounds a 16-bit accumulator once") {
+  Rig rig;
+  const DType dtype = GENERATE(T::f16, T::bf16);
+  // The halves of K nearly cancel. Alone, each overflows f16 and has too many bits for bf16.
+  const auto activations = [](int /*row*/, int k) { return k == 0 ? 1 : k == 32 ? 0 : 1024; };
+  const auto weights = [](int row, int k) { return k == 0 ? row % 8 : k < 32 ? 4 : -4; };
+  rig.check_block(128, [&] {
+    const auto A = rig.input({16, 64}, dtype, activations), W = rig.input({64, 64}, T::i4, weights);
+    const auto a = T::alloc_shared({16, 64}, dtype), w = T::alloc_shared({64, 64}, T::i4);
+    const auto sums = T::alloc_fragment({16, 64}, dtype);
+    T::clear(sums);
+    for ([[maybe_unused]] auto step : T::Pipelined(2)) {
+      T::copy(A(0, 0), a);
+      T::copy(W(0, 0), w);
+      T::gemm(a, w, sums, {.transpose_b = true});
+    }
+    T::copy(sums, rig.output({16, 64}, dtype, [](int /*row*/, int column) { return 2 * (column % 8); }));
+  });
+}
+
 TEST_CASE("a widened tile may be both operands of a GEMM") {
   Rig rig;
   rig.check_block(128, [&] {

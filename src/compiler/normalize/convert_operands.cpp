@@ -225,7 +225,10 @@ class OperandConverter {
     const Gemm original = *block[at].as<Gemm>(), as_left = is_right ? transposed(original) : original;
     const int depth = shape_of(as_left).k, dim = as_left.transpose_a ? 0 : 1;
     const int step = 32 / size_of(expansion.tile->dtype);
-    const int parts = schedule_.target.has(Feature::wgmma) && !original.promotes && depth % (2 * step) == 0 ? 2 : 1;
+    const DType sums = original.c.buffer->dtype;
+    // A narrow accumulator would round the sum of the first half, or overflow on it.
+    const bool may_halve = !original.promotes && sums == arithmetic_type(sums) && depth % (2 * step) == 0;
+    const int parts = schedule_.target.has(Feature::wgmma) && may_halve ? 2 : 1;
     Block loops, gemms;
     for (int part = 0; part < parts; ++part) {
       std::vector<int> shape = tile_shape(expansion.tile);
