@@ -42,6 +42,10 @@ add_library(gemm_cost_model MODULE gemm_costs/cost_model.cpp ${gemm_host}/candid
   ${gemm_host}/side.cpp ${gemm_host}/tuning_rules.cpp ${PROJECT_SOURCE_DIR}/kernels/weights/host/packed_form.cpp)
 target_include_directories(gemm_cost_model PRIVATE ${PROJECT_SOURCE_DIR}/kernels)
 target_link_libraries(gemm_cost_model PRIVATE tilejit::tilejit fmt::fmt)
+if(NOT TILEJIT_SANITIZE)
+  add_test(NAME bench/gemm_costs
+    COMMAND Python::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/gemm_costs/model_test.py ${PROJECT_BINARY_DIR})
+endif()
 
 foreach(name chart turns workers)
   add_test(NAME bench/${name} COMMAND Python::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/${name}_test.py)

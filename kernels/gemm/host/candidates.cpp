@@ -213,7 +213,7 @@ std::vector<GemmTuning> combinations_of_all_schedules(const GemmProblem& problem
 std::vector<GemmTuning> ranked_tunings(std::string_view operation, const GemmProblem& problem, const GpuTraits& gpu,
                                        const GemmTuning& given, const std::optional<FittedCosts>& trial_costs) {
   check_tuning(operation, problem, gpu, given);
-  const FittedCosts costs = trial_costs.value_or(FittedCosts{.for_packed = problem.is_packed()});
+  const FittedCosts costs = trial_costs.value_or(problem.is_packed() ? packed_costs : FittedCosts{});
   // The others are for a caller whose settings leave nothing promising.
   std::multimap<double, GemmTuning> promising, others;
   for (const GemmTuning& tuning : combinations_of_all_schedules(problem, gpu, given)) {

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 HEADER = Path(__file__).resolve().parents[3] / "kernels/gemm/host/fitted_costs.hpp"
-_CONSTANT = re.compile(r"double (\w+) =\s+(?:either\()?([0-9.e+-]+)(?:, ([0-9.e+-]+)\))?;")
+_CONSTANT = re.compile(r"(double |\.)(\w+) =\s+([0-9.e+-]+)")
 
 
 class Problem(NamedTuple):
@@ -47,22 +47,17 @@ class Timing(NamedTuple):
     microseconds: float
 
 
+def _name(constant: re.Match[str]) -> str:
+    return f"{constant[2]} packed" if constant[1] == "." else constant[2]
+
+
 def read_constants() -> dict[str, float]:
-    """Where packed weights have their own value, it follows as "NAME packed"."""
-    constants = {}
-    for name, plain, packed in _CONSTANT.findall(HEADER.read_text()):
-        constants |= {name: float(plain)} | ({f"{name} packed": float(packed)} if packed else {})
-    return constants
+    """The members of `FittedCosts`, and then those that `packed_costs` sets, as "NAME packed"."""
+    return {_name(constant): float(constant[3]) for constant in _CONSTANT.finditer(HEADER.read_text())}
 
 
 def write_constants(constants: dict[str, float]) -> None:
-    def declaration(old: re.Match[str]) -> str:
-        name, value = old[1], f"{constants[old[1]]:.4g}"
-        if old[3]:
-            value = f"either({value}, {constants[f'{name} packed']:.4g})"
-        return f"double {name} = {value};"
-
-    HEADER.write_text(_CONSTANT.sub(declaration, HEADER.read_text()))
+    HEADER.write_text(_CONSTANT.sub(lambda old: f"{old[1]}{old[2]} = {constants[_name(old)]:.4g}", HEADER.read_text()))
 
 
 def read_timings(path: Path) -> list[Timing]:
@@ -92,14 +87,14 @@ class Model:
     """The C++ model itself. Constants are in the order of the header."""
 
     def __init__(self, build_dir: Path) -> None:
-        self._library = ctypes.CDLL(str(next(build_dir.resolve().rglob("libgemm_cost_model.so"))))
+        self._library = ctypes.CDLL(str(build_dir.resolve() / "tests/bench/libgemm_cost_model.so"))
         places = {name: place for place, name in enumerate(read_constants())}
         names = [name for name in places if not name.endswith(" packed")]
         self._places = [[places.get(name + suffix, places[name]) for name in names] for suffix in ("", " packed")]
 
     def _costs(self, constants: Sequence[float]) -> ctypes.Array[ctypes.c_double]:
-        """Two `FittedCosts`. Each starts with a flag, which the model doesn't read."""
-        values = [value for places in self._places for value in (0, *(constants[place] for place in places))]
+        """Two `FittedCosts`: for plain weights, and for packed ones."""
+        values = [constants[place] for places in self._places for place in places]
         return (ctypes.c_double * len(values))(*values)
 
     def predictor(self, timings: Sequence[Timing]) -> Callable[[Sequence[float]], ctypes.Array[ctypes.c_double]]:
