@@ -6,7 +6,7 @@
 // complement. So a shift and a mask turn a word into four neighbouring i8, each 64 times its weight.
 //
 // The layer takes a few microseconds, so latency decides: with a stage for each group, a block asks for all of its
-// weights at once.
+// weights at once, while the previous kernel in the stream still runs. That kernel must not write W.
 #pragma once
 #include <stdexcept>
 #include <tilejit/lang.hpp>
@@ -21,7 +21,8 @@ inline void kernel(int N, int K, int rows, int stages, int threads) {
   if (K >= 1 << 17) throw std::invalid_argument("bitnet_gemv: K must be less than 131,072, or the sums may overflow");
   const auto tokens = T::dynamic("tokens");
   const int groups = T::ceildiv(K, group);
-  const T::Tensor X("X", {tokens, K}, T::i8), W("W", {N, groups * group_words}, T::u32), Y("Y", {tokens, N}, T::i32);
+  const T::Tensor X("X", {tokens, K}, T::i8), W("W", {N, groups * group_words}, T::u32, {.constant = true});
+  const T::Tensor Y("Y", {tokens, N}, T::i32);
 
   const T::KernelOptions options{.threads = threads, .order = T::BlockOrder::linear, .early_start = true};
   for (auto [token, block] : T::Kernel(tokens, T::ceildiv(N, rows), options)) {

@@ -52,6 +52,7 @@ class BitnetGemv(Case):
     def ours(self, tiling: Tiling) -> Run:
         function = tilejit.Function("catalogue_bitnet_gemv", N=self.n, K=self.k, **tiling)
         packed = _packed(self.weights, 128).view(torch.uint32)
+        torch.get_device_module(packed.device).synchronize()  # The kernel declares its weights constant.
         return launching(function, [self.x, packed], [self.empty(1, self.n, dtype=torch.int32)])
 
     def peer(self, tiling: Tiling) -> Run:
