@@ -83,7 +83,8 @@ Target read_target(std::string_view text) {
     return parse_target(name);
   } catch (const Error&) {
     if (name.find('+') != std::string::npos) throw;
-    const std::vector<std::string> usual{"sm_90a", "sm_90", "sm_80", "sm_86", "sm_87", "sm_89", "sm_100", "sm_120"};
+    const std::vector<std::string> usual{"sm_90a", "sm_90",  "sm_90+tma", "sm_80",  "sm_86",  "sm_87",
+                                         "sm_89",  "sm_100", "sm_100a",   "sm_120", "sm_120a"};
     fail("{}", unknown("target", text, usual));
   }
 }

@@ -158,7 +158,7 @@ TEST_CASE("a mistake is reported with its place and the nearest valid name") {
        "params.dtype[1]: unknown dtype 'bf61'; the nearest is 'bf16'."},
       {with_params(R"("N": 1, "mode": "fats")"), "unknown value 'fats'; the nearest is 'fast'."},
       {with_params(R"("N": 1)", R"("targets": ["sm_90b"],)"),
-       "targets[0]: unknown target 'sm_90b'; the nearest is 'sm_90a'."},
+       "targets[0]: unknown target 'sm_90b'; the nearest is 'sm_90a'. Valid: sm_90a, sm_90, sm_90+tma,"},
       {with_params(R"("N": 1)", R"("gpu": "H100 PCI",)"), "gpu: unknown GPU 'H100 PCI'; the nearest is 'H100 PCIe'."},
       {with_params(R"("N": 1)", R"("gpu": "L4", "targets": "sm_90a",)"), "runs none of the targets; add sm_89."},
       {with_params(R"("N": 1)", R"("targets": "sm_87",)"), "add the key 'gpu'"},

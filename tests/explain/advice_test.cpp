@@ -352,6 +352,17 @@ TEST_CASE("advice on accesses and layouts works") {
   check_advice("start each row on 16 bytes", elementwise(33, 32, from_column(0)), elementwise(36, 32, from_column(0)));
   check_advice("from a multiple of 4", elementwise(64, 32, from_column(1)), elementwise(64, 32, from_column(4)));
   check_advice("by a larger tile", elementwise(64, 4, from_column(0)), elementwise(64, 16, from_column(0)));
+  check_advice("first align the rows of X", [](bool follows) {
+    const int length = follows ? 1008 : 1001;
+    const T::Tensor X("X", {8, length}, T::bf16), W("W", {length}, T::bf16), Sums("Sums", {8}, T::f32);
+    for (auto row : T::Kernel(8)) {
+      const auto x = T::alloc_fragment({1, length}, T::f32), sum = T::alloc_fragment({1}, T::f32);
+      for (auto [i, j] : T::Parallel(1, length)) x(i, j) = X(row + i, j);
+      T::reduce_sum(x, sum);
+      for (auto [i, j] : T::Parallel(1, length)) X(row + i, j) = x(i, j) / sum(i) * W(j);
+      T::copy(sum, Sums(row));
+    }
+  });
 
   const auto transposed_in = [](const std::function<T::Tile()>& allocate) {
     return elementwise(32, 32, [=](auto& X, auto& y) {

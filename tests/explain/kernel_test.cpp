@@ -34,7 +34,8 @@ TEST_CASE("a kernel has its block order and its steady loop") {
   const std::string text = Jit("gemm", gemm, Runtime({.cache_dir = ""}))(512).explain().text();
   CHECK_THAT(text, contains("block order    grouped"));
   std::size_t at = text.find("steady loop    explained.hpp");
-  for (const char* step : {"- wait for A_B", "- issue c += a @ b", "leaving 1 in flight", "- release A_B"}) {
+  for (const char* step : {"[late] is the work of the iteration before", "- wait for A_B", "- issue c += a @ b",
+                           "[late], leaving 1 in flight", "- release A_B [late]"}) {
     CAPTURE(step, text);
     REQUIRE((at = text.find(step, at)) != std::string::npos);
   }

@@ -138,7 +138,8 @@ class Planner {
     for_each_operation(schedule_.kernel.body, [&](const Stmt& stmt) {
       if (!is_open(stmt) || stmt.as<AsyncCopy>()->is_gather()) return;
       const Copy& copy = stmt.as<AsyncCopy>()->copy;
-      const Obstacle stays{"only prefetched copies do", "put it in a Pipelined loop, and leave room in shared memory"};
+      const Obstacle stays{"only prefetched copies do",
+                           "put it in a Pipelined loop with num_stages above 0, and leave room in shared memory"};
       const Obstacle obstacle = tma_obstacle(copy, copy.source, schedule_);
       decline(stmt, nullptr, "doesn't use TMA", obstacle ? obstacle : stays);
     });

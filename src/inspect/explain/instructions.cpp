@@ -163,6 +163,17 @@ class InstructionReader {
                        tile->name, is_swizzled ? "a layout that suits this access" : "a swizzle or padded rows");
   }
 
+  /// A tensor whose unaligned rows may have given other loops their layout too, or null.
+  ir::Buffer unaligned_tensor(int run) {
+    for (const Traffic& other : traffic_) {
+      if (!other.global) continue;
+      const Sweep& sweep = background_[key_of(other.where)].sweeps[other.global];
+      const int alignment = roles_.front().views.at(other.global).alignment;
+      if (sweep.elements == largest_sweep_ && sweep.run == run && alignment < widest_bytes) return other.global;
+    }
+    return nullptr;
+  }
+
   void report_width(const Traffic& traffic) {
     const ir::Buffer& tensor = traffic.global;
     const int bytes = *traffic.widths.begin();
@@ -195,6 +206,8 @@ class InstructionReader {
                   fmt::format("give each thread runs of {}: by a larger tile, fewer threads or annotate_layout. An "
                               "accumulator's layout is fixed: pass it through a shared tile",
                               elements)};
+      if (const ir::Buffer cause = unaligned_tensor(run))
+        obstacle.remedy = fmt::format("first align the rows of {}, which may have set that layout", cause->name);
     }
     const std::string verdict =
         is_tested && bytes > alignment

@@ -14,11 +14,16 @@ using namespace ir;
 
 bool is_at(const Location& a, const Location& b) { return key_of(a) == key_of(b) && a.column() == b.column(); }
 
+constexpr const char* late_mark = " [late]";
+
 class StepLister {
  public:
   explicit StepLister(const passes::LoopEstimate& estimate) : estimate_(estimate) {}
 
   std::vector<std::string> list(const Block& body) {
+    for_each_stmt(body, [&](const Stmt& stmt) {
+      if (as_wgmma(stmt)) gemms_.push_back(stmt);
+    });
     add(body);
     flush();
     return std::move(steps_);
@@ -45,22 +50,35 @@ class StepLister {
     const auto is_same = [&](const Stmt& late) {
       return is_at(late.where(), stmt.where()) && std::ranges::equal(effects_of(late).writes, written);
     };
-    return std::ranges::any_of(estimate_.late, is_same) ? " [late]" : "";
+    return std::ranges::any_of(estimate_.late, is_same) ? late_mark : "";
   }
 
-  std::string step_for(const Stmt& stmt) const {
+  /// While a GEMM of this iteration still needs the channel's slot, the one released is the last iteration's.
+  bool is_late(const ChannelRelease& release) const {
+    return release.late || std::any_of(gemms_.begin() + finished_, gemms_.end(), [&](const Stmt& gemm) {
+             const BufferSet read = effects_of(gemm).reads;
+             return std::ranges::any_of(release.channel->tiles,
+                                        [&](const Buffer& tile) { return read.contains(tile); });
+           });
+  }
+
+  std::string step_for(const Stmt& stmt) {
     if (const TensorGemm* product = as_wgmma(stmt)) {
+      ++issued_;
       const Gemm& gemm = product->gemm;
       return fmt::format("issue {} {} {} @ {} (line {}){}", gemm.c.buffer->name,
                          is_true(gemm.clear) ? "=" : "+=", gemm.a.buffer->name, gemm.b.buffer->name,
                          stmt.where().line(), mark(stmt));
     }
     if (const auto* wait = stmt.as<GemmWait>()) {
-      return fmt::format("await the GEMM of line {}{}", stmt.where().line(),
+      finished_ = std::max(finished_, issued_ - wait->pending);
+      return fmt::format("await the GEMM of line {}{}{}", stmt.where().line(),
+                         finished_ > 0 ? mark(gemms_[finished_ - 1]) : late_mark,
                          wait->pending > 0 ? fmt::format(", leaving {} in flight", wait->pending) : "");
     }
     if (const auto* wait = stmt.as<ChannelWait>()) return "wait for " + wait->channel->name;
-    if (const auto* release = stmt.as<ChannelRelease>()) return "release " + release->channel->name;
+    if (const auto* release = stmt.as<ChannelRelease>())
+      return "release " + release->channel->name + (is_late(*release) ? late_mark : "");
     return stmt.as<Barrier>() ? "barrier" : "";
   }
 
@@ -95,6 +113,8 @@ class StepLister {
   }
 
   const passes::LoopEstimate& estimate_;
+  Block gemms_;  ///< The loop's, which are issued and finish in this order.
+  int issued_ = 0, finished_ = 0;
   std::vector<std::string> steps_;
   std::vector<std::string> written_;
   std::set<std::pair<std::string, int>> lines_;
@@ -112,12 +132,15 @@ std::vector<Fact> steady_loops(const passes::Schedule& role) {
       return;
     const std::string cycles =
         fmt::format(", about {} cycles an iteration for a warpgroup alone", with_commas(estimate->cycles));
+    const std::vector<std::string> steps = StepLister(*estimate).list(loop->body);
+    const bool has_late =
+        std::ranges::any_of(steps, [](const std::string& step) { return step.find(late_mark) != std::string::npos; });
     facts.push_back(
         {"steady loop", fmt::format("{}:{}{}{}", std::filesystem::path(stmt.where().file_name()).filename().string(),
                                     stmt.where().line(), estimate->cycles > 0 ? cycles : "",
-                                    estimate->late.empty() ? "" : "; [late] is the work of the iteration before")});
-    for (const std::string& step : StepLister(*estimate++).list(loop->body))
-      facts.push_back({"steady loop", "- " + step});
+                                    has_late ? "; [late] is the work of the iteration before" : "")});
+    for (const std::string& step : steps) facts.push_back({"steady loop", "- " + step});
+    ++estimate;
   });
   return facts;
 }

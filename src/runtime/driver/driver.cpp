@@ -32,8 +32,7 @@ void Driver::raise(Status status, std::string_view action) const {
 Driver load_driver(const std::string& library) {
   void* handle = open_library(library);
   if (handle == nullptr) {
-    fail("no CUDA driver was found ({}). Install NVIDIA's driver, or run on the CPU with the device \"sim:sm_90a\".",
-         dlerror());
+    fail("no CUDA driver was found ({}). Install NVIDIA's driver.", dlerror());
   }
   auto table = load_table<Driver>(handle, library, "install a driver for CUDA 12.0 or later.");
   table.for_each_optional_function([&]<class Function>(const char* symbol, Function& function) {
