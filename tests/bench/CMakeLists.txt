@@ -37,6 +37,11 @@ if(TILEJIT_BUILD_PYTHON AND NOT TILEJIT_SANITIZE)
     ENVIRONMENT TILEJIT_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache)
 endif()
 
+# What `./run bench` builds of this folder: every program above.
+get_directory_property(programs BUILDSYSTEM_TARGETS)
+add_custom_target(bench_programs)
+add_dependencies(bench_programs ${programs})
+
 set(gemm_host ${PROJECT_SOURCE_DIR}/kernels/gemm/host)
 add_library(gemm_cost_model MODULE gemm_costs/cost_model.cpp ${gemm_host}/candidates.cpp ${gemm_host}/cost_model.cpp
   ${gemm_host}/side.cpp ${gemm_host}/tuning_rules.cpp ${PROJECT_SOURCE_DIR}/kernels/weights/host/packed_form.cpp)

@@ -27,7 +27,9 @@ def import_suite(name: str) -> ModuleType:
     try:
         return importlib.import_module(f"suites.{name.replace('-', '_')}")
     except ModuleNotFoundError as error:
-        raise SystemExit(f"The suite {name} needs the Python package {error.name}. Install it.") from error
+        raise SystemExit(
+            f"The suite {name} needs the Python package {error.name}. ./run pytorch fetches PyTorch."
+        ) from error
 
 
 def main() -> int:
