@@ -6,7 +6,7 @@
 // complement. So a shift and a mask turn a word into four neighbouring i8, each 64 times its weight.
 //
 // The layer takes a few microseconds, so latency decides: with a stage for each group, a block asks for all of its
-// weights at once, while the previous kernel in the stream still runs. That kernel must not write W.
+// weights at once, before the previous kernel ends. So no kernel that may still be running may write W.
 #pragma once
 #include <stdexcept>
 #include <tilejit/lang.hpp>
